@@ -1,0 +1,5 @@
+"""pytest benchmarks for recommenders, text encoders and image-text models."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,51 @@
+"""Array types, and the few array idioms that several modules need."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+
+Array = NDArray[Any]
+
+
+def spans(total: int, size: int) -> Iterator[slice]:
+    """Cut `range(total)` into consecutive slices of at most `size`."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, total)) for start in range(0, total, size))
+
+
+def binary_matrix(rows: Array, columns: Array, shape: tuple[int, int]) -> csr_matrix:
+    """A float32 CSR matrix with sorted indices and a 1 at each (row, column), repeats merged."""
+    matrix = csr_matrix((np.ones(len(rows), bool), (rows, columns)), shape=shape)
+    matrix.data = np.ones(matrix.nnz, np.float32)
+    return matrix
+
+
+def row_numbers(indptr: Array) -> Array:
+    """The row of each entry of a CSR matrix, given its (possibly sliced) `indptr`."""
+    return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+
+
+def places_in_row(indptr: Array) -> Array:
+    """0, 1, 2, ... restarting at each row of a CSR matrix."""
+    places: Array = np.arange(indptr[0], indptr[-1]) - np.repeat(indptr[:-1], np.diff(indptr))
+    return places
+
+
+def contains(matrix: csr_matrix, rows: Array, columns: Array) -> Array:
+    """Whether a binary matrix has each (row, column)."""
+    if not len(rows) or not matrix.nnz:
+        return np.zeros(len(rows), bool)
+    found: Array = np.asarray(matrix[rows, columns]).ravel() != 0
+    return found
+
+
+def unit_rows(matrix: csr_matrix) -> csr_matrix:
+    """Each row scaled to length 1, in float64. Empty rows stay empty."""
+    unit = csr_matrix(matrix, dtype=float, copy=True)
+    unit.eliminate_zeros()
+    rows = row_numbers(unit.indptr)
+    unit.data /= np.sqrt(np.bincount(rows, unit.data**2))[rows]
+    return unit

@@ -1,0 +1,167 @@
+"""Names and settings of rankers and encoders, taken from how they were constructed."""
+
+import hashlib
+import inspect
+import re
+from abc import ABCMeta
+from collections.abc import Mapping
+from functools import partial
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+T = TypeVar("T")
+
+# Names and parameters reach baselines and published reports, so credentials are left out.
+_SECRET_KEY = re.compile(
+    r"(^|[_-])(api_?key|key|token|secret|passw(or)?d|credentials?|auth\w*|headers|cookies?)$", re.I
+)
+_SECRET_IN_ADDRESS = re.compile(r"(\w://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?")
+_SCALARS = (bool, int, float, type(None))
+_LONGEST_LIST = 12
+_DEEPEST = 4
+
+
+class _RecordsArguments(ABCMeta):
+    def __call__(cls: type[T], *args: Any, **kwargs: Any) -> T:
+        signature = inspect.signature(cls.__init__)
+        name = None if "name" in signature.parameters else kwargs.pop("name", None)
+        instance: T = type.__call__(cls, *args, **kwargs)
+        # Through vars(), so that frozen dataclasses work too.
+        vars(instance)["_arguments"] = (args, kwargs)
+        if name is not None:
+            vars(instance)["name"] = name
+        return instance
+
+
+class Named(metaclass=_RecordsArguments):
+    """Prints as its constructor call, such as `EASE(l2=500)`, unless given a `name=`."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __init__(self) -> None:
+        pass
+
+    def __str__(self) -> str:
+        return str(getattr(self, "name", None) or _call(self, exact=False))
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def parameters(named: Named) -> dict[str, str]:
+    """Every constructor argument as text, defaults included, fit to publish."""
+    return {key: describe(value) for key, value in _bound(named, defaults=True).items()}
+
+
+def configuration(named: Named) -> str:
+    """A digest that differs between two differently constructed objects."""
+    return _digest(describe(named, exact=True).encode())
+
+
+def call_name(head: str, **arguments: Any) -> str:
+    """`head(a=1, b='x')`, without the arguments that are None."""
+    given = [f"{key}={describe(value)}" for key, value in arguments.items() if value is not None]
+    return f"{head}({', '.join(given)})" if given else head
+
+
+def describe(value: Any, *, exact: bool = False, depth: int = 0) -> str:
+    """Text for a value that is the same in every process and on every machine.
+
+    Data shows only as its type, so that a retrained model keeps its name and meets its baseline.
+    `exact` adds what tells two values apart, and is not for display.
+    """
+    inner = partial(describe, exact=exact, depth=depth + 1)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, _SCALARS):
+        return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, str):
+        return repr(value if exact else _SECRET_IN_ADDRESS.sub(r"\1\2", value))
+    if isinstance(value, PurePath):
+        return repr(str(value) if exact else value.name)
+    if isinstance(value, Named):
+        return _call(value, exact=True) if exact else str(value)
+    if depth > _DEEPEST:
+        return type(value).__name__
+    if isinstance(value, np.ndarray | pd.DataFrame | pd.Series) or issparse(value):
+        return _data_digest(value) if exact else type(value).__name__
+    if isinstance(value, Mapping | list | tuple | set | frozenset):
+        if len(value) > _LONGEST_LIST and not exact:
+            return type(value).__name__
+        if isinstance(value, Mapping):
+            shown = (key for key in value if not _SECRET_KEY.search(str(key)))
+            return "{" + ", ".join(sorted(f"{inner(k)}: {inner(value[k])}" for k in shown)) + "}"
+        parts = list(map(inner, value))
+        return "[" + ", ".join(parts if isinstance(value, list | tuple) else sorted(parts)) + "]"
+    if isinstance(value, partial):
+        return f"partial({inner(value.func)}, {inner(value.args)}, {inner(value.keywords)})"
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return value.__name__ + (inner(_function_state(value)) if exact else "")
+    settings = (f"{key}={inner(setting)}" for key, setting in _settings(value).items())
+    return f"{type(value).__name__}({', '.join(settings)})".removesuffix("()")
+
+
+def _bound(named: Named, *, defaults: bool) -> dict[str, Any]:
+    args, kwargs = named._arguments
+    bound = inspect.signature(named.__init__).bind(*args, **kwargs)  # type: ignore[misc]
+    if defaults:
+        bound.apply_defaults()
+    arguments = dict(bound.arguments)
+    for key, parameter in bound.signature.parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            arguments.update(arguments.pop(key, {}))
+        elif key == "name" and parameter.default is None:
+            arguments.pop(key, None)
+    return {key: value for key, value in arguments.items() if not _SECRET_KEY.search(key)}
+
+
+def _call(named: Named, *, exact: bool) -> str:
+    declared = inspect.signature(named.__init__).parameters  # type: ignore[misc]
+    parts: list[str] = []
+    for key, value in _bound(named, defaults=exact).items():
+        parameter = declared.get(key)
+        if parameter and parameter.kind is parameter.VAR_POSITIONAL:
+            parts += (describe(each, exact=exact) for each in value)
+        elif parameter and parameter.default is parameter.empty and not isinstance(value, _SCALARS):
+            parts.append(describe(value, exact=exact))
+        else:
+            parts.append(f"{key}={describe(value, exact=exact)}")
+    return type(named).__name__ + (f"({', '.join(parts)})" if parts else "")
+
+
+def _settings(value: Any) -> dict[str, Any]:
+    """A foreign object's attributes that carry a constructor argument other than its default."""
+    settings = {}
+    for cls in type(value).__mro__:
+        if not inspect.isfunction(constructor := vars(cls).get("__init__")):
+            continue
+        for key, parameter in inspect.signature(constructor).parameters.items():
+            setting = getattr(value, "__dict__", {}).get(key, parameter.default)
+            changed = describe(setting, depth=_DEEPEST) != describe(parameter.default)
+            if changed and setting is not parameter.empty and not _SECRET_KEY.search(key):
+                settings[key] = setting
+    return settings
+
+
+def _function_state(function: Any) -> list[Any]:
+    if not inspect.isfunction(function):
+        return []
+    captured = inspect.getclosurevars(function).nonlocals.values()
+    plain = [value for value in captured if isinstance(value, (*_SCALARS, str))]
+    return [function.__code__.co_firstlineno, function.__defaults__, plain]
+
+
+def _data_digest(data: Any) -> str:
+    # About a thousand rows tell two models apart without reading vectors larger than memory.
+    rows = data.tocsr().data if issparse(data) else data if data.ndim else data.reshape(1)
+    sample = np.asarray(getattr(rows, "iloc", rows)[:: max(len(rows) // 1000, 1)])
+    content = repr(sample.tolist()).encode() if sample.dtype == object else sample.tobytes()
+    return f"{data.shape}:{_digest(content)}"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
