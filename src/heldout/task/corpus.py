@@ -1,0 +1,120 @@
+"""The catalogue and the training interactions: all that a ranker may learn from."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from heldout.arrays import Array, binary_matrix
+from heldout.errors import InputError
+from heldout.task.entities import Entities
+from heldout.task.ids import Rows, as_categories, indexed_by_id, locate
+
+
+class Corpus(Entities):
+    """Items, with any of the columns `text`, `image` and `features`, and training rows.
+
+    `interactions` has `user_id` and `item_id`, and optionally `rating` and `timestamp`. Rows
+    rated `min_rating` or more are "liked"; without a `min_rating`, all are.
+
+    Tables and matrices are handed out as copies, so one ranker cannot change another's data.
+    """
+
+    _plural = "items"
+
+    def __init__(
+        self,
+        items: Rows,
+        interactions: pd.DataFrame | None = None,
+        min_rating: float | None = None,
+    ) -> None:
+        self._table = indexed_by_id(items, "item")
+        if not len(self):
+            raise InputError("The corpus is empty: there are no items to rank.")
+        if interactions is None:
+            interactions = pd.DataFrame({"user_id": [], "item_id": []}, dtype="str")
+        needed = {"user_id", "item_id"} | ({"rating"} if min_rating is not None else set())
+        if missing := needed - set(interactions):
+            raise InputError(f"The interactions need a {min(missing)} column.")
+        items_used = as_categories(interactions["item_id"], "The item_id")
+        positions = locate(self.ids, items_used)
+        if len(positions) and positions.min() < 0:
+            unknown = items_used[positions.argmin()]
+            raise InputError(f"The interactions name the item {unknown!r}, not in the corpus.")
+        self.min_rating = min_rating
+        self._interactions = interactions.reset_index(drop=True).assign(
+            user_id=_without_unused(as_categories(interactions["user_id"], "The user_id")),
+            item_id=pd.Categorical.from_codes(positions, self.ids, validate=False),
+        )
+
+    @property
+    def items(self) -> pd.DataFrame:
+        """The catalogue, indexed by id."""
+        return self._table.copy(deep=False)
+
+    @property
+    def interactions(self) -> pd.DataFrame:
+        """The training rows. The `.cat.codes` of both id columns are matrix positions."""
+        return self._interactions.copy(deep=False)
+
+    @property
+    def users(self) -> pd.Index:
+        """The ids of the users with training rows, in the order of the rows of `matrix()`."""
+        return self._interactions["user_id"].cat.categories
+
+    def matrix(self, *, liked: bool = False) -> csr_matrix:
+        """Users x items, 1 where a training row exists (or only a liked one)."""
+        return (self._liked if liked else self._seen).copy()
+
+    def histories(self, users: pd.Index, *, liked: bool = False) -> csr_matrix:
+        """The rows of `matrix()` for these user ids; an empty row for an unknown user."""
+        matrix = self._liked if liked else self._seen
+        rows = self.users.get_indexer(users)
+        known = matrix[rows[rows >= 0]]
+        indptr = known.indptr[np.concatenate([[0], np.cumsum(rows >= 0)])]
+        return csr_matrix((known.data, known.indices, indptr), shape=(len(users), len(self)))
+
+    def counts(self) -> Array:
+        """The number of training rows of each item."""
+        return np.bincount(self._interactions["item_id"].array.codes, minlength=len(self))
+
+    def features(self) -> csr_matrix:
+        """Items x features, from lists of labels (one column each) or of numbers."""
+        cells = self.column("features").reset_index(drop=True).explode().dropna().infer_objects()
+        rows = cells.index.to_numpy()
+        if cells.dtype.kind not in "fiub":
+            columns, labels = cells.astype("str").factorize(sort=True)
+            return binary_matrix(rows, columns, (len(self), len(labels)))
+        lengths = np.bincount(rows, minlength=len(self))
+        if (short := (lengths > 0) & (lengths < lengths.max())).any():
+            raise InputError(
+                f"The item {self.ids[short.argmax()]!r} has fewer numeric features than others. "
+                "Give vectors of one length, or labels as strings."
+            )
+        columns = cells.groupby(level=0).cumcount().to_numpy()
+        return csr_matrix((cells.to_numpy(float), (rows, columns)), (len(self), lengths.max()))
+
+    @cached_property
+    def _seen(self) -> csr_matrix:
+        return self._matrix_of(slice(None))
+
+    @cached_property
+    def _liked(self) -> csr_matrix:
+        if self.min_rating is None:
+            return self._seen
+        return self._matrix_of(self._interactions["rating"].to_numpy() >= self.min_rating)
+
+    def _matrix_of(self, rows: Array | slice) -> csr_matrix:
+        users, items = (self._interactions[name].array.codes for name in ("user_id", "item_id"))
+        return binary_matrix(users[rows], items[rows], (len(self.users), len(self)))
+
+
+def _without_unused(ids: pd.Categorical) -> pd.Categorical:
+    # pandas' own method sorts the codes, which is slow on millions of rows.
+    used = np.zeros(len(ids.categories), bool)
+    used[ids.codes] = True
+    if used.all():
+        return ids
+    codes = (np.cumsum(used, dtype=np.int32) - 1)[ids.codes]
+    return pd.Categorical.from_codes(codes, ids.categories[used], validate=False)

@@ -1,0 +1,96 @@
+"""Content hashes that depend on neither row order, storage type nor machine.
+
+Committed baselines hold these, so a change here is a change of format.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from heldout.arrays import Array, row_numbers, spans
+from heldout.errors import InputError
+
+_ROWS_AT_ONCE = 1 << 16
+
+
+def mix(values: Array) -> Array:
+    """Scramble uint64 values (the SplitMix64 finalizer)."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    values ^= values >> np.uint64(31)
+    return values
+
+
+def hash_texts(texts: Iterable[str], seed: int = 0) -> Array:
+    """A uint64 for each string. Sorting by it is a shuffle that ignores the given order."""
+    hashes = pd.util.hash_array(np.asarray(texts, dtype=object), categorize=False)
+    return mix(hashes + np.uint64(seed % 2**64))
+
+
+def table_hash(table: pd.DataFrame) -> int:
+    """A hash of the rows as a multiset, with the index if it has a name."""
+    table = table.reset_index(drop=table.index.name is None)
+    columns = sorted((name for name in table if table[name].notna().any()), key=str)
+    categories = {
+        name: np.append(_hash_cells(table[name].cat.categories.to_series(name=name)), np.uint64(0))
+        for name in columns
+        if isinstance(table[name].dtype, pd.CategoricalDtype)
+    }
+    total = 0
+    for span in spans(len(table), _ROWS_AT_ONCE):
+        rows = np.zeros(span.stop - span.start, np.uint64)
+        for name, salt in zip(columns, hash_texts(list(map(str, columns))), strict=True):
+            cells = table[name].iloc[span]
+            hashes = categories[name][cells.array.codes] if name in categories else None
+            rows = mix(rows + salt + (_hash_cells(cells) if hashes is None else hashes))
+        total += int(rows.sum())
+    return total % 2**64
+
+
+def matrix_hash(matrix: csr_matrix, rows: pd.Index, columns: pd.Index) -> int:
+    """A hash of the (row id, column id) pairs of a binary matrix."""
+    left = hash_texts(rows, seed=1)[row_numbers(matrix.indptr)]
+    return int(mix(left + hash_texts(columns)[matrix.indices]).sum())
+
+
+def digest(parts: Any) -> str:
+    """The fingerprint of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _hash_cells(cells: pd.Series) -> Array:
+    present = cells.notna().to_numpy()
+    hashes = np.zeros(len(cells), np.uint64)
+    cells = cells if present.all() else cells[present].infer_objects()
+    if cells.name == "image":
+        hashes[present] = hash_texts([_image_digest(image) for image in cells])
+    elif cells.dtype.kind == "M":
+        hashes[present] = cells.dt.as_unit("us").astype("int64").to_numpy().view(np.uint64)
+    elif cells.dtype.kind in "fiub":
+        hashes[present] = (cells.to_numpy(np.float64) + 0.0).view(np.uint64)
+    else:
+        hashes[present] = hash_texts(cells.map(_as_text) if cells.dtype == object else cells)
+    return hashes
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, str) or not isinstance(cell, list | tuple | set | np.ndarray):
+        return str(cell)
+    if all(isinstance(value, str) for value in cell):
+        return "\x1f".join(sorted(cell))
+    return "\x1f".join(str(value if isinstance(value, str) else float(value)) for value in cell)
+
+
+def _image_digest(image: str | os.PathLike[str] | bytes) -> str:
+    try:
+        content = image if isinstance(image, bytes) else Path(image).read_bytes()
+    except OSError as error:
+        raise InputError(f"Could not read the image {image!s}: {error.strerror}.") from error
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,78 @@
+"""Ids are opaque strings. These functions bring users' tables into that shape."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from heldout.arrays import Array
+from heldout.errors import InputError
+
+Rows: TypeAlias = pd.DataFrame | Mapping[Any, Any] | Iterable[Any]
+
+
+def as_ids(values: Any, what: str) -> pd.Index:
+    """Values as strings, refusing missing ones."""
+    index = pd.Index(values)
+    if index.hasnans:
+        raise InputError(f"{what} is missing in row {int(np.argmax(index.isna())) + 1}.")
+    if index.dtype.kind == "f":
+        # pandas turns a whole-number column into floats when it meets a gap; 7.0 was 7.
+        exact = np.abs(index) < 2.0 ** (np.finfo(index.to_numpy().dtype).nmant + 1)
+        if not (exact & (index == np.round(index))).all():
+            raise InputError(f"{what} holds floats, which may have lost digits. Give it as text.")
+        index = index.astype("int64")
+    return index.astype("str")
+
+
+def as_categories(column: pd.Series, what: str) -> pd.Categorical:
+    """A column of ids as codes into distinct strings, converting each distinct id only once."""
+    codes, distinct = (
+        (column.cat.codes.to_numpy(), column.cat.categories)
+        if isinstance(column.dtype, pd.CategoricalDtype)
+        else column.factorize()
+    )
+    if len(codes) and codes.min() < 0:
+        raise InputError(f"{what} is missing in row {int(codes.argmin()) + 1}.")
+    names = as_ids(distinct, what)
+    if not names.is_unique:  # 7 and "7" in one column
+        merged, names = names.factorize()
+        codes = merged[codes]
+    return pd.Categorical.from_codes(codes, names, validate=False)
+
+
+def locate(ids: pd.Index, column: pd.Series | pd.Categorical) -> Array:
+    """The position in `ids` of each value of a categorical column, or -1."""
+    values = column.array if isinstance(column, pd.Series) else column
+    positions: Array = ids.get_indexer(values.categories).astype(np.int32)[values.codes]
+    return positions
+
+
+def indexed_by_id(entities: Rows, kind: str) -> pd.DataFrame:
+    """Items or queries as a table indexed by id.
+
+    Takes a table with an id column or index, `{id: text}`, `{id: {column: value}}`, or bare ids.
+    """
+    if isinstance(entities, pd.DataFrame):
+        column = next((name for name in (f"{kind}_id", "id") if name in entities), None)
+        table = entities.set_index(column) if column else entities
+    elif isinstance(entities, Mapping):
+        rows = [row if isinstance(row, Mapping) else {"text": row} for row in entities.values()]
+        table = pd.DataFrame(rows, index=list(entities))
+    else:
+        table = pd.DataFrame(index=pd.Index(entities))
+    ids = as_ids(table.index, f"The {kind} id").rename(f"{kind}_id")
+    if not ids.is_unique:
+        raise InputError(f"The {kind} {ids[ids.duplicated()][0]!r} is listed twice.")
+    return table.set_axis(ids)
+
+
+def pair_table(pairs: pd.DataFrame, what: str) -> pd.DataFrame:
+    """The table with its `query_id` and `item_id` columns as categories."""
+    if missing := {"query_id", "item_id"} - set(pairs):
+        raise InputError(f"{what} need the column {min(missing)}; found {list(pairs)}.")
+    return pairs.reset_index(drop=True).assign(
+        query_id=as_categories(pairs["query_id"], f"The query_id of {what.lower()}"),
+        item_id=as_categories(pairs["item_id"], f"The item_id of {what.lower()}"),
+    )

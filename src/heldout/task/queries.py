@@ -1,0 +1,77 @@
+"""The queries of a task, as a ranker sees them: without their judgments."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from heldout.arrays import Array
+from heldout.task.entities import Entities
+
+
+class Queries(Entities):
+    """A batch of queries, with any of the columns `text`, `image` and `user`.
+
+    The matrices are binary, queries x items. Each is cut from `matrices(name)` when first used.
+    """
+
+    _plural = "queries"
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        matrices: Callable[[str], csr_matrix | None],
+        rows: Array | None = None,
+    ) -> None:
+        self._table = table
+        self._matrices = matrices
+        self._rows = rows
+
+    def __getitem__(self, rows: slice | Array) -> "Queries":
+        """The queries at these positions, with matrices of their own."""
+        return Queries(self._table.iloc[rows], self._matrices, self._positions[rows])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # A batch travels to a cluster worker with its own rows, not with the whole task's.
+        names = ("history", "liked", "excluded", "candidates")
+        return Queries, (self._table, {name: self._matrix(name) for name in names}.get)
+
+    @cached_property
+    def _positions(self) -> Array:
+        return np.arange(len(self)) if self._rows is None else self._rows
+
+    def _matrix(self, name: str) -> csr_matrix | None:
+        whole = self._matrices(name)
+        return whole if whole is None or self._rows is None else whole[self._rows]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """All columns, indexed by query id."""
+        return self._table.copy(deep=False)
+
+    @property
+    def users(self) -> pd.Index:
+        """Each query's user id."""
+        return pd.Index(self.column("user"))
+
+    @cached_property
+    def history(self) -> csr_matrix:
+        """The items in the user's training rows."""
+        return self._matrix("history")
+
+    @cached_property
+    def liked(self) -> csr_matrix:
+        """The part of the history rated at or above `min_rating`."""
+        return self._matrix("liked")
+
+    @cached_property
+    def excluded(self) -> csr_matrix:
+        """Items that heldout removes from the ranking. Rankers need not."""
+        return self._matrix("excluded")
+
+    @cached_property
+    def candidates(self) -> csr_matrix | None:
+        """The only items to rank, or None for the whole catalogue."""
+        return self._matrix("candidates")

@@ -1,0 +1,218 @@
+"""A task: a corpus, queries, and the judgments that rankers never see."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from heldout.arrays import Array, binary_matrix, contains
+from heldout.errors import InputError
+from heldout.naming import call_name
+from heldout.task.corpus import Corpus
+from heldout.task.fingerprint import digest, matrix_hash, table_hash
+from heldout.task.ids import Rows, as_ids, indexed_by_id, locate, pair_table
+from heldout.task.judgments import Qrels, judgment_table
+from heldout.task.queries import Queries
+from heldout.task.sampling import draw_negatives
+
+
+class Judged(NamedTuple):
+    """The judgments by position, sorted by query. `item` is -1 if it is not in the corpus."""
+
+    query: Array
+    item: Array
+    grade: Array
+    relevant: Array
+
+
+class Task:
+    """What to rank, for which queries, and what is relevant.
+
+    Args:
+        corpus: A `Corpus`, or its items: a table with ids, or `{id: text}`.
+        queries: A table with ids and any of `text`, `image` and `user`, or `{id: text}`.
+        qrels: A table of `query_id`, `item_id` and `grade`, or `{query: {item: grade}}`.
+            A task without them can be pooled for labelling.
+        name: Names the task in baselines and reports.
+        slices: For each slice's name, the ids of its queries.
+        groups: A group for each query id, where queries are not independent.
+        excluded: `query_id`, `item_id` pairs to leave out of the ranking, besides seen items.
+        candidates: `query_id`, `item_id` pairs: the only ones to rank.
+        repeats: Whether users consume items again. Seen items are then ranked, and may be relevant.
+        min_grade: The lowest relevant grade. By default every positive grade is relevant.
+        protocol: How the task was made, as JSON-like values.
+        notices: What readers of its results should know.
+        details: More JSON-like values for the report, such as `agreement` or `credit`.
+    """
+
+    def __init__(
+        self,
+        corpus: Corpus | Rows,
+        queries: Queries | Rows,
+        qrels: Qrels | None = None,
+        *,
+        name: str = "task",
+        slices: Mapping[str, Iterable[Any]] | None = None,
+        groups: pd.Series | Mapping[Any, Any] | None = None,
+        excluded: pd.DataFrame | None = None,
+        candidates: pd.DataFrame | None = None,
+        repeats: bool = False,
+        min_grade: float | None = None,
+        protocol: Mapping[str, Any] | None = None,
+        notices: Iterable[str] = (),
+        details: Mapping[str, Any] | None = None,
+    ) -> None:
+        if min_grade is not None and not min_grade > 0:
+            raise InputError(f"min_grade must be above 0, not {min_grade}.")
+        self.name = name
+        self.corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
+        table = indexed_by_id(queries.table if isinstance(queries, Queries) else queries, "query")
+        if "user" in table:
+            table = table.assign(user=as_ids(table["user"], "A query's user"))
+        self.qrels = judgment_table({} if qrels is None else qrels)
+        self.slices = {
+            label: as_ids(ids if hasattr(ids, "dtype") else list(ids), f"An id of slice {label!r}")
+            for label, ids in (slices or {}).items()
+        }
+        self.groups = None if groups is None else _group_of_each(table.index, pd.Series(groups))
+        self.excluded = None if excluded is None else pair_table(excluded, "The exclusions")
+        self.candidates = None if candidates is None else pair_table(candidates, "The candidates")
+        self.repeats = repeats
+        self.min_grade = min_grade
+        self.protocol = dict(protocol or {})
+        self.notices = tuple(notices)
+        self.details = dict(details or {})
+        #: Set by `sampled`: the task over the full catalogue, and the number of negatives.
+        self.full: Task | None = None
+        self.negatives: int | None = None
+        self._matrices: dict[str, csr_matrix | None] = {}
+        self.queries = Queries(table, self._matrix)
+        self._check()
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name}: {len(self.queries):,} queries, {len(self.corpus):,} items>"
+
+    def replace(self, **changes: Any) -> "Task":
+        """A task with some of the constructor's arguments changed."""
+        if self.full is not None:
+            raise InputError(f"{self} is sampled. Change the full task, then sample that.")
+        names = (
+            *("corpus", "queries", "qrels", "name", "slices", "groups", "excluded", "candidates"),
+            *("repeats", "min_grade", "protocol", "notices", "details"),
+        )
+        return Task(**{**{name: getattr(self, name) for name in names}, **changes})
+
+    def sampled(self, negatives: int = 100, *, seed: int | None = None) -> "Task":
+        """Rank each held-out item among `negatives` uniformly drawn items only.
+
+        Metrics are the exact expectation over all draws or, with a `seed`, those of one fixed draw.
+        """
+        if not isinstance(negatives, int | np.integer) or negatives < 1:
+            raise InputError(f"The number of negatives must be 1 or more, not {negatives!r}.")
+        if self.full is not None or self.candidates is not None:
+            raise InputError(f"{self} already ranks a subset of the items, so cannot be sampled.")
+        query, item, _, relevant = self.judged
+        if (per_query := np.bincount(query[relevant], minlength=1)).max() > 1:
+            raise InputError(
+                "The sampled protocol needs one relevant item per query, but query "
+                f"{self.queries.ids[per_query.argmax()]!r} of {self} has {per_query.max()}."
+            )
+        task = copy.copy(self)
+        vars(task).pop("fingerprint", None)
+        task.name = f"{self.name} {call_name('sampled', negatives=negatives, seed=seed)}"
+        task.protocol = {**self.protocol, "sampled": {"negatives": int(negatives), "seed": seed}}
+        task.full, task.negatives = self, int(negatives)
+        if seed is not None:
+            known = relevant & (item >= 0)
+            held_out = binary_matrix(query[known], item[known], self.queries.excluded.shape)
+            barred = held_out + self.queries.excluded
+            drawn = draw_negatives(barred, self.queries.ids, self.corpus.ids, negatives, seed)
+            task._matrices = {**self._matrices, "candidates": held_out + drawn}
+            task.queries = Queries(self.queries.table, task._matrix)
+        return task
+
+    @cached_property
+    def judged(self) -> Judged:
+        query = locate(self.queries.ids, self.qrels["query_id"])
+        order = np.argsort(query, kind="stable")
+        grade = self.qrels["grade"].to_numpy()[order]
+        relevant = grade > 0 if self.min_grade is None else grade >= self.min_grade
+        item = locate(self.corpus.ids, self.qrels["item_id"])[order]
+        return Judged(query[order], item, grade, relevant)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that can change a score. Names, slices and row order do not."""
+        pairs = partial(matrix_hash, rows=self.queries.ids, columns=self.corpus.ids)
+        candidates = None if self.queries.candidates is None else pairs(self.queries.candidates)
+        if self.full is not None:
+            return digest([self.full.fingerprint, self.negatives, candidates])
+        tables = (self.corpus.items, self.corpus.interactions, self.queries.table, self.qrels)
+        excluded = None if self.excluded is None else pairs(self._pairs(self.excluded))
+        limits = [None if x is None else float(x) for x in (self.corpus.min_rating, self.min_grade)]
+        return digest([*map(table_hash, tables), excluded, candidates, self.repeats, limits])
+
+    def _matrix(self, name: str) -> csr_matrix | None:
+        if name not in self._matrices:
+            self._matrices[name] = self._build_matrix(name)
+        return self._matrices[name]
+
+    def _build_matrix(self, name: str) -> csr_matrix | None:
+        if name == "candidates":
+            return None if self.candidates is None else self._pairs(self.candidates)
+        nothing = csr_matrix((len(self.queries), len(self.corpus)), dtype=np.float32)
+        if name == "excluded":
+            seen = nothing if self.repeats else self.queries.history
+            return seen if self.excluded is None else seen.maximum(self._pairs(self.excluded))
+        if not self.queries.has("user"):
+            return nothing
+        return self.corpus.histories(self.queries.users, liked=name == "liked")
+
+    def _pairs(self, pairs: pd.DataFrame) -> csr_matrix:
+        rows = locate(self.queries.ids, pairs["query_id"])
+        columns = locate(self.corpus.ids, pairs["item_id"])
+        known = (rows >= 0) & (columns >= 0)
+        return binary_matrix(rows[known], columns[known], (len(self.queries), len(self.corpus)))
+
+    def _check(self) -> None:
+        named = {"The judgments name": self.qrels["query_id"].unique()}
+        named |= {f"The slice {label!r} names": ids for label, ids in self.slices.items()}
+        for source, ids in named.items():
+            if (unknown := self.queries.ids.get_indexer(ids) < 0).any():
+                query = ids[unknown.argmax()]
+                raise InputError(f"{source} the query {query!r}, which is not among the queries.")
+        if self.candidates is not None:
+            unknown = locate(self.corpus.ids, self.candidates["item_id"]) < 0
+            if unknown.any():
+                item = self.candidates["item_id"][unknown.argmax()]
+                raise InputError(f"The candidates name the item {item!r}, not in the corpus.")
+        query, item, _, relevant = self.judged
+        known = relevant & (item >= 0)
+        if relevant.any() and not known.any():
+            raise InputError(
+                f"No relevant item is in the corpus: the judgments have ids like "
+                f"{self.qrels['item_id'][0]!r}, the corpus like {self.corpus.ids[0]!r}."
+            )
+        leaked = contains(self.queries.history, query[known], item[known])
+        if leaked.any() and not self.repeats:
+            first = np.flatnonzero(known)[leaked.argmax()]
+            raise InputError(
+                f"The held-out item {self.corpus.ids[item[first]]!r} of query "
+                f"{self.queries.ids[query[first]]!r} is also in its user's training rows "
+                f"({leaked.sum():,} such pairs). Remove them from training, or pass repeats=True "
+                "if the task is to predict repeat consumption."
+            )
+
+
+def _group_of_each(ids: pd.Index, groups: pd.Series) -> pd.Series:
+    groups = groups.set_axis(as_ids(groups.index, "A grouped query's id")).reindex(ids)
+    if groups.hasnans:
+        raise InputError(f"The query {groups.isna().idxmax()!r} has no group.")
+    return groups.astype("str")
