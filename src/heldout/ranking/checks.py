@@ -1,0 +1,56 @@
+"""Checks on what rankers return. Each error names the ranker and a query or an item."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
+
+from heldout.arrays import Array
+from heldout.errors import RankerError
+from heldout.ranking.interface import Ranker
+
+
+def numbers(
+    ranker: Ranker, method: str, value: Any, shape: tuple[int | None, ...], ids: pd.Index
+) -> Any:
+    """`value` as an array or sparse matrix of `shape`, in which None stands for any size."""
+    who = "the items" if method == "item_vectors" else f"the batch starting at query {ids[0]!r}"
+    labelled = isinstance(value, pd.DataFrame) and not isinstance(value.index, pd.RangeIndex)
+    if labelled and not value.index.astype("str").equals(ids):
+        raise RankerError(f"{ranker}.{method} returned a table whose rows are not those of {who}.")
+    try:
+        array = value if issparse(value) else np.asarray(_off_device(value))
+    except ValueError as error:
+        raise RankerError(f"{ranker}.{method} returned uneven rows for {who}.") from error
+    if array.dtype.kind not in "fiub":
+        raise RankerError(
+            f"{ranker}.{method} returned {type(value).__name__}, not numbers, for {who}."
+        )
+    if array.ndim != len(shape) or any(
+        size not in (None, found) for size, found in zip(shape, array.shape, strict=True)
+    ):
+        wanted = ", ".join("dimensions" if size is None else str(size) for size in shape)
+        raise RankerError(
+            f"{ranker}.{method} returned the shape {array.shape} for {who}; "
+            f"the shape must be ({wanted})."
+        )
+    return array
+
+
+def float_type(*arrays: Any) -> np.dtype[Any]:
+    """float32 where it holds the values exactly, else float64."""
+    return np.result_type(np.float32, *(array.dtype for array in arrays))
+
+
+def refuse_nan(ranker: Ranker, scores: Array, ids: pd.Index, indptr: Array | None = None) -> None:
+    """`scores` has a row per id, or is flat and cut into rows by `indptr`."""
+    if not scores.size or not np.isnan(scores.max()):
+        return
+    first = np.argwhere(np.isnan(scores))[0, 0]
+    row = first if indptr is None else indptr.searchsorted(first, "right") - 1
+    raise RankerError(f"{ranker} gave query {ids[row]!r} a NaN score, which has no rank.")
+
+
+def _off_device(value: Any) -> Any:
+    return value.detach().cpu() if hasattr(value, "detach") else value
