@@ -1,0 +1,12 @@
+from .errors import DataUnavailable as DataUnavailable
+from .errors import HeldoutError as HeldoutError
+from .evaluation import evaluate as evaluate
+from .ranking import PairScorer as PairScorer
+from .ranking import Ranker as Ranker
+from .ranking import Scorer as Scorer
+from .ranking import Searcher as Searcher
+from .ranking import TwoTower as TwoTower
+from .result import Result as Result
+from .task import Corpus as Corpus
+from .task import Queries as Queries
+from .task import Task as Task

@@ -1,0 +1,49 @@
+"""What produced a result: the system's settings, the code and the libraries."""
+
+import platform
+import subprocess
+import sys
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from heldout.naming import configuration, parameters
+from heldout.ranking import Ranker
+
+_LIBRARIES = (
+    *("numpy", "scipy", "pandas", "torch", "transformers", "sentence_transformers", "open_clip"),
+    *("mteb", "bm25s", "chromadb", "surprise", "implicit"),
+)
+
+
+def provenance(ranker: Ranker | None = None) -> dict[str, Any]:
+    """JSON-like facts for `Result.provenance`."""
+    loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
+    facts: dict[str, Any] = {
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "commit": _commit(Path.cwd()),
+        "versions": {"heldout": _own_version(), "python": platform.python_version()}
+        | {name: str(found) for name, found in loaded.items() if found},
+    }
+    if ranker is not None:
+        facts["parameters"] = parameters(ranker)
+        facts["configuration"] = configuration(ranker)
+        facts["model"] = ranker.provenance()
+    return facts
+
+
+@cache
+def _own_version() -> str:
+    return version("heldout")
+
+
+@cache
+def _commit(folder: Path) -> str | None:
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.strip()
