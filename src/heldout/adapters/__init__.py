@@ -1,0 +1,5 @@
+"""Stock rankers and encoders. Each loads, with its libraries, when first named."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

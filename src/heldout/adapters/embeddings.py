@@ -1,0 +1,63 @@
+"""Vectors that were computed elsewhere."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from heldout.arrays import Array
+from heldout.errors import RankerError, plural
+from heldout.ranking import TwoTower
+from heldout.task import Corpus, Queries
+from heldout.task.ids import as_ids
+
+
+@dataclass(eq=False, repr=False)
+class Embeddings(TwoTower):
+    """Precomputed vectors, scored by dot product.
+
+    Both tables are indexed by id, with a column per dimension, and must cover the task. A
+    recommendation query's id is its user's.
+    """
+
+    queries: pd.DataFrame
+    items: pd.DataFrame
+
+    def fit(self, corpus: Corpus) -> None:
+        self._query_ids = self._ids(self.queries, "query")
+        columns = self.items.columns
+        # The same labels in another order are the same dimensions.
+        reordered = set(self.queries.columns) == set(columns) and columns.is_unique
+        self._query_vectors = (self.queries[columns] if reordered else self.queries).to_numpy()
+
+    def query_vectors(self, queries: Queries) -> Array:
+        return self._rows(self._query_vectors, self._query_ids, queries.ids, "query")
+
+    def item_vectors(self, corpus: Corpus) -> Array:
+        return self._rows(self.items.to_numpy(), self._ids(self.items, "item"), corpus.ids, "item")
+
+    def _ids(self, table: pd.DataFrame, kind: str) -> pd.Index:
+        if not isinstance(table, pd.DataFrame):
+            raise RankerError(f"{self} needs the {kind} vectors as a DataFrame indexed by id.")
+        for column, dtype in table.dtypes.items():
+            if dtype.kind not in "fiub" or str(column).lower() in ("id", f"{kind}_id", "user_id"):
+                raise RankerError(
+                    f"The column {column!r} of {self}'s {kind} vectors is not a dimension. "
+                    "Ids belong in the index."
+                )
+        return as_ids(table.index, f"The id of a {kind} vector")
+
+    def _rows(self, vectors: Array, known: pd.Index, wanted: pd.Index, kind: str) -> Array:
+        if known.equals(wanted):
+            return vectors  # no copy, so memory-mapped vectors stay on disk
+        if not known.is_unique:
+            twice = known[known.duplicated()][0]
+            raise RankerError(f"{self} has the {kind} {twice!r} twice.")
+        rows = known.get_indexer(wanted)
+        if missing := np.count_nonzero(rows < 0):
+            raise RankerError(
+                f"{self} has no vector for {plural(int(missing), kind)}, such as "
+                f"{wanted[rows.argmin()]!r}. Its ids look like {list(known[:3])}."
+            )
+        found: Array = vectors[rows]
+        return found

@@ -1,0 +1,70 @@
+"""Rankers that every leaderboard should have: chance, popularity and item features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from heldout.arrays import Array, unit_rows
+from heldout.errors import RankerError
+from heldout.ranking import Scorer
+from heldout.task import Corpus, Queries
+from heldout.task.fingerprint import hash_texts, mix
+
+# Item features are multiplied as a dense matrix up to this many cells.
+_DENSE_CELLS = 1 << 24
+
+
+@dataclass(eq=False, repr=False)
+class Random(Scorer):
+    """A random order for each query, fixed by the seed and the ids."""
+
+    seed: int = 0
+    thread_safe = True
+    uses_queries = False
+
+    def fit(self, corpus: Corpus) -> None:
+        self._items = corpus.shuffle
+
+    def score(self, queries: Queries) -> Array:
+        scores = np.empty((len(queries), len(self._items)))
+        for row, key in zip(scores, mix(hash_texts(queries.ids, self.seed)), strict=True):
+            row[:] = mix(self._items + key).view(np.int64)
+        return scores
+
+
+@dataclass(eq=False, repr=False)
+class Popularity(Scorer):
+    """The same order for everyone: by the number of training rows."""
+
+    thread_safe = True
+    uses_queries = False
+
+    def fit(self, corpus: Corpus) -> None:
+        # float32 compares fastest, and holds counts exactly up to 2^24.
+        self._scores = corpus.counts()
+        if self._scores.max() < 2**24:
+            self._scores = self._scores.astype(np.float32)
+
+    def score(self, queries: Queries) -> Array:
+        return np.broadcast_to(self._scores, (len(queries), len(self._scores)))
+
+
+@dataclass(eq=False, repr=False)
+class Features(Scorer):
+    """The cosine between an item's features and the mean of the user's liked items."""
+
+    thread_safe = True
+
+    def fit(self, corpus: Corpus) -> None:
+        self._unit = unit_rows(corpus.features())
+        if not self._unit.nnz:
+            raise RankerError(f"{self} needs items with features, and no item has any.")
+        small = np.prod(self._unit.shape) <= _DENSE_CELLS
+        self._columns = self._unit.T.toarray() if small else self._unit.T.tocsr()
+
+    def score(self, queries: Queries) -> Array:
+        # A sparse product rounds every column alike, so items with the same features tie.
+        cosines = unit_rows(queries.liked @ self._unit) @ self._columns
+        dense: Array = cosines if isinstance(cosines, np.ndarray) else cosines.toarray()
+        # Rounding to float32 restores the ties between different sums of the same terms.
+        return dense.astype(np.float32)
