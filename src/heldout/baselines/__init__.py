@@ -1,0 +1,1 @@
+"""Committed baselines, and the gate that holds results to them."""
