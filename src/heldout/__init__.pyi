@@ -1,12 +1,16 @@
+from .auditing import audit as audit
+from .comparison import compare as compare
 from .errors import DataUnavailable as DataUnavailable
 from .errors import HeldoutError as HeldoutError
 from .evaluation import evaluate as evaluate
+from .evaluation import top_results as top_results
 from .ranking import PairScorer as PairScorer
 from .ranking import Ranker as Ranker
 from .ranking import Scorer as Scorer
 from .ranking import Searcher as Searcher
 from .ranking import TwoTower as TwoTower
 from .result import Result as Result
+from .scoring import score as score
 from .task import Corpus as Corpus
 from .task import Queries as Queries
 from .task import Task as Task
