@@ -6,6 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+#: The columns that a ranker sees. A log's other columns serve to slice by.
+COLUMNS = ("user_id", "item_id", "rating", "timestamp")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
@@ -25,3 +28,9 @@ class Log:
 
     def __repr__(self) -> str:
         return f"<Log {self.name}: {len(self):,} rows, {len(self.items):,} items>"
+
+
+def find_column(table: pd.DataFrame, name: str) -> str | None:
+    """The table's column of this name, in any letter case."""
+    matches = (column for column in table if str(column).casefold() == name.casefold())
+    return name if name in table else next(matches, None)

@@ -1,0 +1,65 @@
+"""Slices of a split's queries. A query is in an item slice if all its held-out items are."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from heldout.arrays import Array
+from heldout.errors import InputError
+from heldout.qrels.log import Log, find_column
+
+#: An item with fewer training rows than this is cold.
+COLD_BELOW = 5
+#: The most popular part of the catalogue.
+HEAD_SHARE = 0.2
+MOST_VALUES = 100
+
+
+def standard_slices(
+    answers: csr_matrix, popularity: Array, catalogue: Array, activity: Array
+) -> dict[str, Array]:
+    """Masks of queries, by item popularity and by user activity.
+
+    Args:
+        answers: Queries x items, the held-out pairs.
+        popularity: The training rows of each of its columns.
+        catalogue: The training rows of each item in the catalogue.
+        activity: The training rows of each query's user.
+    """
+    cold = popularity < COLD_BELOW
+    head = popularity > np.quantile(catalogue, 1 - HEAD_SHARE)
+    by_item = {"warm": ~cold, "cold": cold, "head": head, "tail": ~head}
+    slices = {label: answers @ ~items == 0 for label, items in by_item.items()}
+    known = activity > 0
+    heavy = activity > (np.median(activity[known]) if known.any() else 0)
+    slices |= {"heavy-users": heavy, "light-users": known & ~heavy}
+    return slices if known.all() else slices | {"new-users": ~known}
+
+
+def column_slices(log: Log, column: str, held: Array, query: Array) -> dict[str, Array]:
+    """A mask of queries for each value that a column of the log or of its items takes.
+
+    `held` masks the held-out rows, and `query` is the query of each of them.
+    """
+    if (name := find_column(log.interactions, column)) is not None:
+        cells = log.interactions[name][held]
+    elif (name := find_column(log.items, column)) is not None:
+        cells = log.items[name].reindex(log.interactions["item_id"][held])
+    else:
+        found = ", ".join(map(str, [*log.interactions, *log.items]))
+        raise InputError(f"{log.name} has no column {column!r} to slice by. It has: {found}.")
+    # A cell that lists several labels, such as genres, counts for each of them.
+    labels = cells.reset_index(drop=True).explode().dropna()
+    codes, values = pd.factorize(labels.astype("str").str.strip(), sort=True)
+    if len(values) > MOST_VALUES:
+        raise InputError(
+            f"The column {name!r} takes {len(values):,} values in the held-out rows, and at most "
+            f"{MOST_VALUES} can be slices. Group them in a new column."
+        )
+    rows, slices = labels.index.to_numpy(), {}
+    for code, value in enumerate(values):
+        others = np.ones(len(query), bool)
+        others[rows[codes == code]] = False
+        if value and (members := np.bincount(query, others) == 0).any():
+            slices[f"{name}={value}"] = members
+    return slices

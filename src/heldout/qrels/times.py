@@ -1,0 +1,3 @@
+import pandas as pd
+
+parse_time = pd.Timestamp
