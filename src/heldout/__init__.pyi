@@ -4,6 +4,7 @@ from .errors import DataUnavailable as DataUnavailable
 from .errors import HeldoutError as HeldoutError
 from .evaluation import evaluate as evaluate
 from .evaluation import top_results as top_results
+from .parallel import cluster as cluster
 from .ranking import PairScorer as PairScorer
 from .ranking import Ranker as Ranker
 from .ranking import Scorer as Scorer

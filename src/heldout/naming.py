@@ -17,8 +17,12 @@ T = TypeVar("T")
 
 # Names and parameters reach baselines and published reports, so credentials are left out.
 _SECRET_KEY = re.compile(
-    r"(^|[_-])(api_?key|key|token|secret|passw(or)?d|credentials?|auth\w*|headers|cookies?)$", re.I
+    r"(^|[_-])((api|access|secret|private)[_-]?key|token|secret|passw(or)?d|credentials?"
+    r"|auth(orization)?|headers|cookies?)$",
+    re.I,
 )
+# Where a service runs is private too, and differs from one machine to the next.
+_ADDRESS_KEY = re.compile(r"(^|_)(url|uri|host|port|endpoint|address|client|dsn)$", re.I)
 _SECRET_IN_ADDRESS = re.compile(r"(\w://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?")
 _SCALARS = (bool, int, float, type(None))
 _LONGEST_LIST = 12
@@ -93,7 +97,7 @@ def describe(value: Any, *, exact: bool = False, depth: int = 0) -> str:
         if len(value) > _LONGEST_LIST and not exact:
             return type(value).__name__
         if isinstance(value, Mapping):
-            shown = (key for key in value if not _SECRET_KEY.search(str(key)))
+            shown = (key for key in value if not _private(key, exact=exact))
             return "{" + ", ".join(sorted(f"{inner(k)}: {inner(value[k])}" for k in shown)) + "}"
         parts = list(map(inner, value))
         return "[" + ", ".join(parts if isinstance(value, list | tuple) else sorted(parts)) + "]"
@@ -101,11 +105,16 @@ def describe(value: Any, *, exact: bool = False, depth: int = 0) -> str:
         return f"partial({inner(value.func)}, {inner(value.args)}, {inner(value.keywords)})"
     if inspect.isroutine(value) or inspect.isclass(value):
         return value.__name__ + (inner(_function_state(value)) if exact else "")
-    settings = (f"{key}={inner(setting)}" for key, setting in _settings(value).items())
+    own = _settings(value)
+    settings = (f"{key}={inner(own[key])}" for key in own if not _private(key, exact=exact))
     return f"{type(value).__name__}({', '.join(settings)})".removesuffix("()")
 
 
-def _bound(named: Named, *, defaults: bool) -> dict[str, Any]:
+def _private(key: object, *, exact: bool) -> bool:
+    return bool(_SECRET_KEY.search(str(key)) or (not exact and _ADDRESS_KEY.search(str(key))))
+
+
+def _bound(named: Named, *, defaults: bool, exact: bool = False) -> dict[str, Any]:
     args, kwargs = named._arguments
     bound = inspect.signature(named.__init__).bind(*args, **kwargs)  # type: ignore[misc]
     if defaults:
@@ -116,13 +125,13 @@ def _bound(named: Named, *, defaults: bool) -> dict[str, Any]:
             arguments.update(arguments.pop(key, {}))
         elif key == "name" and parameter.default is None:
             arguments.pop(key, None)
-    return {key: value for key, value in arguments.items() if not _SECRET_KEY.search(key)}
+    return {key: value for key, value in arguments.items() if not _private(key, exact=exact)}
 
 
 def _call(named: Named, *, exact: bool) -> str:
     declared = inspect.signature(named.__init__).parameters  # type: ignore[misc]
     parts: list[str] = []
-    for key, value in _bound(named, defaults=exact).items():
+    for key, value in _bound(named, defaults=exact, exact=exact).items():
         parameter = declared.get(key)
         if parameter and parameter.kind is parameter.VAR_POSITIONAL:
             parts += (describe(each, exact=exact) for each in value)
@@ -137,12 +146,13 @@ def _settings(value: Any) -> dict[str, Any]:
     """A foreign object's attributes that carry a constructor argument other than its default."""
     settings = {}
     for cls in type(value).__mro__:
-        if not inspect.isfunction(constructor := vars(cls).get("__init__")):
+        constructor: Any = vars(cls).get("__init__")
+        if not hasattr(constructor, "__code__"):  # true of Cython's functions too
             continue
         for key, parameter in inspect.signature(constructor).parameters.items():
             setting = getattr(value, "__dict__", {}).get(key, parameter.default)
             changed = describe(setting, depth=_DEEPEST) != describe(parameter.default)
-            if changed and setting is not parameter.empty and not _SECRET_KEY.search(key):
+            if changed and setting is not parameter.empty:
                 settings[key] = setting
     return settings
 

@@ -1,7 +1,9 @@
-"""Running jobs on this machine's cores."""
+"""Running jobs on this machine's cores, or on a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -9,11 +11,28 @@ import psutil
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from heldout.distribution import Cluster
 from heldout.errors import HeldoutError
 
 Shared = TypeVar("Shared")
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
+
+_cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Within this block, encode and score on the workers of the Dask scheduler at `address`."""
+    if not address:
+        yield
+        return
+    with closing(Cluster(address)) as connected:
+        previous = _cluster.set(connected)
+        try:
+            yield
+        finally:
+            _cluster.reset(previous)
 
 
 def run(
@@ -22,11 +41,18 @@ def run(
     jobs: Sequence[Job],
     *,
     threads: bool = True,
+    local: bool = False,
 ) -> Iterator[Outcome]:
     """Yield `function(shared, job)` for each job, in order.
 
     Without `threads`, the jobs run in the calling thread, where they may use every core themselves.
+    Unless `local`, they go to the cluster if there is one, and must not rely on side effects.
     """
+    if not local and jobs and (remote := _cluster.get()):
+        outcomes = remote.run(function, shared, jobs, threads)
+        if outcomes is not None:
+            yield from outcomes
+            return
     if not threads or len(jobs) < 2 or cores() < 2:
         yield from map(partial(function, shared), jobs)
         return

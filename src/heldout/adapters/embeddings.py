@@ -25,6 +25,7 @@ class Embeddings(TwoTower):
 
     def fit(self, corpus: Corpus) -> None:
         self._query_ids = self._ids(self.queries, "query")
+        self._item_ids = self._ids(self.items, "item")
         columns = self.items.columns
         # The same labels in another order are the same dimensions.
         reordered = set(self.queries.columns) == set(columns) and columns.is_unique
@@ -34,7 +35,7 @@ class Embeddings(TwoTower):
         return self._rows(self._query_vectors, self._query_ids, queries.ids, "query")
 
     def item_vectors(self, corpus: Corpus) -> Array:
-        return self._rows(self.items.to_numpy(), self._ids(self.items, "item"), corpus.ids, "item")
+        return self._rows(self.items.to_numpy(), self._item_ids, corpus.ids, "item")
 
     def _ids(self, table: pd.DataFrame, kind: str) -> pd.Index:
         if not isinstance(table, pd.DataFrame):

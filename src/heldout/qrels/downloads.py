@@ -15,6 +15,10 @@ LARGEST_UNPACKED = 64 * 10**9
 _TIMEOUT_SECONDS = 30
 
 
+def offline() -> bool:
+    return os.environ.get("HELDOUT_OFFLINE", "").lower() not in ("", "0", "false", "no")
+
+
 def local_copy(*names: str) -> Path | None:
     """The first of these files or folders that is in `HELDOUT_DATA`."""
     if root := os.environ.get("HELDOUT_DATA"):
@@ -51,7 +55,7 @@ def data_folder(name: str, url: str, md5: str | None, *other_names: str) -> Path
 
 def download(url: str, md5: str | None, target: Path, *, progress: bool = True) -> Path:
     """Fetch one file. It appears whole, with its checksum verified, or not at all."""
-    if os.environ.get("HELDOUT_OFFLINE", "").lower() not in ("", "0", "false", "no"):
+    if offline():
         raise DataUnavailable(f"HELDOUT_OFFLINE forbids downloading {url}.")
     import pooch
     import requests

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from heldout.arrays import Array, places_in_row, row_numbers
+from heldout.ranking.counting import count, count_retrieved
 
 #: Scores per block. 8 MB of float32 stays in the last-level cache between product and count.
 CELLS = 1 << 21
@@ -29,6 +30,17 @@ class Block:
         columns = items - self.first_item
         inside = (columns >= 0) & (columns < self.scores.shape[1])
         self.scores[rows[inside], columns[inside]] = -np.inf
+
+    def count(self, rows: Array, thresholds: Array) -> tuple[Array, Array]:
+        """How many scores in each of these rows are above, and equal to, its threshold."""
+        return count(self.scores, rows, thresholds)
+
+    def retrieved(self) -> Array:
+        return count_retrieved(self.scores)
+
+    def shortlist(self, rows: Array, k: int) -> "Block":
+        """A block in main memory that has at least the top `k` of these rows."""
+        return self
 
     def dense(self) -> Array:
         return self.scores

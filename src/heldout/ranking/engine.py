@@ -8,7 +8,6 @@ import numpy as np
 from heldout import parallel
 from heldout.arrays import Array, contains, spans
 from heldout.errors import RankerError
-from heldout.ranking.counting import count, count_retrieved
 from heldout.ranking.interface import PairScorer, Ranker, Scorer, Searcher, TwoTower, Wrapper
 from heldout.ranking.products import ProductSource
 from heldout.ranking.searching import SearchSource
@@ -73,8 +72,9 @@ def rank(
     above, tied = np.zeros((2, len(pairs[0])), np.int64)
     sizes = np.zeros(len(queries), np.int64)
     tops = []
-    work = _Work(source, k, corpus.shuffle if k else NOTHING.item, retrieved)
-    outcomes = parallel.run(_run_job, work, jobs, threads=source.threads)
+    work = _Work(source.for_jobs(), k, corpus.shuffle if k else NOTHING.item, retrieved)
+    # A search service does its own work, and gains nothing from a cluster of callers.
+    outcomes = parallel.run(_run_job, work, jobs, threads=source.threads, local=ranker.truncated)
     with parallel.progress(f"Ranking with {ranker}", len(jobs), "batch") as bar:
         for outcome, (rows, placed) in zip(outcomes, places, strict=True):
             above[placed] += outcome.above
@@ -129,17 +129,19 @@ def _run_job(work: _Work, job: Job) -> Ranking:
     floors = np.full(len(job.queries), -np.inf)
     for rows, block, judged_scores in work.source.blocks(job):
         pairs = job.pairs_in(rows)
-        counts = count(block.scores, job.rows[pairs] - rows.start, judged_scores)
+        counts = block.count(job.rows[pairs] - rows.start, judged_scores)
         above[pairs] += counts[0]
         tied[pairs] += counts[1]
         if work.retrieved:
-            sizes[rows] += count_retrieved(block.scores)
+            sizes[rows] += block.retrieved()
         listed = job.listed[slice(*job.listed.searchsorted([rows.start, rows.stop]))]
         if len(listed):
             floor = floors[listed] if floors[listed].min() > -np.inf else None
-            found = contenders(block, listed - rows.start, work.k, work.priority, floor)
+            wanted = listed - rows.start
+            shortlist = block.shortlist(wanted, work.k)
+            found = contenders(shortlist, wanted, work.k, work.priority, floor)
             tops.append(found._replace(query=found.query + rows.start))
-            if block.first_item + block.scores.shape[1] < job.items.stop and rows.start == 0:
+            if block.first_item + block.scores.shape[1] < job.items.stop:
                 # More tiles follow. Each list's last score lets them skip nearly every cell.
                 tops = [best(tops, work.k, work.priority)]
                 last = tops[0].where(tops[0].rank == work.k)

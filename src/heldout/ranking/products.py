@@ -12,17 +12,22 @@ from heldout.arrays import Array, row_numbers, spans
 from heldout.errors import RankerError
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
 from heldout.ranking.checks import float_type, numbers
+from heldout.ranking.device import DeviceBlock, device_for, product_on
 from heldout.ranking.interface import TwoTower
+from heldout.ranking.mapped import by_reference
 from heldout.ranking.sources import Job, Scored, Source
 from heldout.ranking.twins import first_twins, row_hashes
 from heldout.task import Corpus, Queries
 
 _QUERIES_AT_ONCE = 1 << 14
 _NUMBERS_AT_ONCE = 1 << 20
-# A catalogue wider than this is cut into tiles, each of _TILE_HEIGHT queries.
+# A catalogue wider than this is cut into tiles.
 _WIDEST_BLOCK = 1 << 15
 _TILE_HEIGHT = 512
+_TILE_WIDTH = CELLS // _TILE_HEIGHT
 _ITEMS_PER_JOB = 1 << 18
+# A GPU wants tiles that are this many times as high, and as wide.
+_DEVICE_SCALE = 4
 _HINT_DIMENSIONS = 16
 
 
@@ -36,6 +41,15 @@ class ProductSource(Source):
         self._largest, hints = self._survey(self._items, "item", corpus.ids)
         self._twin = first_twins(self._items, hints)
         self._copies = np.flatnonzero(self._twin != np.arange(self.n_items))
+        self._device: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_items": by_reference(self._items)}
+
+    def for_jobs(self) -> Source:
+        bare = object.__new__(ProductSource)
+        vars(bare).update({key: value for key, value in vars(self).items() if key != "_ranker"})
+        return bare
 
     def vectors(self, queries: Queries) -> Array:
         width = self._items.shape[1]
@@ -59,6 +73,10 @@ class ProductSource(Source):
         if queries.candidates is not None:
             longest = int(np.diff(queries.candidates.indptr).max(initial=1))
             return max(CELLS // (8 * longest), 1), self.n_items
+        self._device = device_for(len(queries) * self._items.size)
+        if self._device:
+            self.threads = False
+            return _TILE_HEIGHT * _DEVICE_SCALE, _ITEMS_PER_JOB
         if self.n_items > _WIDEST_BLOCK:
             return _TILE_HEIGHT, _ITEMS_PER_JOB
         # Several blocks per job share a buffer, but every core should get a few jobs.
@@ -69,7 +87,7 @@ class ProductSource(Source):
         assert job.vectors is not None
         if job.queries.candidates is not None:
             made = self._candidate_blocks(job, job.vectors)
-        elif self.n_items > _WIDEST_BLOCK:
+        elif self._device or self.n_items > _WIDEST_BLOCK:
             made = self._tiles(job, job.vectors)
         else:
             made = self._whole_rows(job, job.vectors)
@@ -84,12 +102,13 @@ class ProductSource(Source):
     def _height(self) -> int:
         return min(CELLS // self.n_items, 2048)
 
-    def _product(self, vectors: Array, items: slice | Array, buffer: Array | None) -> Array:
+    def _product(self, vectors: Array, items: slice | Array, buffer: Array | None) -> Any:
         right = self._items[items].astype(vectors.dtype, copy=False)
+        if self._device:
+            return product_on(self._device, vectors, right)
         shape = (len(vectors), len(right))
         out = None if buffer is None else buffer[: shape[0] * shape[1]].reshape(shape)
-        scores: Array = np.matmul(vectors, right.T, out=out)
-        return scores
+        return np.matmul(vectors, right.T, out=out)
 
     def _whole(self, vectors: Array, buffer: Array | None) -> Block:
         scores = self._product(vectors, slice(None), buffer)
@@ -107,16 +126,17 @@ class ProductSource(Source):
         # own. They then overwrite the tiles' values for those items and their twins.
         anchors, anchor_of_pair = np.unique(self._twin[job.judged], return_inverse=True)
         anchored = self._product(vectors, anchors, None)
-        judged_scores = anchored[job.rows, anchor_of_pair]
+        kind = DeviceBlock if self._device else Block
+        judged_scores = kind(anchored).scores_of(job.rows, anchor_of_pair)
         anchor_of_item = pd.Index(anchors).get_indexer(self._twin[job.items])
-        width = CELLS // _TILE_HEIGHT
-        buffer = np.empty(len(vectors) * width, vectors.dtype)
+        width = _TILE_WIDTH * (_DEVICE_SCALE if self._device else 1)
+        buffer = None if self._device else np.empty(len(vectors) * width, vectors.dtype)
         for span in spans(len(anchor_of_item), width):
             items = slice(job.items.start + span.start, job.items.start + span.stop)
             scores = self._product(vectors, items, buffer)
             columns = np.flatnonzero(anchor_of_item[span] >= 0)
-            scores[:, columns] = anchored.take(anchor_of_item[span][columns], axis=1)
-            yield slice(0, len(vectors)), Block(scores, items.start), judged_scores
+            scores[:, columns] = anchored[:, anchor_of_item[span][columns]]
+            yield slice(0, len(vectors)), kind(scores, items.start), judged_scores
 
     def _candidate_blocks(
         self, job: Job, vectors: Array
@@ -140,7 +160,8 @@ class ProductSource(Source):
     def _survey(self, vectors: Array, kind: str, ids: pd.Index) -> tuple[float, Array]:
         """The largest magnitude and a hint of each row's identity, in one pass over the vectors."""
         chunks = list(spans(len(vectors), _NUMBERS_AT_ONCE // vectors.shape[1]))
-        largest, hints = zip(*parallel.run(_survey_chunk, vectors, chunks), strict=True)
+        surveys = parallel.run(_survey_chunk, vectors, chunks, local=True)
+        largest, hints = zip(*surveys, strict=True)
         for span, magnitude in zip(chunks, largest, strict=True):
             if not np.isfinite(magnitude):
                 row = span.start + np.isfinite(vectors[span]).all(axis=1).argmin()

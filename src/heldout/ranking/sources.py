@@ -64,6 +64,10 @@ class Source(ABC):
         """What must be computed for all queries before their jobs start."""
         return None
 
+    def for_jobs(self) -> "Source":
+        """What `blocks` needs, without what only this process needs."""
+        return self
+
     def blocks(self, job: Job) -> Iterator[Scored]:
         rows = slice(0, len(job.queries))
         block = self.masked_block(job.queries)

@@ -24,8 +24,8 @@ def mix(values: Array) -> Array:
     """Scramble uint64 values (the SplitMix64 finalizer)."""
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    values ^= values >> np.uint64(31)
-    return values
+    mixed: Array = values ^ (values >> np.uint64(31))
+    return mixed
 
 
 def hash_texts(texts: Iterable[str], seed: int = 0) -> Array:

@@ -1,0 +1,117 @@
+"""A real Dask scheduler and worker processes, on loopback."""
+
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from toys import Table, Vectors, task_of
+
+from heldout import HeldoutError, Task, cluster, distribution, evaluate
+from heldout.errors import RankerError
+from heldout.ranking.mapped import by_reference
+
+
+def scheduler_alone():
+    return LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+
+
+@pytest.fixture(scope="module")
+def address():
+    with scheduler_alone() as scheduler, Client(scheduler, set_as_default=False) as client:
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", scheduler.scheduler_address]
+        command += ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        command += ["--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=120)
+            yield scheduler.scheduler_address
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_item_shards_of_a_file_add_up_to_the_local_result(address, tmp_path):
+    random = np.random.default_rng(0)
+    np.save(tmp_path / "items.npy", random.integers(-9, 9, (300_000, 4)).astype(np.float32))
+    items = np.load(tmp_path / "items.npy", mmap_mode="r")
+    ranker = Vectors(random.integers(-9, 9, (20, 4)).astype(np.float32), items)
+    qrels = {f"q{n}": random.choice(300_000, 3, replace=False) for n in range(20)}
+    task = Task(range(300_000), list(qrels), qrels)
+    with cluster(address):
+        remote = evaluate(ranker, task, ["mrr", "ndcg"])
+    local = evaluate(ranker, task, ["mrr", "ndcg"])
+    pd.testing.assert_frame_equal(remote.per_query, local.per_query)
+    pd.testing.assert_frame_equal(remote.top, local.top)
+
+
+def test_a_workers_error_arrives_unchanged(address):
+    with cluster(address), pytest.raises(RankerError, match="'q0' a NaN"):
+        evaluate(Table([[np.nan]]), task_of([[1]]))
+
+
+def test_what_cannot_be_sent_runs_locally(address):
+    ranker = Table([[1, 0]])
+    ranker.lock = threading.Lock()
+    with cluster(address), pytest.warns(UserWarning, match="Running locally"):
+        assert evaluate(ranker, task_of([[1, 0]]))["mrr@10"] == 1
+
+
+class KillsItsWorker(Table):
+    def __init__(self, scores, folder):
+        super().__init__(scores)
+        self.folder = folder
+
+    def score(self, queries):
+        (self.folder / f"{os.getpid()}.pid").touch()
+        if "q3000" in queries.ids and not (self.folder / "killed").exists():
+            (self.folder / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().score(queries)
+
+
+def test_a_worker_killed_mid_run_costs_no_results(address, tmp_path):
+    scores = np.random.default_rng(0).random((8000, 12))
+    task = task_of(np.tile([1] + [np.nan] * 11, (8000, 1)))
+    with cluster(address):
+        remote = evaluate(KillsItsWorker(scores, tmp_path), task)
+    assert (tmp_path / "killed").exists()
+    assert len({int(path.stem) for path in tmp_path.glob("*.pid")} - {os.getpid()}) == 2
+    pd.testing.assert_frame_equal(remote.per_query, evaluate(Table(scores), task).per_query)
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(distribution, "PATIENCE_SECONDS", 0.3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with (
+            pytest.raises(HeldoutError, match="Could not reach a Dask scheduler"),
+            cluster(f"tcp://127.0.0.1:{closed.getsockname()[1]}"),
+        ):
+            pass
+
+
+def test_a_scheduler_without_workers_is_a_clear_error(monkeypatch):
+    with scheduler_alone() as scheduler, cluster(scheduler.scheduler_address):
+        monkeypatch.setattr(distribution, "PATIENCE_SECONDS", 0.3)
+        with pytest.raises(HeldoutError, match="no workers"):
+            evaluate(Table([[1]]), task_of([[1]]))
+
+
+def test_mapped_vectors_travel_as_a_path(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(40_000.0).reshape(-1, 4))
+    view = pd.DataFrame(np.load(tmp_path / "a.npy", mmap_mode="r")[5:], copy=False).to_numpy()
+    sent = pickle.dumps(by_reference(view))
+    assert len(sent) < 1000
+    np.testing.assert_array_equal(pickle.loads(sent), view)
+    (tmp_path / "a.npy").unlink()
+    with pytest.raises(HeldoutError, match="share the storage"):
+        pickle.loads(sent)

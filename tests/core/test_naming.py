@@ -1,0 +1,65 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from heldout import Scorer
+from heldout.adapters import EASE, Embeddings, Popularity
+from heldout.files import slug
+from heldout.naming import configuration, parameters
+
+
+class Mine(Scorer):
+    def __init__(self, source, depth=3, **options):
+        pass
+
+    def score(self, queries):
+        raise NotImplementedError
+
+
+@dataclass
+class Settings:
+    rate: float = 0.1
+    layers: int = 2
+
+
+@pytest.mark.parametrize(
+    ("ranker", "name"),
+    [
+        (Popularity(), "Popularity"),
+        (EASE(500.0), "EASE(l2=500)"),
+        (EASE(l2=1, name="tight"), "tight"),
+        (Mine("a", name="ours"), "ours"),
+        (Mine(EASE(l2=2), 4), "Mine(EASE(l2=2), depth=4)"),
+        (Mine(Settings(layers=3)), "Mine(Settings(layers=3))"),
+        (Mine(object(), mode={"b", "a"}), "Mine(object, mode=['a', 'b'])"),
+        (Mine(Path("/home/models/v2"), 1), "Mine('v2', depth=1)"),
+        (Mine("a", base_url="http://localhost:1", key="id"), "Mine('a', key='id')"),
+        (Mine(np.mean), "Mine(mean)"),
+        (Mine(np.ones(3)), "Mine(ndarray)"),
+    ],
+)
+def test_names(ranker, name):
+    assert str(ranker) == name
+
+
+def test_credentials_stay_out_of_names_and_parameters():
+    ranker = Mine("https://me:hunter2@localhost/search?key=hunter2", api_key="hunter2")
+    assert str(ranker) == "Mine('https://localhost/search')"
+    assert "hunter2" not in str(parameters(ranker))
+
+
+def test_configurations_differ_where_names_do_not():
+    ones, twos = pd.DataFrame([[1.0]]), pd.DataFrame([[2.0]])
+    assert str(Embeddings(ones, ones)) == str(Embeddings(ones, twos))
+    assert configuration(Embeddings(ones, ones)) != configuration(Embeddings(ones, twos))
+    assert configuration(Embeddings(ones, ones)) == configuration(Embeddings(ones.copy(), ones))
+    assert configuration(EASE(l2=1, name="a")) != configuration(EASE(l2=2, name="a"))
+
+
+def test_file_names_are_safe_and_distinct():
+    slugs = [slug(name) for name in ("a/b", "a b", "a-b", "..", "../x", "模型", "x" * 300)]
+    assert len(set(slugs)) == len(slugs)
+    assert all(Path(name).name == name and 0 < len(name) < 100 and name[0] != "." for name in slugs)
