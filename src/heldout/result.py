@@ -1,12 +1,20 @@
 """The outcome of one system on one task."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.stats.intervals import Interval, mean_interval
+from heldout.stats.paired import Paired
+from heldout.stats.terms import group_codes, power, summary
+
+_SEED_ARGUMENT = re.compile(r"\b(seed|random_state)=\d+(, )?")
 
 
 @dataclass(frozen=True)
@@ -53,14 +61,21 @@ class Result:
     measurements: Mapping[str, float] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
+    # Without this, Python would iterate by calling result[0].
+    __iter__ = None
+
     def __getitem__(self, metric: str) -> float:
+        return self.metrics[self.metric_name(metric)]
+
+    def metric_name(self, metric: str) -> str:
+        """The metric as this result spells it."""
         name = metric if metric in self.metrics else metric.strip().lower()
         if name not in self.metrics:
             raise KeyError(
                 f"{metric} was not computed; this result has {', '.join(self.metrics)}. "
                 f"Ask for it with evaluate(..., metrics=[{metric!r}])."
             )
-        return self.metrics[name]
+        return name
 
     def __repr__(self) -> str:
         values = ", ".join(f"{self.label(name)} {self[name]:.4f}" for name in self.metrics)
@@ -69,6 +84,42 @@ class Result:
     def label(self, metric: str) -> str:
         """The metric's name for display. An uncut metric on cut lists shows their depth."""
         return metric if "@" in metric or not self.depth else f"{metric} (top {self.depth})"
+
+    def values(self, metric: str) -> Array:
+        """The metric's per-query values, in the order of the sorted query ids."""
+        name = self.metric_name(metric)
+        if name not in self.per_query:
+            raise InputError(
+                f"{self.system} has one {name} for all of {self.task.name} and no per-query "
+                "values, so it has no interval or test. Compare the numbers themselves."
+            )
+        return np.asarray(self.per_query[name], float)
+
+    def interval(self, metric: str) -> Interval:
+        """The metric's 95% bootstrap interval."""
+        name = self.metric_name(metric)
+        return mean_interval(name, self.values(name), group_codes(self.groups))
+
+    def assert_beats(self, other: "Result", metric: str, *, alpha: float = 0.05) -> None:
+        """Raise AssertionError unless a one-sided paired test finds this result better."""
+        __tracebackhide__ = True
+        if not 0 < alpha < 0.5:
+            raise InputError(f"alpha is a chance between 0 and 0.5, such as 0.05, not {alpha}.")
+        check_comparable([self, other])
+        name = self.metric_name(metric)
+        paired = Paired(name, self.values(name), other.values(name), group_codes(self.groups))
+        if (p := paired.p_value()) <= alpha:
+            return
+        found = paired.difference()
+        message = (
+            f"{self.system} does not beat {other.system} on {self.task.name}: {name} is "
+            f"{self[name]:.4f} against {other[name]:.4f}, a difference of {found}. "
+            f"The one-sided p is {p:.3f}, above {alpha:g}."
+        )
+        if paired.gains.sum() > 0 and 0 < found.detectable < np.inf:
+            needed = found.queries_needed(found.difference)
+            message += f" A true gain of this size needs about {needed:,} queries to show."
+        raise AssertionError(message)
 
     def slice(self, name: str) -> "Result":
         """The result on one slice's queries, for the metrics that have per-query values."""
@@ -87,7 +138,7 @@ class Result:
                 fingerprint=f"{self.task.fingerprint}:{name}",
                 full=self.task.full and f"{self.task.full} [{name}]",
             ),
-            metrics={metric: float(values.mean()) for metric, values in per_query.items()},
+            metrics={metric: summary(metric, per_query[metric]) for metric in per_query},
             per_query=per_query,
             slices=self.slices[keep],
             groups=None if self.groups is None else self.groups[keep],
@@ -95,3 +146,56 @@ class Result:
             curves={},
             tie_ranges={},
         )
+
+
+def check_comparable(results: Sequence[Result]) -> None:
+    """Refuse results whose per-query values do not pair up."""
+    for result in results:
+        if not isinstance(result, Result):
+            raise InputError(f"Expected a Result, as evaluate() returns, not {result!r}.")
+        first = results[0]
+        same_queries = result.per_query.index.equals(first.per_query.index)
+        paired = len(result.per_query) and len(first.per_query)
+        if result.task.fingerprint != first.task.fingerprint or (paired and not same_queries):
+            raise InputError(
+                f"{first.system} and {result.system} ran on different tasks, so they cannot be "
+                f"compared: {first.task.name} ({first.task.fingerprint}) and {result.task.name} "
+                f"({result.task.fingerprint}). Evaluate both on one task."
+            )
+
+
+def mean_of_seeds(results: Sequence[Result]) -> Result:
+    """One result for several runs of a stochastic system: each query's mean over the runs."""
+    if not results:
+        raise InputError("Give at least one result.")
+    check_comparable(results)
+    first = results[0]
+    if len(results) == 1:
+        return first
+    names = {
+        _SEED_ARGUMENT.sub("", run.system).replace(", )", ")").replace("()", "") for run in results
+    }
+    if len(names) > 1 or any(run.metrics.keys() != first.metrics.keys() for run in results):
+        raise InputError(
+            "The runs of one system must have the same metrics, and names that differ only in "
+            f"seed= or random_state=. These are {', '.join(run.system for run in results)}."
+        )
+
+    def mean(metric: str, values: list[Any]) -> Any:
+        return np.mean(np.power(values, power(metric)), axis=0) ** (1 / power(metric))
+
+    lead = next(iter(first.metrics))
+    spread = [run[lead] for run in results]
+    columns = {name: mean(name, [run.values(name) for run in results]) for name in first.per_query}
+    return Result(
+        system=f"{names.pop()}, mean of {len(results)} seeds",
+        task=first.task,
+        metrics={name: float(mean(name, [run[name] for run in results])) for name in first.metrics},
+        per_query=pd.DataFrame(columns, first.per_query.index),
+        slices=first.slices,
+        groups=first.groups,
+        depth=first.depth,
+        notices=(f"Over the seeds, {lead} ran from {min(spread):.4f} to {max(spread):.4f}.",),
+        provenance={key: fact for key, fact in first.provenance.items() if key != "parameters"}
+        | {"parameters": {"runs": ", ".join(run.system for run in results)}},
+    )

@@ -1,12 +1,11 @@
 """A baseline on disk: readable means, beside compressed per-query values without ids."""
 
-import gzip
+import bz2
 import hashlib
 import json
-import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -24,24 +23,37 @@ def rounded(value: float) -> float:
     return float(f"{value:.7g}")
 
 
+class Slice(TypedDict):
+    queries: int
+    #: A hash of which queries are in it, since a task's fingerprint leaves slices out.
+    members: str
+    metrics: dict[str, float]
+
+
 @dataclass(frozen=True)
 class Baseline:
     task: str
     system: str
     fingerprint: str
     metrics: dict[str, float]
+    slices: dict[str, Slice]
     #: For each metric, the bytes of its float32 values, in the order of the sorted query ids.
     values: dict[str, bytes]
 
     @classmethod
     def of(cls, result: Result) -> "Baseline":
-        return cls(
-            result.task.name,
-            result.system,
-            result.task.fingerprint,
-            {name: rounded(value) for name, value in result.metrics.items()},
-            {name: values.to_numpy(_VALUES).tobytes() for name, values in result.per_query.items()},
-        )
+        slices = {
+            name: Slice(
+                queries=int(mask.sum()),
+                members=_digest(np.packbits(mask).tobytes()),
+                metrics=_means(result.slice(name)),
+            )
+            for name, mask in result.slices.items()
+            if mask.any()
+        }
+        values = {name: result.values(name).astype(_VALUES).tobytes() for name in result.per_query}
+        task = result.task
+        return cls(task.name, result.system, task.fingerprint, _means(result), slices, values)
 
     def per_query(self, metric: str) -> Array | None:
         return np.frombuffer(self.values[metric], _VALUES) if metric in self.values else None
@@ -50,8 +62,13 @@ class Baseline:
         """This baseline, keeping the metrics that only an older one of the same task has."""
         if older is None or older.fingerprint != self.fingerprint:
             return self
+        slices = dict(self.slices)
+        for name, new in self.slices.items():
+            if (old := older.slices.get(name)) and old["members"] == new["members"]:
+                slices[name] = {**new, "metrics": old["metrics"] | new["metrics"]}
         kept = {name: values for name, values in older.values.items() if name not in self.metrics}
-        return replace(self, metrics=older.metrics | self.metrics, values=kept | self.values)
+        metrics = older.metrics | self.metrics
+        return replace(self, metrics=metrics, slices=slices, values=kept | self.values)
 
 
 def baseline_path(folder: Path, task: str, system: str) -> Path:
@@ -63,22 +80,26 @@ def read(path: Path) -> Baseline | None:
         return None
     stored = read_versioned(path, "baseline", VERSION)
     try:
-        metrics = {name: float(value) for name, value in stored["metrics"].items()}
-        if not np.isfinite(list(metrics.values())).all():
-            raise ValueError("a metric is not a number")
+        slices = {
+            name: Slice(queries=s["queries"], members=s["members"], metrics=_numbers(s["metrics"]))
+            for name, s in stored["slices"].items()
+        }
+        names = (stored["task"], stored["system"], stored["fingerprint"])
         values = _read_values(_values_path(path), stored["per_query"])
-        return Baseline(stored["task"], stored["system"], stored["fingerprint"], metrics, values)
+        return Baseline(*names, _numbers(stored["metrics"]), slices, values)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"The baseline {path} is damaged ({error!r}).") from error
 
 
 def write(path: Path, baseline: Baseline) -> None:
     names = sorted(baseline.values)
-    content = b"".join(baseline.values[name] for name in names)
+    # A row per query: its metrics follow from the same ranks, so whole rows repeat and pack well.
+    columns = [np.frombuffer(baseline.values[name], _VALUES) for name in names]
+    content = np.array(columns, _VALUES).T.tobytes()
     # The means go last and carry the values' hash, so an interrupted pair is never mismatched.
     if content:
         with atomic(_values_path(path)) as scratch:
-            scratch.write_bytes(gzip.compress(content, 6, mtime=0))
+            scratch.write_bytes(bz2.compress(content))
     stored = {
         "format": "heldout-baseline",
         "version": VERSION,
@@ -86,22 +107,41 @@ def write(path: Path, baseline: Baseline) -> None:
         "system": baseline.system,
         "fingerprint": baseline.fingerprint,
         "metrics": dict(sorted(baseline.metrics.items())),
-        "per_query": {"metrics": names, "sha256": hashlib.sha256(content).hexdigest()[:16]},
+        "slices": {
+            name: {**part, "metrics": dict(sorted(part["metrics"].items()))}
+            for name, part in sorted(baseline.slices.items())
+        },
+        "per_query": {"metrics": names, "sha256": _digest(content)},
     }
     write_text(path, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
 
 
+def _means(result: Result) -> dict[str, float]:
+    return {name: rounded(value) for name, value in result.metrics.items()}
+
+
+def _numbers(stored: dict[str, Any]) -> dict[str, float]:
+    metrics = {name: float(value) for name, value in stored.items()}
+    if not np.isfinite(list(metrics.values())).all():
+        raise ValueError("a metric is not a number")
+    return metrics
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 def _values_path(path: Path) -> Path:
-    return path.with_suffix(".f32.gz")
+    return path.with_suffix(".f32.bz2")
 
 
 def _read_values(path: Path, listing: dict[str, Any]) -> dict[str, bytes]:
-    """The values only explain a verdict, so the gate goes on without them if they are lost."""
+    """Without them the gate still holds the means to the tolerance, and says what it lacks."""
     try:
-        content = gzip.decompress(path.read_bytes())
-    except (OSError, EOFError, zlib.error):
+        content = bz2.decompress(path.read_bytes())
+    except (OSError, ValueError):
         return {}
-    if hashlib.sha256(content).hexdigest()[:16] != listing["sha256"]:
+    if _digest(content) != listing["sha256"]:
         return {}
-    size = len(content) // len(listing["metrics"])
-    return {name: content[n * size : (n + 1) * size] for n, name in enumerate(listing["metrics"])}
+    rows = np.frombuffer(content, _VALUES).reshape(-1, len(listing["metrics"]))
+    return {name: rows[:, n].tobytes() for n, name in enumerate(listing["metrics"])}
