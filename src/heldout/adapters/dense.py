@@ -1,0 +1,152 @@
+"""Ranking by the similarity of encoded texts and images."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from heldout.adapters.encoding.encoder import Encoder, unit_length
+from heldout.adapters.encoding.function import EncodingFunction, FunctionEncoder, as_encoder
+from heldout.adapters.encoding.inputs import Inputs, Modality, Role
+from heldout.adapters.encoding.spilling import ROWS_AT_ONCE, stack
+from heldout.arrays import Array, spans
+from heldout.errors import InputError, RankerError, plural
+from heldout.ranking import TwoTower
+from heldout.task import Corpus, Queries
+
+_NOUNS = {"document": "item", "query": "query"}
+
+
+@dataclass(eq=False, repr=False)
+class Dense(TwoTower):
+    """Scores by an encoder's similarity between the query and the item.
+
+    A query with neither text nor image is the mean of the vectors of its user's liked items.
+
+    Args:
+        encoder: An `Encoder`, or a function from a list of texts or images to their vectors.
+        use: What of an item to encode. By default all that the encoder reads, with a text's and an
+            image's vectors averaged; a plain function gets only the text of items that have both.
+    """
+
+    encoder: Encoder | EncodingFunction
+    use: Literal["text", "image", "both"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.use not in (None, "text", "image", "both"):
+            raise InputError(f"use must be 'text', 'image' or 'both', not {self.use!r}.")
+        self._encoder = as_encoder(self.encoder)
+        self._remarks: dict[tuple[Role, str], list[pd.Index]] = defaultdict(list)
+
+    def fit(self, corpus: Corpus) -> None:
+        self._remarks.clear()
+        self._used = self._modalities(corpus, self.use)
+        if not self._used:
+            raise self._unreadable("items")
+        self._items = self._encode(corpus, self._used, "document")
+        self._identity = self._encoder.identity(self._used[0], "document")
+
+    def item_vectors(self, corpus: Corpus) -> Array:
+        return self._items
+
+    def query_vectors(self, queries: Queries) -> Array:
+        if self._encoder.identity(self._used[0], "document") != self._identity:
+            raise RankerError(f"The model of {self} changed after it encoded the items. Run again.")
+        modalities = self._modalities(queries, "both" if self.use == "both" else None)
+        own = np.ones(len(queries), bool)
+        if queries.has("user"):
+            own = np.any([~own, *(_filled(queries, each) for each in modalities)], axis=0)
+        elif not modalities:
+            # A batch may hold nothing but missing texts, or missing images.
+            modalities = [each for each in self._encoder.modalities if each in queries.table][:1]
+            if not modalities or queries.has("text") or queries.has("image"):
+                raise self._unreadable("queries")
+        vectors = np.zeros((len(queries), self._items.shape[1]), np.float32)
+        if not own.all():
+            vectors[~own] = self._mean_liked(queries[~own])
+        if own.any() and (modalities == ["text"] or any(map(queries.has, modalities))):
+            encoded = self._encode(queries[own], modalities, "query")
+            if encoded.shape[1] != vectors.shape[1]:
+                raise RankerError(
+                    f"{self} has {encoded.shape[1]} dimensions for queries and {vectors.shape[1]} "
+                    "for items. An encoder must put everything in one space."
+                )
+            vectors[own] = encoded
+        return vectors
+
+    def provenance(self) -> dict[str, Any]:
+        return {**self._encoder.provenance(), "items_encoded_from": list(self._used)}
+
+    def notices(self) -> list[str]:
+        notices = self._encoder.notices()
+        for (role, remark), found in self._remarks.items():
+            count = len(found[0].append(found[1:]).unique())
+            notices.append(f"{plural(count, _NOUNS[role])} {remark}.")
+        return notices
+
+    def _modalities(self, rows: Corpus | Queries, use: str | None) -> list[Modality]:
+        found = [each for each in self._encoder.modalities if rows.has(each)]
+        if use is None and isinstance(self._encoder, FunctionEncoder):
+            return found[:1]
+        return [each for each in found if use in (None, "both", each)]
+
+    def _encode(self, rows: Corpus | Queries, modalities: list[Modality], role: Role) -> Array:
+        filled = {modality: _filled(rows, modality) for modality in modalities}
+        empty = ~np.any(list(filled.values()), axis=0)
+        if "text" in filled:
+            self._remark(role, "had an empty text", rows.ids[empty])
+            filled["text"] = filled["text"] | empty
+        else:
+            self._remark(role, "had no image, and got a zero vector", rows.ids[empty])
+        parts = []
+        for modality, mask in filled.items():
+            if not mask.any():
+                continue
+            values = rows.column(modality) if mask.all() else rows.column(modality)[mask]
+            vectors, cut = self._encoder.encode(Inputs.of(values, modality, role))
+            self._remark(role, "had a text cut at the model's length limit", values.index[cut])
+            parts.append((vectors, np.flatnonzero(mask)))
+        if len(parts) == 1 and len(parts[0][0]) == len(rows):
+            return parts[0][0]
+        if len({vectors.shape[1] for vectors, _ in parts}) > 1:
+            raise RankerError(f"{self} cannot average text and image vectors of different lengths.")
+        blocks = (self._average(parts, span) for span in spans(len(rows), ROWS_AT_ONCE))
+        return stack(blocks, len(rows))
+
+    def _average(self, parts: list[tuple[Array, Array]], span: slice) -> Array:
+        total = np.zeros((span.stop - span.start, parts[0][0].shape[1]), np.float32)
+        counts = np.zeros((len(total), 1), np.float32)
+        for vectors, positions in parts:
+            inside = slice(*positions.searchsorted([span.start, span.stop]))
+            total[positions[inside] - span.start] += vectors[inside]
+            counts[positions[inside] - span.start] += 1
+        return unit_length(total) if self._encoder.normalizes else total / counts.clip(1)
+
+    def _mean_liked(self, queries: Queries) -> Array:
+        liked: csr_matrix = queries.liked
+        counts = np.diff(liked.indptr)
+        self._remark("query", "had no liked item, so all items tie", queries.ids[counts == 0])
+        means: Array = (liked @ self._items) / counts.clip(1)[:, None]
+        return means
+
+    def _remark(self, role: Role, remark: str, ids: pd.Index) -> None:
+        if len(ids):
+            self._remarks[role, remark].append(ids)
+
+    def _unreadable(self, rows: str) -> RankerError:
+        wanted = self._encoder.modalities
+        if rows == "items" and self.use in wanted:
+            wanted = (self.use,)
+        return RankerError(
+            f"{self} needs {rows} with {' or '.join(wanted)}, and this task has none."
+        )
+
+
+def _filled(rows: Corpus | Queries, modality: Modality) -> Array:
+    column = rows.column(modality)
+    if modality == "image":
+        return np.asarray(column.notna())
+    return np.asarray(column.astype("str").str.contains(r"\S", na=False), bool)

@@ -1,0 +1,180 @@
+"""Which weights a name or a folder stands for, found without importing torch."""
+
+import hashlib
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from heldout.errors import DataUnavailable, HeldoutError, InputError, require
+from heldout.files import PathLike, cache_folder, read_versioned, slug, write_text
+from heldout.task.fingerprint import digest
+
+_ASK_HUB_AFTER_SECONDS = 24 * 3600
+_HUB_TIMEOUT_SECONDS = 10
+_PICKLED_WEIGHTS = (".bin", ".pt", ".pth")
+_OTHER_RUNTIMES = (".onnx", ".onnx_data", ".h5", ".ot", ".msgpack", ".gguf", ".tflite")
+_OTHER_FOLDERS = ("onnx", "openvino", "coreml", "checkpoint-", ".")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A local file or folder, or one commit of a repository on the Hugging Face hub."""
+
+    location: str
+    commit: str | None = None
+
+    @classmethod
+    def find(
+        cls, model: PathLike, revision: str | None = None, owner: str = "sentence-transformers"
+    ) -> "Checkpoint":
+        """A folder, or else a model on the hub, where a bare name is first tried as `owner`'s."""
+        path, name = Path(model).expanduser(), str(model)
+        if name and path.is_dir():
+            return cls(str(path.absolute()))
+        if not isinstance(model, str) or name.startswith((".", "~")) or path.is_absolute():
+            raise InputError(f"There is no model folder at {name}.")
+        return cls.on_hub([name] if "/" in name else [f"{owner}/{name}", name], revision)
+
+    @classmethod
+    def on_hub(cls, repositories: list[str], revision: str | None = None) -> "Checkpoint":
+        """The first of these that exists, downloaded.
+
+        Without a `revision`, the hub is asked for a newer commit only once a day.
+        """
+        for repository in repositories if revision is None else []:
+            folder = _remembered(repository, "main", _ASK_HUB_AFTER_SECONDS)
+            if folder and folder.name == _main_commit(folder):
+                return cls(repository, folder.name)
+        failures = []
+        for repository in repositories:
+            try:
+                return cls(repository, _snapshot(repository, revision or "main").name)
+            except DataUnavailable as error:
+                failures.append(error)
+        raise failures[-1]
+
+    @property
+    def path(self) -> Path:
+        """Where the files are. A cluster's worker downloads a copy of its own."""
+        return _snapshot(self.location, self.commit) if self.commit else Path(self.location)
+
+    def identity(self) -> str:
+        """Changes whenever the files do. A local one depends on their content alone."""
+        return self.commit or _content_digest(self.path)
+
+    def settings(self, name: str) -> Any:
+        """The content of one of the model's JSON files, or {} if it has no such file."""
+        path = self.path / name
+        try:
+            return json.loads(path.read_bytes()) if path.is_file() else {}
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: it is not valid JSON ({error}).") from error
+
+
+@cache
+def library_versions(*names: str) -> list[str | None]:
+    """For an identity, since a new release can change what the same weights compute."""
+
+    def installed(name: str) -> str | None:
+        try:
+            return version(name)
+        except PackageNotFoundError:
+            return None
+
+    return list(map(installed, names))
+
+
+def _snapshot(repository: str, revision: str) -> Path:
+    """The folder, in the hub library's cache, with all of a revision that PyTorch needs."""
+    folder = _remembered(repository, revision)
+    if folder and folder.name == revision:
+        return folder
+    hub = require("huggingface_hub", "text")
+    try:
+        info = hub.model_info(repository, revision=revision, timeout=_HUB_TIMEOUT_SECONDS)
+        files = _needed([file.rfilename for file in info.siblings])
+        folder = Path(hub.snapshot_download(repository, revision=revision, allow_patterns=files))
+    except Exception as error:  # the hub's errors and its HTTP client's share no base
+        if not (folder := folder or _downloaded_by_others(hub, repository, revision)):
+            raise DataUnavailable(
+                f"The model {repository} is not a local folder, and could not be downloaded "
+                f"({type(error).__name__}). Check its name and the connection, or pass its folder."
+            ) from error
+    note = json.dumps({"format": "heldout-snapshot", "version": 1, "folder": str(folder)})
+    for name in {revision, folder.name}:
+        write_text(_note(repository, name), note)
+    return folder
+
+
+def _note(repository: str, revision: str) -> Path:
+    return cache_folder("models", f"{slug(f'{repository}@{revision}')}.json")
+
+
+def _remembered(repository: str, revision: str, seconds: float = float("inf")) -> Path | None:
+    note = _note(repository, revision)
+    with suppress(OSError, HeldoutError):
+        folder = Path(read_versioned(note, "snapshot", 1)["folder"])
+        if folder.is_dir() and time.time() - note.stat().st_mtime < seconds:
+            return folder
+    return None
+
+
+def _main_commit(snapshot: Path) -> str:
+    """What the hub library last saw, which is newer if another program has updated the model."""
+    reference = snapshot.parents[1] / "refs" / "main"
+    return reference.read_text() if reference.is_file() else snapshot.name
+
+
+def _downloaded_by_others(hub: Any, repository: str, revision: str) -> Path | None:
+    for name in ("model", "pytorch_model", "open_clip_model", "open_clip_pytorch_model"):
+        for suffix in (".safetensors", ".bin", ".safetensors.index.json"):
+            with suppress(ValueError):  # not a valid name
+                found = hub.try_to_load_from_cache(repository, name + suffix, revision=revision)
+                if isinstance(found, str):
+                    return Path(found).parent
+    return None
+
+
+def _needed(files: list[str]) -> list[str]:
+    """A repository often holds its weights several times over, for other runtimes."""
+    paths = [PurePosixPath(file) for file in files if not file.startswith(_OTHER_FOLDERS)]
+    safe = {path.parent for path in paths if path.suffix == ".safetensors"}
+    return [
+        str(path)
+        for path in paths
+        if path.suffix not in _OTHER_RUNTIMES
+        and not (path.suffix in _PICKLED_WEIGHTS and path.parent in safe)
+    ]
+
+
+def _content_digest(root: Path) -> str:
+    if root.is_file():
+        return _file_digest(root)
+    files = {}
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        # A trainer's earlier checkpoints are large, and are no part of this model.
+        subfolders[:] = (name for name in subfolders if not name.startswith((".", "checkpoint-")))
+        for path in filter(Path.is_file, (Path(folder, name) for name in names)):
+            files[path.relative_to(root).as_posix()] = _file_digest(path)
+    base = Checkpoint(str(root)).settings("adapter_config.json").get("base_model_name_or_path")
+    if base and Path(base).is_dir() and not root.samefile(base):
+        return digest([files, _content_digest(Path(base))])
+    return digest(files)
+
+
+def _file_digest(path: Path) -> str:
+    stat = path.stat()
+    # Unlike the time of modification, that of the last change cannot be set back.
+    return _hash_once(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@cache
+def _hash_once(path: Path, *_state: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

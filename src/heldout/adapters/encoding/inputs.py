@@ -1,0 +1,84 @@
+"""The texts or images of one call, read a slice at a time."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from heldout import parallel
+from heldout.adapters.encoding.cache import KEY
+from heldout.adapters.encoding.spilling import ROWS_AT_ONCE
+from heldout.arrays import Array, spans
+from heldout.errors import InputError
+from heldout.images import image_digest, read_image
+
+Modality = Literal["text", "image"]
+Role = Literal["query", "document"]
+
+# A chunk is what a kill can lose: seconds of work, yet enough to fill batches of similar lengths.
+_CHARACTERS_PER_CORE = 1 << 16
+_LEAST_CHARACTERS = {"text": 64, "image": 1 << 11}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`values` is indexed by the ids that errors name."""
+
+    values: pd.Series
+    modality: Modality
+    role: Role
+
+    @classmethod
+    def of(cls, values: Sequence[Any] | pd.Series, modality: Modality, role: Role) -> "Inputs":
+        if role not in ("query", "document"):
+            raise InputError(f"The role must be 'query' or 'document', not {role!r}.")
+        if isinstance(values, str | bytes):
+            raise InputError(f"Pass a list of {modality}s, not a single one.")
+        if not isinstance(values, pd.Series):
+            values = pd.Series(np.fromiter(values, object), dtype=object)
+        return cls(values, modality, role)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def owner(self, row: int) -> str:
+        kind = "query" if self.role == "query" else "item"
+        return f"{kind} {self.values.index[row : row + 1].tolist()[0]!r}"
+
+    def read(self) -> list[Any]:
+        """Strings, or RGB images."""
+        if self.modality == "text":
+            texts: list[str] = self.values.astype("str").fillna("").tolist()
+            return texts
+        return self._each_image(read_image)
+
+    def keys(self) -> Array:
+        """A 128-bit hash of each input's content."""
+        keys = np.empty(len(self), KEY)
+        for span in spans(len(self), ROWS_AT_ONCE):
+            part = replace(self, values=self.values.iloc[span])
+            if self.modality == "text":
+                digests = [hashlib.sha256(text.encode()).digest() for text in part.read()]
+            else:
+                digests = part._each_image(image_digest)
+            keys[span] = np.frombuffer(b"".join(digests), KEY)[::2]
+        return keys
+
+    def chunks(self, rows: Array) -> Iterator["Inputs"]:
+        """The inputs at these rows, in order, in chunks of about equal work."""
+        budget = _CHARACTERS_PER_CORE * parallel.cores()
+        for span in spans(len(rows), ROWS_AT_ONCE):
+            values = self.values.iloc[rows[span]]
+            sizes = np.full(len(values), _LEAST_CHARACTERS[self.modality])
+            if self.modality == "text":
+                sizes = np.maximum(sizes, values.astype("str").str.len().fillna(0).to_numpy(int))
+            starts = np.flatnonzero(np.diff((sizes.cumsum() - 1) // budget)) + 1
+            for part in np.split(np.arange(len(values)), starts):
+                yield replace(self, values=values.iloc[part])
+
+    def _each_image(self, function: Any) -> list[Any]:
+        pairs = enumerate(self.values)
+        return [function(image, f"the image of {self.owner(row)}") for row, image in pairs]
