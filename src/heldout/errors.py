@@ -12,6 +12,10 @@ class InputError(HeldoutError, ValueError):
     """A file, table or argument cannot be used as given."""
 
 
+class NewerFormat(InputError):
+    """A file was written by a later heldout, so this one may neither read nor replace it."""
+
+
 class RankerError(HeldoutError, ValueError):
     """A ranker broke its contract, so it has no score."""
 

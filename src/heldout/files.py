@@ -13,7 +13,7 @@ from typing import Any
 
 import platformdirs
 
-from heldout.errors import HeldoutError, InputError
+from heldout.errors import HeldoutError, InputError, NewerFormat
 
 PathLike = str | os.PathLike[str]
 
@@ -66,7 +66,7 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
     ):
         raise InputError(f"{path} is damaged, or is not a heldout {kind} file.")
     if content["version"] > version:
-        raise InputError(
+        raise NewerFormat(
             f"{path} has {kind} format version {content['version']}, newer than the version "
             f"{version} that this heldout reads. Upgrade heldout."
         )
