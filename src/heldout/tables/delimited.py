@@ -1,0 +1,156 @@
+"""Delimited text. Arrow parses each tidy block; any other is split more slowly, line by line."""
+
+import re
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from heldout.arrays import Array
+from heldout.errors import InputError
+from heldout.tables.columns import Request, quoted
+from heldout.tables.fields import SEPARATORS, SPACES, Rows, split
+from heldout.tables.header import SAMPLE_ROWS, Shape, find_shape, is_number
+from heldout.tables.opening import RowError, Stream, decoded
+from heldout.tables.table import Piece, Table, assemble
+
+_FIRST_LINES = re.compile(rb"(?:(?:[ \t\r,;]*+\n|#.*\n)*+.*\n){0,%d}" % (2 * SAMPLE_ROWS))
+
+
+def read_delimited(stream: Stream, request: Request, encoding: str | None) -> Table:
+    blocks = stream.blocks(quotes=True)
+    if encoding:
+        blocks = (block.decode(encoding).encode() for block in blocks)
+    try:
+        first = next(blocks, b"")
+        if len(first) < len(stream.head):
+            first += next(blocks, b"")
+        sample = decoded(_FIRST_LINES.findall(first)[0] or first or b"\n")
+    except RowError as error:
+        raise InputError(f"{request.label}, line {error.line + 1}: {error.problem}") from error
+    if "\0" in sample:
+        raise InputError(f"{request.label} is not UTF-8 text, Parquet or Excel. Save it as one.")
+    ways = {
+        separator: split(sample, separator, strict=False)
+        for separator in SEPARATORS
+        if separator in sample or separator in (",", SPACES)
+    }
+    shape = find_shape({way: rows.fields.to_pylist() for way, rows in ways.items()}, request)
+    skipped = int(np.append(ways[shape.separator].lines, sample.count("\n"))[shape.start])
+    return assemble(
+        request,
+        chain([first.split(b"\n", skipped)[-1]], blocks),
+        partial(_parse, shape),
+        unit="line",
+        first=skipped + 1,
+        headers=shape.headers,
+        typed=True,
+        decimal_comma=shape.separator == ";",
+    )
+
+
+def _parse(shape: Shape, block: bytes) -> Piece:
+    piece = _parse_tidy(shape, block) or _parse_untidy(shape, block)
+    return piece.without_headers() if shape.headers else piece
+
+
+def _parse_tidy(shape: Shape, block: bytes) -> Piece | None:
+    """The block's cells, if each of its lines is one row of the usual width."""
+    separator, places = shape.separator, [pick.place for pick in shape.picks]
+    if b"#" in block and re.search(rb"(?m)^[ \t]*#", block):
+        return None
+    quotes = separator != "::" and b'"' in block
+    if separator == "::":
+        block, separator = block.replace(b"::", b"\x1f"), "\x1f"
+    elif separator == SPACES and not _single_spaced(block):
+        return None
+    if quotes and not _well_quoted(block, separator):
+        return None
+    if not block.isascii():
+        decoded(block)
+    names = list(map(str, range(shape.width)))
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(block),
+            csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=names),
+            csv.ParseOptions(
+                delimiter=separator, quote_char=quotes and '"', ignore_empty_lines=False
+            ),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=[names[place] for place in places],
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    cells = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    return Piece(shape.picks, cells, len(table))
+
+
+def _single_spaced(block: bytes) -> bool:
+    """Whether no field between spaces is empty. Arrow would count one as a field."""
+    if b"\t" in block or block.startswith(b" "):
+        return False
+    gap = np.frombuffer(block.replace(b"\r", b"") if b"\r" in block else block, np.uint8) <= 32
+    return not (gap[1:] & gap[:-1]).any()
+
+
+def _well_quoted(block: bytes, separator: str) -> bool:
+    """Whether each quoted field ends on its own line, just before a separator."""
+    stop = f"\\x{ord(separator):02x}"
+    field = rf'(?:"(?:[^"\n]|"")*"| *(?:[^ "{stop}\n][^{stop}\n]*)?)'
+    pattern = rf"\A(?:{field}(?:{stop}|\r?\n))*\z"
+    return bool(pc.match_substring_regex(pa.scalar(block), pattern).as_py())
+
+
+def _parse_untidy(shape: Shape, block: bytes) -> Piece:
+    rows = split(decoded(block) or "\n", shape.separator)
+    if b"#" in block:
+        rows = rows.where(~_comments(shape, rows))
+    _check_widths(shape, rows.where(rows.widths != shape.width))
+    cells = [rows.column(pick.place) for pick in shape.picks]
+    return Piece(shape.picks, cells, block.count(b"\n"), rows.lines)
+
+
+def _comments(shape: Shape, rows: Rows) -> Array:
+    """Lines that start with #, except whole rows whose first value does, such as a hashtag."""
+    first = pc.ascii_ltrim_whitespace(rows.column(0))
+    marked: Array = pc.starts_with(first, "#").to_numpy(False)
+    if shape.separator == SPACES or shape.open_ended is not None:
+        return marked
+    comment = rows.widths != shape.width
+    if any(pick.place == 0 and pick.column.is_id for pick in shape.picks):
+        comment |= pc.match_substring_regex(first, r"^#+(\s|$)").to_numpy(False)
+    marked &= comment
+    return marked
+
+
+def _check_widths(shape: Shape, odd: Rows) -> None:
+    """Refuse rows whose fields may have shifted. A row may lack, or add, blank cells at its end."""
+    for line, cells in zip(odd.lines, odd.fields.to_pylist(), strict=True):
+        if not "".join(cells).strip():
+            continue
+        if shape.open_ended is not None:
+            sound = all(
+                place < len(cells) and is_number(cells[place]) for place in shape.open_ended
+            )
+        elif len(cells) < shape.width:
+            sound = shape.separator != SPACES and len(cells) > 1
+        else:
+            extra = "".join(cells[shape.width :]).strip()
+            sound = not extra or (shape.separator == SPACES and extra.startswith("#"))
+        if not sound:
+            fix = "Complete the row, or start the line with # if it is a note."
+            if len(cells) > shape.width:
+                fix = "Put quotes around a value that holds the separator."
+            raise RowError(
+                int(line),
+                f"expected {shape.width} fields and found {len(cells)}: "
+                f"{quoted(shape.separator.join(cells))}. {fix}",
+            )

@@ -1,0 +1,184 @@
+"""Finding where a table starts and what its fields mean, from its first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from heldout.errors import InputError
+from heldout.tables.columns import Layout, Pick, Request, quoted
+from heldout.tables.fields import SPACES
+
+#: The header must be among this many rows, not counting comments and blank rows.
+SAMPLE_ROWS = 100
+_NUMBER = re.compile(r"[+\-\u2212]?([.,]?\d[\d.,]*(e[+-]?\d+)?|inf(inity)?|nan)", re.I)
+
+Grid = Sequence[Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Shape:
+    separator: str
+    #: The first row of data.
+    start: int
+    #: The number of fields in a usual row.
+    width: int
+    picks: Sequence[Pick]
+    #: The cells of the header, if there is one.
+    headers: Sequence[str] = ()
+    #: If rows may have trailing fields, the places at which every row has a number.
+    open_ended: Sequence[int] | None = None
+
+
+def find_shape(grids: Mapping[str, Grid], request: Request) -> Shape:
+    """Choose among the ways to split the first rows, which are given by separator."""
+    samples = {separator: _sample(grid) for separator, grid in grids.items()}
+    if not any(samples.values()):
+        raise InputError(f"{request.label} is empty.")
+    headed = [find_header(grid, separator, request) for separator, grid in grids.items()]
+    if any(headed):
+        return max(filter(None, headed), key=lambda s: _support(s, samples[s.separator], request))
+    fits = {
+        (separator, number): [row for row, cells in sample.items() if _fits(cells, layout, request)]
+        for separator, sample in samples.items()
+        for number, layout in enumerate(request.headerless)
+    }
+    if any(fits.values()):
+        separator, number = max(fits, key=lambda way: len(fits[way]))
+        return _headerless(
+            grids[separator],
+            separator,
+            request.headerless[number],
+            fits[separator, number],
+            request,
+        )
+    raise _no_table(samples, request)
+
+
+def find_header(grid: Grid, separator: str, request: Request) -> Shape | None:
+    """The shape under the row that names the most columns, if any row names all that are needed."""
+    sample = _sample(grid)
+    first, last = min(sample, default=0), max(sample, default=0)
+    shapes = []
+    for row, cells in enumerate(grid[: last + 1]):
+        if row not in sample:
+            # A comment is the header only if it lines up with the data just below it.
+            cells = cells[1:] if separator == SPACES and list(cells[:1]) == ["#"] else cells
+            if row > first or len(cells) != len(grid[first]):
+                continue
+        if request.is_header(cells):
+            headers = ["" if cell is None else str(cell).strip() for cell in cells]
+            shapes.append(Shape(separator, row + 1, len(cells), (), headers))
+    if not shapes:
+        return None
+    best = max(shapes, key=lambda shape: _support(shape, sample, request))
+    return Shape(separator, best.start, best.width, request.pick(best.headers), best.headers)
+
+
+def is_number(cell: Any) -> bool:
+    return bool(_NUMBER.fullmatch(str(cell).strip()))
+
+
+def _support(
+    shape: Shape, sample: Mapping[int, Sequence[Any]], request: Request
+) -> tuple[int, ...]:
+    """Tells a header from a title that mentions the columns, and one separator from another."""
+    below = [cells for row, cells in sample.items() if row >= shape.start]
+    aligned = sum(_filled(cells) <= shape.width <= len(cells) for cells in below)
+    return (
+        2 * aligned >= len(below),
+        shape.start - 1 in sample,
+        len(request.places(shape.headers)),
+        shape.separator != SPACES,
+        aligned,
+    )
+
+
+def _sample(grid: Grid) -> dict[int, Sequence[Any]]:
+    """The first rows that are neither blank nor comments, by row number."""
+    sample: dict[int, Sequence[Any]] = {}
+    for row, cells in enumerate(grid):
+        # A column may well be headed "#".
+        first = str(cells[0]).strip() if cells else ""
+        if _filled(cells) and not first.startswith("#"):
+            sample[row] = cells
+            if len(sample) == SAMPLE_ROWS:
+                break
+    return sample
+
+
+def _filled(cells: Sequence[Any]) -> int:
+    """The number of cells up to the last one that is not blank."""
+    return max((n for n, cell in enumerate(cells, 1) if str(cell).strip()), default=0)
+
+
+def _number_places(layout: Layout, request: Request) -> list[int]:
+    return [
+        place
+        for place, name in enumerate(layout)
+        if isinstance(name, str) and request.named[name].kind == "number"
+    ]
+
+
+def _fits(cells: Sequence[Any], layout: Layout, request: Request) -> bool:
+    width = _filled(cells)
+    if width < len(layout) - 1 if layout[-1] is ... else width != len(layout):
+        return False
+    return all(is_number(cells[place]) for place in _number_places(layout, request))
+
+
+def _headerless(
+    grid: Grid, separator: str, layout: Layout, fitting: Sequence[int], request: Request
+) -> Shape:
+    sample = _sample(grid)
+    width = Counter(len(grid[row]) for row in fitting).most_common(1)[0][0]
+    start = next(row for row in sample if row == fitting[0] or not _is_title(grid, row, separator))
+    cells = grid[start]
+    numbers = _number_places(layout, request)
+    if start < fitting[0]:
+        looks_like_header = not any(map(is_number, cells)) and _filled(cells) >= len(layout) - 1
+    else:
+        looks_like_header = not numbers and bool(request.places(cells))
+    if looks_like_header or request.names:
+        raise request.lacks_column(cells)
+    picks = [
+        Pick(request.named[name], place, name)
+        for place, name in enumerate(layout)
+        if isinstance(name, str) and request.named[name].unless not in set(layout) - {None}
+    ]
+    return Shape(separator, start, width, picks, (), numbers if layout[-1] is ... else None)
+
+
+def _is_title(grid: Grid, row: int, separator: str) -> bool:
+    """Whether a row above headerless data is surely neither a header nor a damaged row."""
+    words = " ".join(map(str, grid[row])).split()
+    if separator != SPACES and _filled(grid[row]) > 1:
+        return False
+    below = next((cells for cells in grid[row + 1 :] if not _filled(cells)), None)
+    prose = sum(word.rstrip(":,.").isalpha() for word in words[:2]) == len(words[:2])
+    return (prose and (separator != SPACES or below is not None or len(words) < 3)) or (
+        words[0].endswith(":") or words[0].startswith("sep=")
+    )
+
+
+def _no_table(samples: Mapping[str, Mapping[int, Sequence[Any]]], request: Request) -> InputError:
+    """Describe the row that comes closest to being a header."""
+
+    def likeness(way: tuple[str, Sequence[Any]]) -> tuple[int, bool, int]:
+        separator, cells = way
+        alike = sum(len(other) == len(cells) > 1 for other in samples[separator].values())
+        return len(request.places(cells)), separator != SPACES and alike > 1, alike
+
+    rows = [(separator, cells) for separator in samples for cells in samples[separator].values()]
+    _, cells = max(rows, key=likeness)
+    if not request.headerless or request.places(cells) or not any(map(is_number, cells)):
+        return request.lacks_column(cells)
+    layouts = dict.fromkeys(
+        " ".join("..." if name is ... else name or "_" for name in layout)
+        for layout in request.headerless
+    )
+    return InputError(
+        f"{request.label} has no header, and rows like {quoted(' '.join(map(str, cells)))} fit "
+        f"none of these layouts: {'; '.join(layouts)}. Add a header that names the columns."
+    )

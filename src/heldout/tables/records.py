@@ -1,0 +1,204 @@
+"""JSON, JSON Lines, and Python's own dicts and lists."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from heldout.errors import InputError
+from heldout.files import PathLike
+from heldout.tables.columns import Pick, Request, quoted
+from heldout.tables.opening import RowError, Stream, decoded, opened
+from heldout.tables.table import Piece, Table, assemble
+
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+_SEQUENCES = (list, tuple, np.ndarray, pd.Series, pd.Index, range)
+
+
+def read_json(path: PathLike) -> Any:
+    """A JSON document, gzipped or not. A key with two different values is an error."""
+    with opened(Path(path)) as stream:
+        return _document(stream, None)
+
+
+def read_json_table(stream: Stream, request: Request) -> Table:
+    """JSON Lines if the first line is a record, and otherwise one JSON document."""
+    line, _, rest = stream.head.lstrip().partition(b"\n")
+    with suppress(RowError):
+        if line.startswith(b"{") and line.rstrip().endswith(b"}") and rest.strip():
+            keys = list(_parse(line))
+            if request.is_header(keys) or not request.nested:
+                blocks = stream.blocks(quotes=False)
+                return assemble(
+                    request, blocks, partial(_lines, request), unit="line", headers=keys
+                )
+            request.pick(keys)
+    return read_values(_document(stream, request), request)
+
+
+def read_values(content: Any, request: Request) -> Table:
+    """Records, rows, `{column: values}`, or the caller's nested mapping."""
+    if isinstance(content, Mapping):
+        values = list(content.values())
+        if request.is_header(list(content)):
+            if not any(isinstance(value, (*_SEQUENCES, Mapping)) for value in values):
+                return read_values([content], request)
+            return _read_columns(content, request)
+        if {"columns", "data"} <= set(content):  # As pandas writes with orient="split".
+            rows = [dict(zip(content["columns"], row, strict=False)) for row in content["data"]]
+            return read_values(rows, request)
+        # A table inside a wrapper, as in {"data": [...], "count": 2}.
+        lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], Mapping)]
+        if len(tables := [v for v in lists if request.is_header(list(v[0]))]) == 1:
+            return read_values(tables[0], request)
+        if not content:
+            raise InputError(f"{request.label} is empty.")
+        if request.nested:
+            return _read_nested(content, request)
+        raise request.lacks_column(list(content))
+    if isinstance(content, str | bytes) or not isinstance(content, Iterable):
+        raise InputError(f"{request.label} is {quoted(content)}, not a table.")
+    records = [_as_record(row, request) for row in content]
+    if not records:
+        raise InputError(f"{request.label} is empty.")
+    keys = list(records[0]) if isinstance(records[0], Mapping) else []
+    return assemble(request, [records], partial(_records, request), unit="record", headers=keys)
+
+
+def _document(stream: Stream, request: Request | None) -> Any:
+    try:
+        return _parse(stream.whole())
+    except RowError as error:
+        place = f", line {error.line + 1}" if error.line >= 0 else ""
+        raise InputError(f"{stream.path}{place}: {error.problem}") from error
+
+
+def _parse(text: bytes) -> Any:
+    try:
+        return _DECODER.decode(decoded(text))
+    except json.JSONDecodeError as error:
+        problem = f"this is not valid JSON ({error.msg}, column {error.colno})."
+        raise RowError(error.lineno - 1, problem) from error
+    except RecursionError as error:
+        raise RowError(-1, "the JSON is nested too deeply. The limit is 900 levels.") from error
+    except ValueError as error:
+        raise RowError(-1, f"the JSON cannot be read: {error}.") from error
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        for key, value in pairs:
+            if content[key] != value:
+                raise RowError(-1, f"one object has the key {quoted(key)} twice. Keep one of them.")
+    return content
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _lines(request: Request, block: bytes) -> Piece:
+    if piece := _flat_lines(request, block):
+        return piece
+    records, numbers = [], []
+    for number, line in enumerate(block.split(b"\n")):
+        if line.strip():
+            try:
+                records.append(_parse(line))
+            except RowError as error:
+                raise RowError(number, error.problem) from error
+            numbers.append(number)
+    try:
+        piece = _records(request, records)
+    except RowError as error:
+        raise RowError(numbers[error.line], error.problem) from error
+    return Piece(piece.picks, piece.cells, block.count(b"\n"), np.array(numbers, int))
+
+
+def _flat_lines(request: Request, block: bytes) -> Piece | None:
+    """The block through Arrow, if every line is a record of plain values like the first."""
+    try:
+        first = _parse(block[: block.index(b"\n")])
+        schema = pa.schema({key: _ARROW_TYPES[type(value)] for key, value in first.items()})
+        table = arrow_json.read_json(
+            pa.BufferReader(block),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            arrow_json.ParseOptions(schema, unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except (RowError, AttributeError, KeyError, UnicodeError, pa.ArrowException):
+        return None
+    if len(table) != block.count(b"\n") or not request.is_header(table.column_names):
+        return None
+    picks = request.pick(table.column_names)
+    return Piece(picks, [table.column(pick.place).combine_chunks() for pick in picks], len(table))
+
+
+def _as_record(row: Any, request: Request) -> Any:
+    """A named tuple by its names, and a plain row by the headerless layout of its length."""
+    if hasattr(row, "_asdict"):
+        return row._asdict()
+    if isinstance(row, list | tuple):
+        for layout in request.headerless:
+            if len(row) >= len(layout) - 1 if layout[-1] is ... else len(row) == len(layout):
+                return {n: c for n, c in zip(layout, row, strict=False) if isinstance(n, str)}
+    return row
+
+
+def _records(request: Request, records: Sequence[Any]) -> Piece:
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise RowError(
+                row, f"expected a record with named fields, not a {type(record).__name__}."
+            )
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    picks = request.pick(keys) if records else []
+    cells = [[record.get(keys[pick.place]) for record in records] for pick in picks]
+    return Piece(picks, cells, len(records))
+
+
+def _read_columns(content: Mapping[Any, Any], request: Request) -> Table:
+    keys = list(content)
+    picks = request.pick(keys)
+    columns = [content[keys[pick.place]] for pick in picks]
+    if all(isinstance(column, Mapping) for column in columns):  # As pandas writes by default.
+        rows = list(dict.fromkeys(chain.from_iterable(columns)))
+        columns = [[column.get(row) for row in rows] for column in columns]
+    if len({len(c) if isinstance(c, _SEQUENCES) else -1 for c in columns}) > 1:
+        raise InputError(f"The columns of {request.label} are not lists of one length.")
+    piece = Piece(picks, [list(column) for column in columns], len(columns[0]))
+    return assemble(request, [piece], lambda piece: piece, unit="row", headers=keys)
+
+
+def _read_nested(content: Mapping[Any, Any], request: Request) -> Table:
+    """`{outer: {inner: value}}`, `{outer: [(inner, value), ...]}` or `{outer: [inner, ...]}`."""
+    outer: list[Any] = []
+    inner: list[Any] = []
+    values: list[Any] = []
+    for key, entries in content.items():
+        if isinstance(entries, Mapping | pd.Series):
+            inner += list(entries.keys())
+            values += entries.values() if isinstance(entries, Mapping) else entries.tolist()
+        else:
+            for entry in entries if isinstance(entries, (*_SEQUENCES, set)) else [entries]:
+                if isinstance(entry, Mapping):
+                    fields = _records(request, [{request.nested[0]: key, **entry}])
+                    entry = [cells[0] for cells in fields.cells[1:3]]
+                paired = isinstance(entry, list | tuple) and len(entry) == 2
+                inner.append(entry[0] if paired else entry)
+                values += [entry[1]] if paired else []
+        outer += [key] * (len(inner) - len(outer))
+    if values and len(values) < len(inner):
+        raise InputError(f"{request.label} gives a {request.nested[2]} for only some entries.")
+    cells = [outer, inner, values] if values else [outer, inner]
+    picks = [Pick(request.named[name], n, name) for n, name in enumerate(request.nested)]
+    piece = Piece(picks[: len(cells)], cells, len(inner))
+    return assemble(request, [piece], lambda piece: piece, unit=None, headers=request.nested[:2])

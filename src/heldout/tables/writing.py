@@ -1,0 +1,34 @@
+"""CSV that a spreadsheet can open without running any of it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from heldout.files import PathLike, write_text
+
+# Apostrophes before the sign get one more, so that the reader can always take exactly one off.
+_FORMULA = re.compile(r"'*\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
+    """The frame without its index. Text that would be a formula gets an apostrophe before it."""
+    safe = frame.rename(columns=_as_text)
+    for place, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biufmM":
+            safe.isetitem(place, frame.iloc[:, place].astype(object).map(_as_text))
+    # With CRLF as the line end, a cell that holds either character is quoted.
+    return str(safe.to_csv(index=False, sep=separator, lineterminator="\r\n"))
+
+
+def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write `csv_text`, with tabs if the name ends in `.tsv`."""
+    path = Path(path)
+    write_text(path, csv_text(frame, "\t" if path.suffix.lower() == ".tsv" else ","))
+
+
+def _as_text(cell: Any) -> Any:
+    risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return "'" + cell if risky else cell
