@@ -84,6 +84,23 @@ def test_vectors_that_differ_only_in_a_late_dimension_do_not_tie():
     assert evaluate(Vectors(np.ones((1, 40)), items), task_of([[0, 1, 0]]))["mrr@10"] == 1
 
 
+@pytest.mark.parametrize("levels", [3, 400, 10**6])
+def test_cut_metrics_are_the_same_when_only_the_top_is_counted(monkeypatch, levels):
+    monkeypatch.setattr(products, "_WIDEST_BLOCK", 1)
+    monkeypatch.setattr(products, "_TILE_WIDTH", 1000)
+    random = np.random.default_rng(0)
+    scores = random.integers(levels, size=(9, 2600)).astype(np.float32)
+    grades = np.where(random.random(scores.shape) < 0.1, random.integers(4, size=2600), np.nan)
+    task = task_of(grades, random.random(scores.shape) < np.linspace(0, 0.99, 9)[:, None])
+    cut = ["ndcg@10", "recall@100", "map@100", "mrr@100", "judged@50"]
+    whole = evaluate(Table(scores), task, [*cut, "map"])
+    for ranker in (Table(scores), Vectors(np.eye(9), scores.T)):
+        result = evaluate(ranker, task, cut)
+        pd.testing.assert_frame_equal(result.per_query, whole.per_query[cut])
+        assert result.curves == whole.curves
+        assert result.tie_ranges.items() <= whole.tie_ranges.items()
+
+
 def test_long_rows_of_ties_do_not_overflow_the_count():
     scores = np.zeros((2, 9000))
     scores[:, -1] = -1

@@ -12,6 +12,12 @@ _CURVE_MEASURES = ("recall", "ndcg", "hit", "mrr", "precision", "map")
 _CURVE_CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100)
 
 
+def deepest_cutoff(metrics: Sequence[Metric]) -> int | None:
+    """The last rank that these metrics or their curves look at; None if one looks at all."""
+    cutoffs = [metric.k for metric in metrics if metric.k]
+    return max([*cutoffs, _CURVE_CUTOFFS[-1]]) if len(cutoffs) == len(metrics) else None
+
+
 def measure(
     metrics: Sequence[Metric],
     positions: Positions,
@@ -30,7 +36,8 @@ def measure(
     if sampling:
         computed = expected_when_sampled(wanted, positions, *sampling)
     else:
-        computed = [metric(positions) for metric in wanted]
+        top = positions.within(max((metric.k or 0 for metric in wanted), default=0))
+        computed = [metric(top if metric.k else positions) for metric in wanted]
     values = dict(zip(wanted, computed, strict=True))
     curves = {
         name: {p.k or 0: float(values[p].mean()) for p in points if p.measure == name}
@@ -41,6 +48,8 @@ def measure(
 
 def tie_ranges(metrics: Sequence[Metric], positions: Positions) -> dict[str, tuple[float, float]]:
     """For each metric that ties could move, its mean in the worst and in the best order of them."""
+    if cutoff := deepest_cutoff(metrics):
+        positions = positions.within(cutoff)
     if not np.any(positions.tied > 1):
         return {}
     worst, best = positions.untied(best=False), positions.untied(best=True)

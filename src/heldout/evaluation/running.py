@@ -10,7 +10,7 @@ import pandas as pd
 from heldout.arrays import Array
 from heldout.auditing import task_notices
 from heldout.errors import InputError, RankerError, plural
-from heldout.evaluation.measuring import measure, tie_notices, tie_ranges
+from heldout.evaluation.measuring import deepest_cutoff, measure, tie_notices, tie_ranges
 from heldout.evaluation.provenance import provenance
 from heldout.metrics import DEFAULT_METRICS, Metric, Positions, catalogue, parse_metrics
 from heldout.ranking import Ranker, rank
@@ -73,6 +73,7 @@ def evaluate(
         k=0 if expectation else max(list_depth, _EXAMPLE_DEPTH),
         listed=None if list_depth else examples,
         depth=depth,
+        cutoff=None if expectation else deepest_cutoff(wanted),
         retrieved=any(metric.needs_retrieved for metric in wanted),
     )
     ranked = perf_counter()

@@ -36,6 +36,15 @@ class Positions:
     tied: Array
     #: For each query, the number of items retrieved. Only `judged` needs it.
     retrieved: Array | None = None
+    #: Set by `within`: the positions that these are the top of, and the cutoff.
+    top_of: "tuple[Positions, int] | None" = None
+
+    def within(self, cutoff: int) -> "Positions":
+        """Only the pairs that can be in the top `cutoff`, for quicker metrics cut at or above it."""
+        keep = np.flatnonzero((self.tied > 0) & (self.above < cutoff))
+        pairs = ("query", "grade", "relevant", "above", "tied")
+        kept = {name: getattr(self, name)[keep] for name in pairs}
+        return replace(self, **kept, top_of=(self, cutoff))
 
     def total(self, query: Array, values: Array) -> Array:
         """Sum values by query."""
@@ -43,7 +52,7 @@ class Positions:
 
     @cached_property
     def n_relevant(self) -> Array:
-        return self.total(self.query, self.relevant)
+        return self.top_of[0].n_relevant if self.top_of else self.total(self.query, self.relevant)
 
     @cached_property
     def irrelevant(self) -> Array:
@@ -65,6 +74,8 @@ class Positions:
     @cached_property
     def ideal(self) -> "Positions":
         """The best possible ranking of the items with a positive grade."""
+        if self.top_of:
+            return self.top_of[0].ideal.within(self.top_of[1])
         order = np.flatnonzero(self.grade > 0)
         order = order[np.lexsort((-self.grade[order], self.query[order]))]
         query = self.query[order]

@@ -12,6 +12,7 @@ from .pairs import column_pairs as column_pairs
 from .pairs import docstring_pairs as docstring_pairs
 from .pairs import readme_pairs as readme_pairs
 from .splits import cold_items as cold_items
+from .splits import given_split as given_split
 from .splits import k_folds as k_folds
 from .splits import leave_one_out as leave_one_out
 from .splits import random_holdout as random_holdout

@@ -31,9 +31,9 @@ class Block:
         inside = (columns >= 0) & (columns < self.scores.shape[1])
         self.scores[rows[inside], columns[inside]] = -np.inf
 
-    def count(self, rows: Array, thresholds: Array) -> tuple[Array, Array]:
+    def count(self, rows: Array, thresholds: Array, cutoff: int | None) -> tuple[Array, Array]:
         """How many scores in each of these rows are above, and equal to, its threshold."""
-        return count(self.scores, rows, thresholds)
+        return count(self.scores, rows, thresholds, cutoff)
 
     def retrieved(self) -> Array:
         return count_retrieved(self.scores)

@@ -2,24 +2,36 @@
 
 import numpy as np
 
-from heldout.arrays import Array
+from heldout.arrays import Array, places_in_row
 
 # Sorting a row costs about as much as comparing it with this many thresholds.
 _SORT_COST = 10
+# And so does cutting it down to the scores that can be within a cutoff.
+_NARROWING_COST = 3
+_GROUPS_PER_PLACE = 4
 # Flags are added as 64-bit words, 8 at a time. A byte would overflow after 255 words.
 _MOST_WORDS = 255
 
 
-def count(scores: Array, rows: Array, thresholds: Array) -> tuple[Array, Array]:
+def count(
+    scores: Array, rows: Array, thresholds: Array, cutoff: int | None = None
+) -> tuple[Array, Array]:
     """For each `n`, how many of `scores[rows[n]]` are above, and equal to, `thresholds[n]`.
 
-    `rows` is sorted. A threshold of -inf, which was not retrieved, counts nothing.
+    `rows` is sorted. A threshold of -inf, which was not retrieved, counts nothing. One that has
+    at least `cutoff` scores above it may be reported as having just that many, and none equal.
     """
     above, equal = np.zeros((2, len(rows)), np.int64)
     retrieved = np.flatnonzero(thresholds > -np.inf)
     per_row = np.bincount(rows[retrieved], minlength=len(scores))
     ends = np.cumsum(per_row)
-    passes = _cheapest_passes(per_row)
+    passes, cost = _cheapest_passes(per_row)
+    if cutoff and cost > _NARROWING_COST and (narrowed := _narrowed(scores, cutoff)):
+        best, floor = narrowed
+        within = thresholds >= floor[rows]
+        above[retrieved] = cutoff
+        above[within], equal[within] = count(best, rows[within], thresholds[within])
+        return above, equal
     flags = _Flags(scores.shape)
     for nth in range(passes):
         active = np.flatnonzero((per_row > nth) & (per_row <= passes))
@@ -44,11 +56,42 @@ def count_retrieved(scores: Array) -> Array:
     return _Flags(scores.shape).per_row(np.greater, scores, -np.inf)
 
 
-def _cheapest_passes(per_row: Array) -> int:
-    """Each pass serves one threshold of every row; rows with more than that are sorted."""
+def score_floor(scores: Array, k: int) -> Array:
+    """For each row, a score that at least `k` reach (all, in a shorter row), and few more do."""
+    height, width = scores.shape
+    groups = _GROUPS_PER_PLACE * max(k, 32)
+    if width >= 2 * groups:
+        # The k-th best of the groups' maxima costs a fraction of the k-th best of all.
+        scores = scores[:, : width - width % groups].reshape(height, -1, groups).max(axis=1)
+    floor: Array = np.partition(scores, -k, axis=1)[:, -k] if k < width else scores.min(axis=1)
+    return floor
+
+
+def _narrowed(scores: Array, cutoff: int) -> tuple[Array, Array] | None:
+    """Each row's scores from its floor up, and the floors; None if that would not be narrow."""
+    height, width = scores.shape
+    if width < 2 * _GROUPS_PER_PLACE * cutoff:
+        return None
+    floor = score_floor(scores, cutoff)
+    kept = scores >= np.maximum(floor, np.finfo(scores.dtype).min)[:, None]
+    if np.count_nonzero(kept) > scores.size // 4:
+        return None
+    rows, columns = np.divmod(np.flatnonzero(kept), width)
+    indptr = rows.searchsorted(np.arange(height + 1))
+    best = np.full((height, np.diff(indptr).max(initial=1)), -np.inf, scores.dtype)
+    best[rows, places_in_row(indptr)] = scores[rows, columns]
+    return best, floor
+
+
+def _cheapest_passes(per_row: Array) -> tuple[int, float]:
+    """How many passes to make, and the whole cost in passes.
+
+    A pass serves one threshold of every row. Rows that have more thresholds are sorted.
+    """
     rows_with = np.bincount(np.minimum(per_row, _SORT_COST + 1))
     left_over = len(per_row) - np.cumsum(rows_with)
-    return int(np.argmin(np.arange(len(rows_with)) * len(per_row) + left_over * _SORT_COST))
+    costs = np.arange(len(rows_with)) + _SORT_COST * left_over / len(per_row)
+    return int(costs.argmin()), float(costs.min())
 
 
 class _Flags:

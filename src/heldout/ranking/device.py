@@ -50,7 +50,7 @@ class DeviceBlock(Block):
     def scores_of(self, rows: Array, items: Array) -> Array:
         return _to_host(super().scores_of(rows, items))
 
-    def count(self, rows: Array, thresholds: Array) -> tuple[Array, Array]:
+    def count(self, rows: Array, thresholds: Array, cutoff: int | None) -> tuple[Array, Array]:
         torch = require("torch", "neural")
         nth = np.arange(len(rows)) - rows.searchsorted(rows)
         padded = np.zeros((len(self.scores), nth.max(initial=0) + 1), thresholds.dtype)

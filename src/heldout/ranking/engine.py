@@ -38,6 +38,7 @@ def rank(
     k: int = 0,
     listed: Array | None = None,
     depth: int | None = None,
+    cutoff: int | None = None,
     retrieved: bool = False,
 ) -> Ranking:
     """Rank the corpus for each query with a fitted ranker.
@@ -47,6 +48,7 @@ def rank(
         k: The length of the top lists. A fixed shuffle of the items orders their ties.
         listed: A mask of the queries that get a top list; by default all.
         depth: How many results a `Searcher` must give; by default `k`.
+        cutoff: The deepest rank that matters. Pairs below it may be placed as not retrieved.
         retrieved: Whether to count each query's retrieved items.
     """
     source = _source(ranker, corpus, depth or k or DEFAULT_DEPTH)
@@ -72,7 +74,7 @@ def rank(
     above, tied = np.zeros((2, len(pairs[0])), np.int64)
     sizes = np.zeros(len(queries), np.int64)
     tops = []
-    work = _Work(source.for_jobs(), k, corpus.shuffle if k else NOTHING.item, retrieved)
+    work = _Work(source.for_jobs(), k, corpus.shuffle if k else NOTHING.item, cutoff, retrieved)
     # A search service does its own work, and gains nothing from a cluster of callers.
     outcomes = parallel.run(_run_job, work, jobs, threads=source.threads, local=ranker.truncated)
     with parallel.progress(f"Ranking with {ranker}", len(jobs), "batch") as bar:
@@ -117,6 +119,7 @@ class _Work:
     source: Source
     k: int
     priority: Array
+    cutoff: int | None
     retrieved: bool
 
 
@@ -129,7 +132,7 @@ def _run_job(work: _Work, job: Job) -> Ranking:
     floors = np.full(len(job.queries), -np.inf)
     for rows, block, judged_scores in work.source.blocks(job):
         pairs = job.pairs_in(rows)
-        counts = block.count(job.rows[pairs] - rows.start, judged_scores)
+        counts = block.count(job.rows[pairs] - rows.start, judged_scores, work.cutoff)
         above[pairs] += counts[0]
         tied[pairs] += counts[1]
         if work.retrieved:

@@ -7,6 +7,7 @@ import numpy as np
 
 from heldout.arrays import Array, row_numbers
 from heldout.ranking.blocks import Block
+from heldout.ranking.counting import score_floor
 
 
 class Top(NamedTuple):
@@ -39,7 +40,7 @@ def contenders(block: Block, rows: Array, k: int, priority: Array, floor: Array 
     scores = block.scores if len(rows) == len(block.scores) else block.scores[rows]
     width = scores.shape[1]
     if floor is None:
-        floor = np.partition(scores, -k, axis=1)[:, -k] if k < width else scores.min(axis=1)
+        floor = score_floor(scores, k)
     floor = np.maximum(floor, np.finfo(scores.dtype).min).astype(scores.dtype)
     kept = scores >= floor[:, None]
     if np.count_nonzero(kept) > 2 * k * len(rows):

@@ -40,6 +40,7 @@ class Task:
         name: Names the task in baselines and reports.
         slices: For each slice's name, the ids of its queries.
         groups: A group for each query id, where queries are not independent.
+        times: For each query id, the time of its earliest held-out row. The audit uses it.
         excluded: `query_id`, `item_id` pairs to leave out of the ranking, besides seen items.
         candidates: `query_id`, `item_id` pairs: the only ones to rank.
         repeats: Whether users consume items again. Seen items are then ranked, and may be relevant.
@@ -58,6 +59,7 @@ class Task:
         name: str = "task",
         slices: Mapping[str, Iterable[Any]] | None = None,
         groups: pd.Series | Mapping[Any, Any] | None = None,
+        times: pd.Series | None = None,
         excluded: pd.DataFrame | None = None,
         candidates: pd.DataFrame | None = None,
         repeats: bool = False,
@@ -79,6 +81,7 @@ class Task:
             for label, ids in (slices or {}).items()
         }
         self.groups = None if groups is None else _group_of_each(table.index, pd.Series(groups))
+        self.times = None if times is None else _by_query(table.index, times)
         self.excluded = None if excluded is None else pair_table(excluded, "The exclusions")
         self.candidates = None if candidates is None else pair_table(candidates, "The candidates")
         self.repeats = repeats
@@ -105,7 +108,7 @@ class Task:
             raise InputError(f"{self} is sampled. Change the full task, then sample that.")
         names = (
             *("corpus", "queries", "qrels", "name", "slices", "groups", "excluded", "candidates"),
-            *("repeats", "min_grade", "protocol", "notices", "details"),
+            *("times", "repeats", "min_grade", "protocol", "notices", "details"),
         )
         return Task(**{**{name: getattr(self, name) for name in names}, **changes})
 
@@ -211,8 +214,12 @@ class Task:
             )
 
 
+def _by_query(ids: pd.Index, values: pd.Series) -> pd.Series:
+    return values.set_axis(as_ids(values.index, "A query's id")).reindex(ids)
+
+
 def _group_of_each(ids: pd.Index, groups: pd.Series) -> pd.Series:
-    groups = groups.set_axis(as_ids(groups.index, "A grouped query's id")).reindex(ids)
+    groups = _by_query(ids, groups)
     if groups.hasnans:
         raise InputError(f"The query {groups.isna().idxmax()!r} has no group.")
     return groups.astype("str")
