@@ -1,0 +1,43 @@
+"""What rankers that are made of rankers have in common."""
+
+from abc import abstractmethod
+from typing import Any
+
+from heldout.errors import InputError
+from heldout.ranking import Ranker, Scorer
+
+
+class Composite(Scorer):
+    """Passes on what its parts have to say about a run."""
+
+    @property
+    @abstractmethod
+    def parts(self) -> dict[str, Ranker]:
+        """The parts, by a label that tells them apart."""
+
+    def _check_parts(self) -> None:
+        for part in self.parts.values():
+            if not isinstance(part, Ranker):
+                raise InputError(
+                    f"{type(self).__name__} takes rankers, and {part!r} is not one. Give each as "
+                    "an argument of its own; an encoder becomes a ranker as Dense(encoder)."
+                )
+
+    @property
+    def uses_queries(self) -> bool:  # type: ignore[override]
+        return any(part.uses_queries for part in self.parts.values())
+
+    def provenance(self) -> dict[str, Any]:
+        facts = {label: part.provenance() for label, part in self.parts.items()}
+        return {label: found for label, found in facts.items() if found}
+
+    def notices(self) -> list[str]:
+        return [f"{part}: {notice}" for part in self.parts.values() for notice in part.notices()]
+
+    def measurements(self) -> dict[str, float]:
+        measured = {label: found for label, p in self.parts.items() if (found := p.measurements())}
+        return {
+            name if len(measured) == 1 else f"{label}: {name}": value
+            for label, figures in measured.items()
+            for name, value in figures.items()
+        }

@@ -1,0 +1,132 @@
+"""BM25, with the tokens and scores of bm25s."""
+
+import string
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_matrix, diags_array, vstack
+
+from heldout import parallel
+from heldout.arrays import Array, row_numbers, spans
+from heldout.errors import InputError, RankerError, plural, require
+from heldout.ranking import Scorer
+from heldout.task import Corpus, Queries
+
+_TEXTS_AT_ONCE = 1 << 16
+# Never part of a token. Trimming it makes "cell," and "(cell)" one word to look up.
+_PUNCTUATION = string.punctuation.replace("_", "")
+
+
+@dataclass(eq=False, repr=False)
+class BM25(Scorer):
+    """Lucene's BM25 over the items' text. An item that shares no term is not retrieved.
+
+    A query without text is a user, and its terms are those of the items that the user liked.
+
+    Args:
+        language: Picks the stop words and the Snowball stemmer. None uses neither.
+    """
+
+    k1: float = 1.5
+    b: float = 0.75
+    language: str | None = "english"
+    thread_safe = True
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.k1 < np.inf and 0 <= self.b <= 1):
+            raise InputError(f"BM25 needs k1 >= 0 and 0 <= b <= 1, not k1={self.k1}, b={self.b}.")
+
+    def fit(self, corpus: Corpus) -> None:
+        self._vocabulary: dict[str, int] = {}
+        texts, parts = corpus.column("text"), []
+        with parallel.progress(f"Indexing for {self}", len(texts), "text") as bar:
+            for span in spans(len(texts), _TEXTS_AT_ONCE):
+                parts.append(self._count_terms(texts.iloc[span], learn=True))
+                bar.update(span.stop - span.start)
+        if not self._vocabulary:
+            raise RankerError(f"{self} needs items with text, and no item has a word to index.")
+        for part in parts:
+            part.resize(part.shape[0], len(self._vocabulary))
+        counts = vstack(parts, format="csr")
+        self._postings = self._weights(counts)
+        # Only users' queries are made of items.
+        self._counts = counts if len(corpus.users) else None
+        self._blank_items = int(np.count_nonzero(np.diff(counts.indptr) == 0))
+        self._unmatched: set[str] = set()
+
+    def score(self, queries: Queries) -> Array:
+        terms = self._query_terms(queries)
+        self._unmatched.update(queries.ids[np.diff(terms.indptr) == 0])
+        scores = np.empty((len(queries), self._postings.shape[1]), np.float32)
+        for row, start, stop in zip(scores, terms.indptr, terms.indptr[1:], strict=False):
+            # Summed in float64 and rounded, so the order of equal terms cannot break a tie.
+            row[:] = terms.data[start:stop] @ self._postings[terms.indices[start:stop]]
+        return np.where(scores > 0, scores, -np.inf)
+
+    def notices(self) -> list[str]:
+        found = {
+            "No word to index (empty, or only stop words)": (self._blank_items, "item"),
+            "Nothing retrieved, for want of an indexed word": (len(self._unmatched), "query"),
+        }
+        return [f"{what}: {plural(*count)}." for what, count in found.items() if count[0]]
+
+    def _weights(self, counts: csr_matrix) -> csr_matrix:
+        """Terms x items. bm25s computes the same numbers, but in a loop over the items."""
+        lengths = np.asarray(counts.sum(axis=1, dtype=float)).ravel()
+        saturation = self.k1 * (1 - self.b + self.b * lengths / lengths.mean())
+        postings = counts.T.tocsr()
+        items_with = np.diff(postings.indptr)
+        idf = np.log1p((len(lengths) - items_with + 0.5) / (items_with + 0.5))
+        postings.data = postings.data / (postings.data + saturation[postings.indices])
+        postings.data *= idf[row_numbers(postings.indptr)]
+        return postings
+
+    def _query_terms(self, queries: Queries) -> csr_matrix:
+        if self._counts is None or not queries.has("user"):
+            return self._count_terms(queries.column("text"))
+        liked = queries.liked @ self._counts
+        if not queries.has("text"):
+            return liked
+        texts = queries.column("text")
+        textless = (texts.fillna("") == "").to_numpy(np.float32)
+        return self._count_terms(texts) + diags_array(textless) @ liked
+
+    def _count_terms(self, texts: pd.Series, *, learn: bool = False) -> csr_matrix:
+        """Texts x terms. Arrow finds the distinct words, so bm25s sees each of them only once."""
+        column = pa.chunked_array(pa.array(texts.astype("str").fillna(""), pa.large_string()))
+        split = pc.ascii_split_whitespace(pc.ascii_lower(column.combine_chunks()))
+        words = pc.ascii_trim(split.flatten(), _PUNCTUATION).dictionary_encode()
+        tokens, stems = self._tokenize(words.dictionary.to_pylist())
+        if learn:
+            for stem in sorted(stems):
+                self._vocabulary.setdefault(stem, len(self._vocabulary))
+        term_of = {token: self._vocabulary.get(stem) for stem, token in stems.items()}
+        terms = [[term_of[t] for t in word if term_of[t] is not None] for word in tokens]
+        word_counts = _counts(words.indices, split.offsets, len(terms))
+        listed = pa.array(terms, pa.list_(pa.int32()))
+        return word_counts @ _counts(listed.values, listed.offsets, len(self._vocabulary))
+
+    def _tokenize(self, words: list[str]) -> tuple[list[list[int]], dict[str, int]]:
+        bm25s, stemmers = require("bm25s", "bm25"), require("Stemmer", "bm25")
+        try:
+            # A stemmer of its own for each call, as they are not safe to share between threads.
+            stemmer = stemmers.Stemmer(self.language, 0) if self.language else None
+            tokenized = bm25s.tokenize(
+                words, stopwords=self.language, stemmer=stemmer, show_progress=False
+            )
+        except (KeyError, ValueError) as error:
+            raise InputError(
+                f"BM25 has no stop words and stemmer for the language {self.language!r}. "
+                "Name one in lower case, such as 'german', or pass language=None."
+            ) from error
+        return tokenized.ids, tokenized.vocab
+
+
+def _counts(values: Any, offsets: Any, width: int) -> csr_matrix:
+    """A row for each of an Arrow array's lists, with a 1 for each number in it."""
+    parts = (np.ones(len(values), np.float32), np.array(values), np.array(offsets))
+    return csr_matrix(parts, shape=(len(offsets) - 1, width))

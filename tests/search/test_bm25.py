@@ -1,0 +1,82 @@
+import bm25s
+import numpy as np
+import pandas as pd
+import pytest
+import Stemmer
+from hypothesis import given
+from hypothesis import strategies as st
+
+from heldout import Corpus, HeldoutError, Task, evaluate, top_results
+from heldout.adapters import BM25, lexical
+from heldout.ranking import ScoreReader
+from heldout.testing import check_ranker
+
+PIECES = [
+    *"run Running the of a cells, (cell) x_y _z naïve İSTANBUL ΟΔΟΣ 日本語 3.14 a-b c++".split()
+]
+TEXTS = st.lists(st.sampled_from([*PIECES, " ", " ", " ", "\n", "\u00a0", "/"])).map("".join)
+
+
+def scores(ranker, task):
+    ranker.fit(task.corpus)
+    return ScoreReader(ranker, task.corpus).scores(task.queries)
+
+
+@given(
+    st.lists(TEXTS, max_size=6),
+    st.lists(TEXTS, min_size=1, max_size=3),
+    st.sampled_from([(1.5, 0.75, "english"), (0.9, 0.4, "german"), (0, 1, None)]),
+)
+def test_scores_are_those_of_bm25s(documents, queries, settings):
+    documents = ["running cells", *documents]
+    k1, b, language = settings
+    options = {"stopwords": language, "stemmer": language and Stemmer.Stemmer(language)}
+    oracle = bm25s.BM25(k1=k1, b=b)
+    oracle.index(bm25s.tokenize(documents, show_progress=False, **options), show_progress=False)
+    tokens = bm25s.tokenize(queries, return_ids=False, show_progress=False, **options)
+    expected = [oracle.get_scores(query) if query else np.zeros(len(documents)) for query in tokens]
+
+    found = scores(BM25(*settings), Task(dict(enumerate(documents)), dict(enumerate(queries))))
+    np.testing.assert_allclose(found, np.where(expected, expected, -np.inf), rtol=1e-5)
+
+
+def test_indexing_in_parts_changes_nothing(monkeypatch):
+    task = Task({n: f"word{n} word{n // 2} shared" for n in range(9)}, {"q": "word1 word8 shared"})
+    whole = scores(BM25(), task)
+    monkeypatch.setattr(lexical, "_TEXTS_AT_ONCE", 2)
+    np.testing.assert_array_equal(scores(BM25(), task), whole)
+
+
+def test_keeps_the_contract():
+    check_ranker(BM25())
+
+
+def test_a_user_is_the_text_of_the_liked_items():
+    items = {"a": "space opera", "b": "court drama", "c": "space race", "d": "court room"}
+    rows = pd.DataFrame({"user_id": "u", "item_id": ["a", "b"], "rating": [5, 1]})
+    corpus = Corpus(items, rows, min_rating=4)
+    queries = {"silent": {"user": "u"}, "asking": {"user": "u", "text": "room"}}
+    top = top_results(BM25(), Task(corpus, queries), 4)
+    assert dict(zip(top["query_id"], top["item_id"], strict=True)) == {"silent": "c", "asking": "d"}
+    assert list(top_results(BM25(), Task(corpus, {"u": {"user": "u"}}), 4)["item_id"]) == ["c"]
+
+
+def test_blank_texts_are_counted_and_never_retrieved():
+    task = Task({"a": "cats", "b": None, "c": "the"}, {"q": "cat", "r": ""}, {"q": "a", "r": "b"})
+    result = evaluate(BM25(), task, "recall@10")
+    assert list(result.per_query["recall@10"]) == [1, 0]
+    assert [notice.split(": ")[1] for notice in result.notices] == ["2 items.", "1 query."]
+
+
+@pytest.mark.parametrize(
+    ("make", "items", "message"),
+    [
+        (BM25, {"a": "", "b": "the"}, "no item has a word"),
+        (BM25, ["a"], "no 'text' column"),
+        (lambda: BM25(language="klingon"), {"a": "cats"}, "language 'klingon'"),
+        (lambda: BM25(b=2), {"a": "cats"}, "0 <= b <= 1"),
+    ],
+)
+def test_bad_input(make, items, message):
+    with pytest.raises(HeldoutError, match=message):
+        evaluate(make(), Task(items, {"q": "cat"}, {"q": "a"}))
