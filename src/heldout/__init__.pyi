@@ -12,6 +12,7 @@ from .ranking import Searcher as Searcher
 from .ranking import TwoTower as TwoTower
 from .result import Result as Result
 from .scoring import score as score
+from .tables import read_qrels as read_qrels
 from .task import Corpus as Corpus
 from .task import Queries as Queries
 from .task import Task as Task

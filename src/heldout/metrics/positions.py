@@ -40,7 +40,7 @@ class Positions:
     top_of: "tuple[Positions, int] | None" = None
 
     def within(self, cutoff: int) -> "Positions":
-        """Only the pairs that can be in the top `cutoff`, for quicker metrics cut at or above it."""
+        """The pairs that can be in the top `cutoff`: enough for any metric cut within it."""
         keep = np.flatnonzero((self.tied > 0) & (self.above < cutoff))
         pairs = ("query", "grade", "relevant", "above", "tied")
         kept = {name: getattr(self, name)[keep] for name in pairs}

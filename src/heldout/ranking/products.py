@@ -41,9 +41,6 @@ class ProductSource(Source):
         self._largest, hints = self._survey(self._items, "item", corpus.ids)
         self._twin = first_twins(self._items, hints)
         self._copies = np.flatnonzero(self._twin != np.arange(self.n_items))
-        # With many copies, scoring the distinct vectors and spreading them out is faster.
-        many = len(self._copies) > self.n_items / 3
-        self._distinct = np.unique(self._twin, return_inverse=True) if many else None
         self._device: str | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -114,9 +111,6 @@ class ProductSource(Source):
         return np.matmul(vectors, right.T, out=out)
 
     def _whole(self, vectors: Array, buffer: Array | None) -> Block:
-        if self._distinct is not None:
-            distinct, column_of_item = self._distinct
-            return Block(self._product(vectors, distinct, buffer).take(column_of_item, axis=1))
         scores = self._product(vectors, slice(None), buffer)
         if len(self._copies):
             scores[:, self._copies] = scores.take(self._twin[self._copies], axis=1)

@@ -24,14 +24,17 @@ class Queries(Entities):
         table: pd.DataFrame,
         matrices: Callable[[str], csr_matrix | None],
         rows: Array | None = None,
+        all_ids: pd.Index | None = None,
     ) -> None:
         self._table = table
         self._matrices = matrices
         self._rows = rows
+        #: The ids of all the task's queries, in this batch or not.
+        self.all_ids = table.index if all_ids is None else all_ids
 
     def __getitem__(self, rows: slice | Array) -> "Queries":
         """The queries at these positions, with matrices of their own."""
-        return Queries(self._table.iloc[rows], self._matrices, self._positions[rows])
+        return Queries(self._table.iloc[rows], self._matrices, self._positions[rows], self.all_ids)
 
     def __reduce__(self) -> tuple[object, ...]:
         # A batch travels to a cluster worker with its own rows, not with the whole task's.
