@@ -1,0 +1,46 @@
+"""`heldout pairs`: make a task folder without labelling anything."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from heldout.errors import InputError, plural
+from heldout.qrels import column_pairs, docstring_pairs, readme_pairs, save_task
+from heldout.qrels.pairs.building import MAX_SHARED, MIN_WORDS
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=Path, help="a folder of Python code or of repositories, or a table")
+    add("--out", type=Path, required=True, metavar="DIR", help="the task folder to create")
+    add("--readmes", action="store_true", help="pair each subfolder's README with its code")
+    add("--query", metavar="COLUMN", help="the table's column of queries, such as title")
+    add("--item", metavar="COLUMN", help="the table's column of items, such as body")
+    add("--id", metavar="COLUMN", help="the table's column of ids (default: hashes of the rows)")
+    add("--min-words", type=int, default=MIN_WORDS, metavar="N", help="drop shorter queries")
+    shared = "drop queries that more different items share"
+    add("--max-shared", type=int, default=MAX_SHARED, metavar="N", help=shared)
+    add("--json", action="store_true", help="print one JSON object")
+
+
+def run(arguments: Namespace) -> None:
+    source = arguments.source
+    limits = {"min_words": arguments.min_words, "max_shared": arguments.max_shared}
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    if source.is_dir() and not (arguments.query or arguments.item or arguments.id):
+        task = (readme_pairs if arguments.readmes else docstring_pairs)(source, **limits)
+    elif arguments.query and arguments.item and not arguments.readmes:
+        task = column_pairs(source, arguments.query, arguments.item, id=arguments.id, **limits)
+    else:
+        raise InputError(
+            "Give a folder, or a table with both of its columns: --query title --item body."
+        )
+    save_task(task, arguments.out)
+    queries, items = len(task.queries), len(task.corpus)
+    if arguments.json:
+        counts = {"queries": queries, "items": items, "judgments": len(task.qrels)}
+        print(json.dumps({"task": task.name, **counts, "notices": task.notices}))
+    else:
+        wrote = f"Wrote {plural(queries, 'query')} and {plural(items, 'item')} to {arguments.out}."
+        print(wrote, *task.notices, sep="\n")

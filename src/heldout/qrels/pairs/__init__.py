@@ -1,0 +1,7 @@
+"""Tasks that need no labelling: one part of an item is the query for the rest of it."""
+
+from heldout.qrels.pairs.columns import column_pairs
+from heldout.qrels.pairs.docstrings import docstring_pairs
+from heldout.qrels.pairs.readmes import readme_pairs
+
+__all__ = ["column_pairs", "docstring_pairs", "readme_pairs"]
