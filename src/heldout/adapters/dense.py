@@ -10,14 +10,12 @@ from scipy.sparse import csr_matrix
 
 from heldout.adapters.encoding.encoder import Encoder, unit_length
 from heldout.adapters.encoding.function import EncodingFunction, FunctionEncoder, as_encoder
-from heldout.adapters.encoding.inputs import Inputs, Modality, Role
+from heldout.adapters.encoding.inputs import KINDS, Inputs, Modality, Role
 from heldout.adapters.encoding.spilling import ROWS_AT_ONCE, stack
 from heldout.arrays import Array, spans
 from heldout.errors import InputError, RankerError, plural
 from heldout.ranking import TwoTower
 from heldout.task import Corpus, Queries
-
-_NOUNS = {"document": "item", "query": "query"}
 
 
 @dataclass(eq=False, repr=False)
@@ -84,7 +82,7 @@ class Dense(TwoTower):
         notices = self._encoder.notices()
         for (role, remark), found in self._remarks.items():
             count = len(found[0].append(found[1:]).unique())
-            notices.append(f"{plural(count, _NOUNS[role])} {remark}.")
+            notices.append(f"{plural(count, KINDS[role])} {remark}.")
         return notices
 
     def _modalities(self, rows: Corpus | Queries, use: str | None) -> list[Modality]:

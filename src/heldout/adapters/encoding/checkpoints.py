@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -19,7 +20,9 @@ _ASK_HUB_AFTER_SECONDS = 24 * 3600
 _HUB_TIMEOUT_SECONDS = 10
 _PICKLED_WEIGHTS = (".bin", ".pt", ".pth")
 _OTHER_RUNTIMES = (".onnx", ".onnx_data", ".h5", ".ot", ".msgpack", ".gguf", ".tflite")
-_OTHER_FOLDERS = ("onnx", "openvino", "coreml", "checkpoint-", ".")
+# A trainer's earlier checkpoints are large, and are no part of the model beside them.
+_ASIDE = (".", "checkpoint-")
+_OTHER_FOLDERS = ("onnx", "openvino", "coreml", *_ASIDE)
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,22 @@ class Checkpoint:
             return json.loads(path.read_bytes()) if path.is_file() else {}
         except ValueError as error:
             raise InputError(f"{path} is damaged: it is not valid JSON ({error}).") from error
+
+    def module_settings(self, name: str) -> list[Any]:
+        """The JSON files of this name at the top of the folder and in its modules' folders."""
+        folders = (path.name for path in self.path.iterdir() if not path.name.startswith(_ASIDE))
+        return [self.settings(f"{folder}/{name}") for folder in (".", *folders)]
+
+
+@contextmanager
+def loading(model: str) -> Iterator[None]:
+    """Around a library's loading of a model: its many kinds of failure become one error."""
+    try:
+        yield
+    except HeldoutError:
+        raise
+    except Exception as error:
+        raise InputError(f"Could not load the model {model}: {error}") from error
 
 
 @cache
@@ -158,8 +177,7 @@ def _content_digest(root: Path) -> str:
         return _file_digest(root)
     files = {}
     for folder, subfolders, names in os.walk(root, followlinks=True):
-        # A trainer's earlier checkpoints are large, and are no part of this model.
-        subfolders[:] = (name for name in subfolders if not name.startswith((".", "checkpoint-")))
+        subfolders[:] = (name for name in subfolders if not name.startswith(_ASIDE))
         for path in filter(Path.is_file, (Path(folder, name) for name in names)):
             files[path.relative_to(root).as_posix()] = _file_digest(path)
     base = Checkpoint(str(root)).settings("adapter_config.json").get("base_model_name_or_path")

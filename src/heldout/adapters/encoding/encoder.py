@@ -16,7 +16,7 @@ from heldout.arrays import Array
 from heldout.errors import RankerError
 from heldout.naming import Named
 
-_CHUNKS_AT_ONCE = 256
+_CHUNKS_AT_ONCE = 512
 
 
 class Encoder(Named):
@@ -29,7 +29,7 @@ class Encoder(Named):
     portable: ClassVar[bool] = False
 
     @abstractmethod
-    def embed(self, inputs: list[Any], modality: Modality, role: Role) -> Array | Encoded:
+    def embed(self, inputs: Sequence[Any], modality: Modality, role: Role) -> Array | Encoded:
         """A vector for each of a few strings or RGB images, straight from the model."""
 
     def identity(self, modality: Modality, role: Role) -> Any:
@@ -82,7 +82,7 @@ class Encoder(Named):
         cuts = []
 
         def blocks() -> Iterator[Array]:
-            for vectors, cut in self._computed(inputs, rows, None):
+            for _, (vectors, cut) in self._computed(inputs, rows, None):
                 cuts.append(cut)
                 yield vectors
 
@@ -95,34 +95,39 @@ class Encoder(Named):
         if (found := cache.find(keys)).min() >= 0:
             return found
         with cache.turn(keys):
-            missing = cache.find(keys) < 0  # another process may have done them meanwhile
-            waiting = keys[missing]
-            for encoded in self._computed(inputs, rows[missing], identity):
-                done, waiting = np.split(waiting, [len(encoded.vectors)])
+            missing = rows[cache.find(keys) < 0]  # another process may have done them meanwhile
+            for done, encoded in self._computed(inputs, missing, identity):
                 cache.add(done, encoded)
-        return cache.find(keys)
+        if (found := cache.find(keys)).min() < 0:
+            owner = inputs.owner(rows[found.argmin()])
+            raise InputError(f"The {inputs.modality} of {owner} changed during the run. Run again.")
+        return found
 
-    def _computed(self, inputs: Inputs, rows: Array, identity: Any) -> Iterator[Encoded]:
+    def _computed(
+        self, inputs: Inputs, rows: Array, identity: Any
+    ) -> Iterator[tuple[Array, Encoded]]:
         chunks, widths = inputs.chunks(rows), set()
         with parallel.progress(f"Encoding with {self}", len(rows), inputs.modality) as bar:
-            while jobs := list(islice(chunks, _CHUNKS_AT_ONCE if self.portable else 1)):
-                if self.portable:
-                    outcomes = parallel.run(_encode_chunk, (self, identity), jobs, threads=False)
-                else:
-                    outcomes = iter([_encode_chunk((self, identity), *jobs)])
-                for encoded in outcomes:
+            while jobs := list(islice(chunks, _CHUNKS_AT_ONCE)):
+                for keys, encoded in parallel.run(
+                    _encode_chunk, (self, identity), jobs, threads=False, local=not self.portable
+                ):
                     widths.add(encoded.vectors.shape[1])
                     if len(widths) > 1:
                         raise RankerError(f"{self} gave vectors of the lengths {sorted(widths)}.")
-                    yield encoded
-                    bar.update(len(encoded.vectors))
+                    yield keys, encoded
+                    bar.update(len(keys))
 
 
-def _encode_chunk(shared: tuple[Encoder, Any], chunk: Inputs) -> Encoded:
+def _encode_chunk(shared: tuple[Encoder, Any], chunk: Inputs) -> tuple[Array, Encoded]:
+    """The vectors, and the keys of the inputs as they are here and now."""
     encoder, identity = shared
     given = encoder.embed(chunk.read(), chunk.modality, chunk.role)
     if encoder.identity(chunk.modality, chunk.role) != identity:
-        raise RankerError(f"The model of {encoder} changed while it was encoding. Run again.")
+        raise RankerError(
+            f"The model of {encoder} changed while it was encoding. Run again. On a cluster, "
+            "every worker needs the same model files and library versions."
+        )
     vectors, cut = given if isinstance(given, Encoded) else (given, np.zeros(len(chunk), bool))
     vectors = checked_vectors(encoder, vectors, len(chunk))
     if not (finite := np.isfinite(vectors).all(axis=1)).all():
@@ -130,7 +135,7 @@ def _encode_chunk(shared: tuple[Encoder, Any], chunk: Inputs) -> Encoded:
             f"{encoder} gave a NaN or infinite vector for the {chunk.modality} of "
             f"{chunk.owner(int(finite.argmin()))}."
         )
-    return Encoded(unit_length(vectors) if encoder.normalizes else vectors, cut)
+    return chunk.keys(), Encoded(unit_length(vectors) if encoder.normalizes else vectors, cut)
 
 
 def checked_vectors(encoder: Encoder, given: Any, count: int) -> Array:

@@ -1,6 +1,7 @@
 """A plain function as an encoder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 from heldout.adapters.encoding.encoder import Encoder, checked_vectors
@@ -11,7 +12,7 @@ from heldout.naming import call_name, describe
 
 EncodingFunction = Callable[[list[Any]], Any]
 
-_BATCH_SIZE = 256
+_BATCH_SIZES = {"text": 256, "image": 32}
 
 
 class FunctionEncoder(Encoder):
@@ -53,12 +54,12 @@ class FunctionEncoder(Encoder):
     def provenance(self) -> dict[str, Any]:
         return {} if self.version is None else {"version": str(self.version)}
 
-    def embed(self, inputs: list[Any], modality: Modality, role: Role) -> Array:
-        batches = (inputs[span] for span in spans(len(inputs), _BATCH_SIZE))
-        rows = [
-            row for part in batches for row in checked_vectors(self, self.function(part), len(part))
+    def embed(self, inputs: Sequence[Any], modality: Modality, role: Role) -> Array:
+        blocks = [
+            checked_vectors(self, self.function(list(inputs[span])), span.stop - span.start)
+            for span in spans(len(inputs), _BATCH_SIZES[modality])
         ]
-        return checked_vectors(self, rows, len(inputs))
+        return checked_vectors(self, list(chain.from_iterable(blocks)), len(inputs))
 
 
 def as_encoder(encoder: Encoder | EncodingFunction) -> Encoder:

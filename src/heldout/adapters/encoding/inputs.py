@@ -1,7 +1,7 @@
 """The texts or images of one call, read a slice at a time."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -17,6 +17,7 @@ from heldout.images import image_digest, read_image
 
 Modality = Literal["text", "image"]
 Role = Literal["query", "document"]
+KINDS = {"query": "query", "document": "item"}
 
 # A chunk is what a kill can lose: seconds of work, yet enough to fill batches of similar lengths.
 _CHARACTERS_PER_CORE = 1 << 16
@@ -45,15 +46,14 @@ class Inputs:
         return len(self.values)
 
     def owner(self, row: int) -> str:
-        kind = "query" if self.role == "query" else "item"
-        return f"{kind} {self.values.index[row : row + 1].tolist()[0]!r}"
+        return f"{KINDS[self.role]} {self.values.index[row : row + 1].tolist()[0]!r}"
 
-    def read(self) -> list[Any]:
+    def read(self) -> Sequence[Any]:
         """Strings, or RGB images."""
-        if self.modality == "text":
-            texts: list[str] = self.values.astype("str").fillna("").tolist()
-            return texts
-        return self._each_image(read_image)
+        if self.modality == "image":
+            return _Images(self, read_image)
+        texts: list[str] = self.values.astype("str").fillna("").tolist()
+        return texts
 
     def keys(self) -> Array:
         """A 128-bit hash of each input's content."""
@@ -63,7 +63,7 @@ class Inputs:
             if self.modality == "text":
                 digests = [hashlib.sha256(text.encode()).digest() for text in part.read()]
             else:
-                digests = part._each_image(image_digest)
+                digests = list(_Images(part, image_digest))
             keys[span] = np.frombuffer(b"".join(digests), KEY)[::2]
         return keys
 
@@ -77,8 +77,20 @@ class Inputs:
                 sizes = np.maximum(sizes, values.astype("str").str.len().fillna(0).to_numpy(int))
             starts = np.flatnonzero(np.diff((sizes.cumsum() - 1) // budget)) + 1
             for part in np.split(np.arange(len(values)), starts):
-                yield replace(self, values=values.iloc[part])
+                yield replace(self, values=values.take(part))
 
-    def _each_image(self, function: Any) -> list[Any]:
-        pairs = enumerate(self.values)
-        return [function(image, f"the image of {self.owner(row)}") for row, image in pairs]
+
+class _Images(Sequence[Any]):
+    """Reads each image only when asked, since decoded photographs take tens of megabytes each."""
+
+    def __init__(self, inputs: Inputs, read: Callable[[Any, str], Any]) -> None:
+        self._sources, self._ids = inputs.values.tolist(), inputs.values.index.tolist()
+        self._kind, self._read = KINDS[inputs.role], read
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return [self[each] for each in range(len(self))[row]]
+        return self._read(self._sources[row], f"the image of {self._kind} {self._ids[row]!r}")
