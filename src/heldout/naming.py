@@ -83,6 +83,8 @@ def describe(value: Any, *, exact: bool = False, depth: int = 0) -> str:
         value = value.item()
     if isinstance(value, _SCALARS):
         return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if isinstance(value, str) and PurePath(value).is_absolute():
+        value = PurePath(value)
     if isinstance(value, str):
         return repr(value if exact else _SECRET_IN_ADDRESS.sub(r"\1\2", value))
     if isinstance(value, PurePath):

@@ -5,6 +5,7 @@ from .ease import EASE as EASE
 from .embeddings import Embeddings as Embeddings
 from .encoding.clip import ClipEncoder as ClipEncoder
 from .encoding.encoder import Encoder as Encoder
+from .encoding.function import FunctionEncoder as FunctionEncoder
 from .encoding.sentence import SentenceEncoder as SentenceEncoder
 from .factors import ALS as ALS
 from .factors import BPR as BPR

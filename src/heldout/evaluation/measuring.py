@@ -1,13 +1,19 @@
 """From positions to the numbers in a result."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from heldout.arrays import Array
 from heldout.metrics import Metric, Positions
 from heldout.metrics.sampled import expected_when_sampled
+from heldout.task import Task
+from heldout.task.ids import positions_in
 
+EXAMPLE_DEPTH = 10
+_EXAMPLE_QUERIES = 300
 _CURVE_MEASURES = ("recall", "ndcg", "hit", "mrr", "precision", "map")
 _CURVE_CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100)
 
@@ -70,3 +76,25 @@ def tie_notices(means: dict[str, float], ranges: dict[str, tuple[float, float]])
     ]
     lead = "Tied scores count at their expected value. Breaking the ties could move "
     return [lead + ", ".join(wide) + "."] if wide else []
+
+
+def depth_notices(metrics: Sequence[Metric], depth: int | None, n_items: int | None) -> list[str]:
+    """A notice if some metrics would look below where the lists were cut."""
+    if not depth or depth >= (n_items or np.inf):
+        return []
+    short = ", ".join(str(metric) for metric in metrics if depth < (metric.k or np.inf))
+    return [f"{short} saw only the top {depth:,} of each query's results."] if short else []
+
+
+def example_queries(shuffle: Array) -> Array:
+    """A mask of the queries whose top lists are kept: the same ones for every system."""
+    examples = np.zeros(len(shuffle), bool)
+    examples[np.argsort(shuffle)[:_EXAMPLE_QUERIES]] = True
+    return examples
+
+
+def slices_and_groups(task: Task, queries: pd.Index) -> dict[str, Any]:
+    """These two fields of a `Result`, for the queries that it holds."""
+    slices = {name: positions_in(ids, queries) >= 0 for name, ids in task.slices.items()}
+    groups = None if task.groups is None else task.groups.reindex(queries)
+    return {"slices": pd.DataFrame(slices, queries), "groups": groups}

@@ -9,8 +9,17 @@ import pandas as pd
 
 from heldout.arrays import Array
 from heldout.auditing import task_notices
-from heldout.errors import InputError, RankerError, plural
-from heldout.evaluation.measuring import deepest_cutoff, measure, tie_notices, tie_ranges
+from heldout.errors import InputError, RankerError
+from heldout.evaluation.measuring import (
+    EXAMPLE_DEPTH,
+    deepest_cutoff,
+    depth_notices,
+    example_queries,
+    measure,
+    slices_and_groups,
+    tie_notices,
+    tie_ranges,
+)
 from heldout.evaluation.provenance import provenance
 from heldout.metrics import DEFAULT_METRICS, Metric, Positions, catalogue, parse_metrics
 from heldout.ranking import Ranker, rank
@@ -18,9 +27,6 @@ from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.ranking.top import Top
 from heldout.result import Result, TaskInfo
 from heldout.task import Queries, Task
-
-_EXAMPLE_QUERIES = 300
-_EXAMPLE_DEPTH = 10
 
 
 @runtime_checkable
@@ -60,17 +66,16 @@ def evaluate(
             f"{ranker} returns a truncated list, so its place among sampled negatives is unknown. "
             f"Evaluate it on the full task, {task.full}."
         )
-    depth = max(_EXAMPLE_DEPTH, *(metric.k or DEFAULT_DEPTH for metric in wanted))
+    depth = max(EXAMPLE_DEPTH, *(metric.k or DEFAULT_DEPTH for metric in wanted))
     list_depth = max(metric.k or 0 if metric.needs_lists else 0 for metric in wanted)
-    examples = np.zeros(len(queries), bool)
-    examples[np.argsort(queries.shuffle)[:_EXAMPLE_QUERIES]] = True
+    examples = example_queries(queries.shuffle)
     expectation = task.negatives is not None and queries.candidates is None
     ranking = rank(
         ranker,
         task.corpus,
         queries,
         (query, item),
-        k=0 if expectation else max(list_depth, _EXAMPLE_DEPTH),
+        k=0 if expectation else max(list_depth, EXAMPLE_DEPTH),
         listed=None if list_depth else examples,
         depth=depth,
         cutoff=None if expectation else deepest_cutoff(wanted),
@@ -93,16 +98,13 @@ def evaluate(
     means = {name: float(np.mean(everything[name])) for name in map(str, wanted)}
     columns = {name: everything[name] for name in means if np.ndim(everything[name])}
     per_query = pd.DataFrame(columns, index=queries.ids).sort_index()
-    top = ranking.top.where(examples[ranking.top.query] & (ranking.top.rank <= _EXAMPLE_DEPTH))
+    top = ranking.top.where(examples[ranking.top.query] & (ranking.top.rank <= EXAMPLE_DEPTH))
     return Result(
         system=str(ranker),
         task=task_info(task),
         metrics=means,
         per_query=per_query,
-        slices=pd.DataFrame(
-            {name: per_query.index.isin(ids) for name, ids in task.slices.items()}, per_query.index
-        ),
-        groups=None if task.groups is None else task.groups.reindex(per_query.index),
+        **slices_and_groups(task, per_query.index),
         top=_top_table(task, queries, top, (query, item, grade)),
         curves=curves,
         tie_ranges=ranges,
@@ -111,7 +113,7 @@ def evaluate(
             *task_notices(task),
             *ranker.notices(),
             *tie_notices(means, ranges),
-            *_depth_notices(wanted, cut, len(task.corpus)),
+            *depth_notices(wanted, cut, len(task.corpus)),
         ),
         timings={"fit": fitted - started, "rank": ranked - fitted},
         measurements=ranker.measurements(),
@@ -198,12 +200,3 @@ def _top_table(task: Task, queries: Queries, top: Top, judged: tuple[Array, ...]
             "grade": np.append(grade, np.nan)[found],
         }
     )
-
-
-def _depth_notices(metrics: list[Metric], depth: int | None, n_items: int) -> list[str]:
-    short = [
-        str(metric) for metric in metrics if depth and depth < min(metric.k or n_items, n_items)
-    ]
-    if not depth or not short:
-        return []
-    return [f"{', '.join(short)} saw only the top {plural(depth, 'result')} of each query."]

@@ -45,7 +45,8 @@ class Corpus(Entities):
         self.min_rating = min_rating
         self._interactions = interactions.reset_index(drop=True).assign(
             user_id=_without_unused(as_categories(interactions["user_id"], "The user_id")),
-            item_id=pd.Categorical.from_codes(positions, self.ids, validate=False),
+            # pandas indexes the categories, which a huge corpus without interactions can skip.
+            item_id=pd.Categorical.from_codes(positions, self.ids[: None if len(positions) else 0]),
         )
 
     @property

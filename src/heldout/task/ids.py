@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from heldout.arrays import Array
 from heldout.errors import InputError
@@ -23,6 +25,9 @@ def as_ids(values: Any, what: str) -> pd.Index:
         if not (exact & (index == np.round(index))).all():
             raise InputError(f"{what} holds floats, which may have lost digits. Give it as text.")
         index = index.astype("int64")
+    if index.dtype.kind in "iu":
+        # Arrow writes numbers ten times as fast as pandas does.
+        return pd.Index(pc.cast(pa.array(index), pa.large_string()), "str", name=index.name)
     return index.astype("str")
 
 
@@ -36,16 +41,31 @@ def as_categories(column: pd.Series, what: str) -> pd.Categorical:
     if len(codes) and codes.min() < 0:
         raise InputError(f"{what} is missing in row {int(codes.argmin()) + 1}.")
     names = as_ids(distinct, what)
-    if not names.is_unique:  # 7 and "7" in one column
+    if distinct.dtype == object:  # 7 and "7" may be in one column
         merged, names = names.factorize()
         codes = merged[codes]
     return pd.Categorical.from_codes(codes, names, validate=False)
 
 
+def positions_in(ids: pd.Index, wanted: pd.Index) -> Array:
+    """The position in `ids` of each of `wanted`, or -1. Both hold distinct strings.
+
+    Only the shorter is hashed, so a few ids are found among millions in little time and memory.
+    """
+    longer, shorter = (ids, wanted) if len(ids) > len(wanted) else (wanted, ids)
+    texts = [pa.array(index.astype("str").array, pa.large_string()) for index in (longer, shorter)]
+    found: Array = np.asarray(pc.index_in(*texts).fill_null(-1))
+    if longer is wanted:
+        return found
+    positions = np.full(len(wanted), -1, np.int32)
+    positions[found[found >= 0]] = np.flatnonzero(found >= 0)
+    return positions
+
+
 def locate(ids: pd.Index, column: pd.Series | pd.Categorical) -> Array:
     """The position in `ids` of each value of a categorical column, or -1."""
     values = column.array if isinstance(column, pd.Series) else column
-    positions: Array = ids.get_indexer(values.categories).astype(np.int32)[values.codes]
+    positions: Array = positions_in(ids, values.categories)[values.codes]
     return positions
 
 
@@ -63,7 +83,7 @@ def indexed_by_id(entities: Rows, kind: str) -> pd.DataFrame:
     else:
         table = pd.DataFrame(index=pd.Index(entities))
     ids = as_ids(table.index, f"The {kind} id").rename(f"{kind}_id")
-    if not ids.is_unique:
+    if len(pc.unique(pa.array(ids.array))) < len(ids):
         raise InputError(f"The {kind} {ids[ids.duplicated()][0]!r} is listed twice.")
     return table.set_axis(ids)
 

@@ -76,10 +76,7 @@ class Task:
         if "user" in table:
             table = table.assign(user=as_ids(table["user"], "A query's user"))
         self.qrels = judgment_table({} if qrels is None else qrels)
-        self.slices = {
-            label: as_ids(ids if hasattr(ids, "dtype") else list(ids), f"An id of slice {label!r}")
-            for label, ids in (slices or {}).items()
-        }
+        self.slices = {str(label): _members(label, ids) for label, ids in (slices or {}).items()}
         self.groups = None if groups is None else _group_of_each(table.index, pd.Series(groups))
         self.times = None if times is None else _by_query(table.index, times)
         self.excluded = None if excluded is None else pair_table(excluded, "The exclusions")
@@ -212,6 +209,10 @@ class Task:
                 f"({leaked.sum():,} such pairs). Remove them from training, or pass repeats=True "
                 "if the task is to predict repeat consumption."
             )
+
+
+def _members(label: str, ids: Any) -> pd.Index:
+    return as_ids(ids if hasattr(ids, "dtype") else list(ids), f"An id of slice {label!r}").unique()
 
 
 def _by_query(ids: pd.Index, values: pd.Series) -> pd.Series:
