@@ -90,8 +90,10 @@ def _strings(cells: pa.Array, column: Column) -> pa.Array:
 
 
 def _category(cells: Cells, column: Column, typed: bool) -> pa.Array:
-    if pa.types.is_dictionary(cells.type) and len(cells.dictionary) > len(cells):
-        cells = cells.dictionary_decode()
+    if pa.types.is_dictionary(cells.type):
+        # Encoding the codes again drops the values that no row has.
+        used = cells.indices.dictionary_encode()
+        cells = pa.DictionaryArray.from_arrays(used.indices, cells.dictionary.take(used.dictionary))
     if not (pa.types.is_integer(cells.type) or pa.types.is_dictionary(cells.type)):
         cells = _strings(cells, column)
     encoded = cells.dictionary_encode()

@@ -65,12 +65,12 @@ class Request:
 
     def places(self, headers: Sequence[Any]) -> dict[str, list[int]]:
         """For each column that these headers name, the places of its best spelling."""
-        plain = [_plain(header) for header in headers]
+        plain = [plain_header(header) for header in headers]
         found: dict[str, list[int]] = {}
         for column in sorted(self.columns, key=lambda column: column.name not in self.names):
             given = self.names.get(column.name)
             for spelling in (column.name, *column.spellings) if given is None else (given,):
-                if (key := _plain(spelling)) in plain:
+                if (key := plain_header(spelling)) in plain:
                     places = [place for place, header in enumerate(plain) if header == key]
                     exact = [place for place in places if headers[place] == given]
                     found[column.name] = exact or places
@@ -129,7 +129,11 @@ def quoted(value: Any) -> str:
     return repr(text if len(text) <= 80 else text[:77] + "...")
 
 
-def _plain(header: Any) -> str:
+def plain_header(header: Any) -> str:
+    """A header without what people vary: case, spaces and punctuation."""
     text = "" if header is None else str(header).casefold()
     # Atomic files, as RecBole has them, put a type after the name.
     return re.sub(r":(token|float)(_seq)?$|[\W_]+", "", text) or text.strip()
+
+
+_plain = plain_header

@@ -47,6 +47,7 @@ def read_delimited(stream: Stream, request: Request, encoding: str | None) -> Ta
         unit="line",
         first=skipped + 1,
         headers=shape.headers,
+        layout=shape.layout,
         typed=True,
         decimal_comma=shape.separator == ";",
     )

@@ -27,6 +27,7 @@ class Shape:
     picks: Sequence[Pick]
     #: The cells of the header, if there is one.
     headers: Sequence[str] = ()
+    layout: Layout | None = None
     #: If rows may have trailing fields, the places at which every row has a number.
     open_ended: Sequence[int] | None = None
 
@@ -147,7 +148,7 @@ def _headerless(
         for place, name in enumerate(layout)
         if isinstance(name, str) and request.named[name].unless not in set(layout) - {None}
     ]
-    return Shape(separator, start, width, picks, (), numbers if layout[-1] is ... else None)
+    return Shape(separator, start, width, picks, (), layout, numbers if layout[-1] is ... else None)
 
 
 def _is_title(grid: Grid, row: int, separator: str) -> bool:

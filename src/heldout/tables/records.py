@@ -9,39 +9,37 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from heldout.errors import InputError
 from heldout.files import PathLike
-from heldout.tables.columns import Pick, Request, quoted
+from heldout.tables.columns import Request, quoted
+from heldout.tables.nested import SEQUENCES, Repeats, read_nested, read_nested_text
 from heldout.tables.opening import RowError, Stream, decoded, opened
 from heldout.tables.table import Piece, Table, assemble
 
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
-_SEQUENCES = (list, tuple, np.ndarray, pd.Series, pd.Index, range)
 
 
 def read_json(path: PathLike) -> Any:
-    """A JSON document, gzipped or not. A key with two different values is an error."""
+    """A JSON document, gzipped or not."""
     with opened(Path(path)) as stream:
-        return _document(stream, None)
+        return _document(stream.whole(), str(path), json.JSONDecoder())
 
 
 def read_json_table(stream: Stream, request: Request) -> Table:
     """JSON Lines if the first line is a record, and otherwise one JSON document."""
     line, _, rest = stream.head.lstrip().partition(b"\n")
     with suppress(RowError):
-        if line.startswith(b"{") and line.rstrip().endswith(b"}") and rest.strip():
-            keys = list(_parse(line))
-            if request.is_header(keys) or not request.nested:
-                blocks = stream.blocks(quotes=False)
-                return assemble(
-                    request, blocks, partial(_lines, request), unit="line", headers=keys
-                )
-            request.pick(keys)
-    return read_values(_document(stream, request), request)
+        keys = list(_parse(line)) if line.startswith(b"{") and rest.strip() else []
+        if keys or (stream.path.suffix == ".jsonl" and line == stream.head):
+            blocks = stream.blocks(quotes=False)
+            return assemble(request, blocks, partial(_lines, request), unit="line", headers=keys)
+    text = stream.whole()
+    if not text.strip():
+        raise InputError(f"{request.label} is empty.")
+    return read_nested_text(text, request) or read_values(_document(text, request.label), request)
 
 
 def read_values(content: Any, request: Request) -> Table:
@@ -49,7 +47,7 @@ def read_values(content: Any, request: Request) -> Table:
     if isinstance(content, Mapping):
         values = list(content.values())
         if request.is_header(list(content)):
-            if not any(isinstance(value, (*_SEQUENCES, Mapping)) for value in values):
+            if not any(isinstance(value, (*SEQUENCES, Mapping)) for value in values):
                 return read_values([content], request)
             return _read_columns(content, request)
         if {"columns", "data"} <= set(content):  # As pandas writes with orient="split".
@@ -62,7 +60,7 @@ def read_values(content: Any, request: Request) -> Table:
         if not content:
             raise InputError(f"{request.label} is empty.")
         if request.nested:
-            return _read_nested(content, request)
+            return read_nested(content, request)
         raise request.lacks_column(list(content))
     if isinstance(content, str | bytes) or not isinstance(content, Iterable):
         raise InputError(f"{request.label} is {quoted(content)}, not a table.")
@@ -73,17 +71,28 @@ def read_values(content: Any, request: Request) -> Table:
     return assemble(request, [records], partial(_records, request), unit="record", headers=keys)
 
 
-def _document(stream: Stream, request: Request | None) -> Any:
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content = dict(pairs)
+    if len(content) < len(pairs):
+        content = Repeats(content)
+        content.pairs = pairs
+    return content
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _document(text: bytes, label: str, decoder: json.JSONDecoder = _DECODER) -> Any:
     try:
-        return _parse(stream.whole())
+        return _parse(text, decoder)
     except RowError as error:
         place = f", line {error.line + 1}" if error.line >= 0 else ""
-        raise InputError(f"{stream.path}{place}: {error.problem}") from error
+        raise InputError(f"{label}{place}: {error.problem}") from error
 
 
-def _parse(text: bytes) -> Any:
+def _parse(text: bytes, decoder: json.JSONDecoder = _DECODER) -> Any:
     try:
-        return _DECODER.decode(decoded(text))
+        return decoder.decode(decoded(text))
     except json.JSONDecodeError as error:
         problem = f"this is not valid JSON ({error.msg}, column {error.colno})."
         raise RowError(error.lineno - 1, problem) from error
@@ -91,18 +100,6 @@ def _parse(text: bytes) -> Any:
         raise RowError(-1, "the JSON is nested too deeply. The limit is 900 levels.") from error
     except ValueError as error:
         raise RowError(-1, f"the JSON cannot be read: {error}.") from error
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content = dict(pairs)
-    if len(content) < len(pairs):
-        for key, value in pairs:
-            if content[key] != value:
-                raise RowError(-1, f"one object has the key {quoted(key)} twice. Keep one of them.")
-    return content
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _lines(request: Request, block: bytes) -> Piece:
@@ -159,6 +156,8 @@ def _records(request: Request, records: Sequence[Any]) -> Piece:
             raise RowError(
                 row, f"expected a record with named fields, not a {type(record).__name__}."
             )
+        if isinstance(record, Repeats):
+            raise RowError(row, "the record has a field twice. Keep one of them.")
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     picks = request.pick(keys) if records else []
     cells = [[record.get(keys[pick.place]) for record in records] for pick in picks]
@@ -172,33 +171,7 @@ def _read_columns(content: Mapping[Any, Any], request: Request) -> Table:
     if all(isinstance(column, Mapping) for column in columns):  # As pandas writes by default.
         rows = list(dict.fromkeys(chain.from_iterable(columns)))
         columns = [[column.get(row) for row in rows] for column in columns]
-    if len({len(c) if isinstance(c, _SEQUENCES) else -1 for c in columns}) > 1:
+    if len({len(c) if isinstance(c, SEQUENCES) else -1 for c in columns}) > 1:
         raise InputError(f"The columns of {request.label} are not lists of one length.")
     piece = Piece(picks, [list(column) for column in columns], len(columns[0]))
     return assemble(request, [piece], lambda piece: piece, unit="row", headers=keys)
-
-
-def _read_nested(content: Mapping[Any, Any], request: Request) -> Table:
-    """`{outer: {inner: value}}`, `{outer: [(inner, value), ...]}` or `{outer: [inner, ...]}`."""
-    outer: list[Any] = []
-    inner: list[Any] = []
-    values: list[Any] = []
-    for key, entries in content.items():
-        if isinstance(entries, Mapping | pd.Series):
-            inner += list(entries.keys())
-            values += entries.values() if isinstance(entries, Mapping) else entries.tolist()
-        else:
-            for entry in entries if isinstance(entries, (*_SEQUENCES, set)) else [entries]:
-                if isinstance(entry, Mapping):
-                    fields = _records(request, [{request.nested[0]: key, **entry}])
-                    entry = [cells[0] for cells in fields.cells[1:3]]
-                paired = isinstance(entry, list | tuple) and len(entry) == 2
-                inner.append(entry[0] if paired else entry)
-                values += [entry[1]] if paired else []
-        outer += [key] * (len(inner) - len(outer))
-    if values and len(values) < len(inner):
-        raise InputError(f"{request.label} gives a {request.nested[2]} for only some entries.")
-    cells = [outer, inner, values] if values else [outer, inner]
-    picks = [Pick(request.named[name], n, name) for n, name in enumerate(request.nested)]
-    piece = Piece(picks[: len(cells)], cells, len(inner))
-    return assemble(request, [piece], lambda piece: piece, unit=None, headers=request.nested[:2])

@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from heldout.arrays import Array
 from heldout.errors import InputError
 from heldout.tables.cells import Cells, convert
-from heldout.tables.columns import Column, Pick, Request, quoted
+from heldout.tables.columns import Column, Layout, Pick, Request, quoted
 from heldout.tables.numbers import join_numbers
 from heldout.tables.opening import RowError
 
 Part = TypeVar("Part")
+Outcome = TypeVar("Outcome")
 _MOST_THREADS = 8
 
 
@@ -31,8 +32,8 @@ class Table:
     headers: Mapping[str, str]
     #: The source's other headers.
     unused: Sequence[str]
-    #: False if the columns were told by their places.
-    has_header: bool
+    #: The layout that was taken, if the source has no header.
+    layout: Layout | None
     #: What the source's rows are called, if they can be counted, and each piece's row numbers.
     _unit: str | None
     _numbers: Sequence[range | Array]
@@ -82,6 +83,7 @@ def assemble(
     unit: str | None,
     first: int = 1,
     headers: Sequence[Any],
+    layout: Layout | None = None,
     typed: bool = False,
     decimal_comma: bool = False,
 ) -> Table:
@@ -90,7 +92,7 @@ def assemble(
     chunks: list[dict[str, Cells]] = []
     numbers: list[range | Array] = []
     try:
-        for piece in _in_threads(lambda part: _converted(parse(part), typed), parts):
+        for piece in in_threads(lambda part: _converted(parse(part), typed), parts):
             picks = picks | {p.column.name: p for p in piece.picks if p.column.name not in picks}
             chunks.append({p.column.name: c for p, c in zip(piece.picks, piece.cells, strict=True)})
             whole = piece.lines is None
@@ -102,7 +104,7 @@ def assemble(
     piece = None
     used = {name: pick.header for name, pick in picks.items()}
     unused = [name for name in map(str, headers) if name and name.strip() not in used.values()]
-    table = Table(pd.DataFrame(), request.label, used, unused, bool(headers), unit, numbers)
+    table = Table(pd.DataFrame(), request.label, used, unused, layout, unit, numbers)
     columns: dict[str, Any] = {}
     for name, (column, *_) in sorted(picks.items(), key=lambda item: not item[1].column.is_id):
         cells = [
@@ -121,10 +123,10 @@ def assemble(
     return replace(table, frame=pd.DataFrame({name: columns[name] for name in picks}, copy=False))
 
 
-def _in_threads(function: Callable[[Part], Piece], parts: Iterable[Part]) -> Iterator[Piece]:
+def in_threads(function: Callable[[Part], Outcome], parts: Iterable[Part]) -> Iterator[Outcome]:
     """Results in order, with only a few parts in memory at once."""
     threads = min(pa.cpu_count(), _MOST_THREADS)
-    pending: deque[Future[Piece]] = deque()
+    pending: deque[Future[Outcome]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         try:
             for part in parts:

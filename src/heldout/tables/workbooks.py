@@ -32,6 +32,7 @@ def read_workbook(stream: Stream, request: Request) -> Table:
         unit="row",
         first=shape.start + 1,
         headers=shape.headers,
+        layout=shape.layout,
         typed=True,
     )
 

@@ -1,0 +1,123 @@
+"""`heldout score QRELS RUN...`"""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from heldout.comparison import Comparison
+    from heldout.result import Result
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("qrels", help="the judgments: a file, or a BEIR or task folder")
+    parser.add_argument("runs", nargs="+", metavar="run", help="a system's results")
+    parser.add_argument(
+        "-m",
+        "--metric",
+        action="append",
+        dest="metrics",
+        help="such as ndcg@10, map or ndcg_exp@10 (exponential gain); repeat it for more "
+        "(default: ndcg@10, recall@10, recall@100, mrr@10)",
+    )
+    parser.add_argument(
+        "--convention",
+        choices=("heldout", "trec_eval"),
+        default="heldout",
+        help="trec_eval breaks ties by descending id, and counts queries with nothing relevant",
+    )
+    parser.add_argument(
+        "-l", "--min-grade", type=float, help="the lowest relevant grade (default: any above 0)"
+    )
+    parser.add_argument("-q", "--per-query", action="store_true", help="show each query's values")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print one JSON object")
+    form.add_argument("--csv", action="store_true", help="print the table as CSV")
+
+
+def run(arguments: Namespace) -> None:
+    from heldout.scoring import Judgments
+    from heldout.tables import csv_text
+
+    metrics = arguments.metrics and [m for given in arguments.metrics for m in given.split(",")]
+    judgments = Judgments(
+        arguments.qrels, metrics, convention=arguments.convention, min_grade=arguments.min_grade
+    )
+    named = zip(arguments.runs, _names(arguments.runs), strict=True)
+    results = [judgments.score(path, name, examples=False) for path, name in named]
+    if arguments.json:
+        print(json.dumps(_as_json(results, arguments.per_query)))
+        return
+    if arguments.csv:
+        sys.stdout.buffer.write(csv_text(_table(results, arguments.per_query)).encode())
+    else:
+        if arguments.per_query:
+            print(_as_text(_table(results, per_query=True)), end="\n\n")
+        print(_as_text(_table(results, per_query=False)))
+        for comparison in _comparisons(results):
+            print(f"\n{comparison}")
+    sys.stdout.flush()
+    for result in results:
+        for notice in result.notices:
+            print(f"{result.system}: {notice}", file=sys.stderr)
+
+
+def _names(paths: Sequence[str]) -> Sequence[str]:
+    """The files' own names if they differ, and otherwise the paths as given."""
+    from heldout.tables.runs import file_stem
+
+    names = [file_stem(path) or path for path in paths]
+    return names if len(set(names)) == len(names) else paths
+
+
+def _comparisons(results: Sequence["Result"]) -> list["Comparison"]:
+    if len(results) < 2:
+        return []
+    from heldout.comparison import compare
+
+    return [compare(results)]
+
+
+def _table(results: Sequence["Result"], per_query: bool) -> Any:
+    import pandas as pd
+
+    if per_query:
+        tables = [result.per_query for result in results]
+        return pd.concat(tables, keys=[r.system for r in results], names=["system"]).reset_index()
+    return pd.DataFrame(
+        {"system": result.system, "queries": len(result.per_query), "depth": result.depth}
+        | dict(result.metrics)
+        for result in results
+    )
+
+
+def _as_text(table: Any) -> str:
+    return str(table.to_string(index=False, float_format="{:.4f}".format))
+
+
+def _as_json(results: Sequence["Result"], per_query: bool) -> dict[str, Any]:
+    content: dict[str, Any] = {
+        "results": [
+            {
+                "system": result.system,
+                "metrics": result.metrics,
+                "queries": len(result.per_query),
+                "depth": result.depth,
+                "tie_ranges": result.tie_ranges,
+                "notices": result.notices,
+            }
+            | ({"per_query": result.per_query.to_dict("index")} if per_query else {})
+            for result in results
+        ]
+    }
+    for comparison in _comparisons(results):
+        # An interval needs more than one query, and JSON has no NaN.
+        pairs = json.loads(comparison.pairs.to_json(orient="records", double_precision=15))
+        content["comparison"] = {
+            "metric": comparison.metric,
+            "best": comparison.best,
+            "pairs": pairs,
+        }
+    return content

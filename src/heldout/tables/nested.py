@@ -1,0 +1,120 @@
+"""Mappings of the form `{outer: {inner: value}}`, in which qrels and runs are often kept."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from heldout.errors import InputError
+from heldout.tables.columns import Pick, Request
+from heldout.tables.opening import BLOCK
+from heldout.tables.table import Piece, Table, assemble
+
+SEQUENCES = (list, tuple, np.ndarray, pd.Series, pd.Index, range)
+
+_KEY = r'\s*"[^"\\{}\x00-\x1f]*"\s*:\s*'
+_ENTRY = rf"{_KEY}-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?\s*"
+_LIST = rf"{_KEY}\{{(?:{_ENTRY}(?:,{_ENTRY})*|\s*)\}}\s*"
+
+
+class Repeats(dict[str, Any]):
+    """A JSON object that has a key twice, with the pairs that a dict would lose."""
+
+    pairs: list[tuple[str, Any]]
+
+
+class _NotPlain(Exception):
+    pass
+
+
+def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
+    """Each outer key's entries may also be a list of inner keys, of pairs, or of records."""
+    outer: list[Any] = []
+    inner: list[Any] = []
+    values: list[Any] = []
+    for key, entries in _items(content):
+        if isinstance(entries, Mapping) and not isinstance(entries, Repeats):
+            inner += entries
+            values += entries.values()
+        else:
+            for entry in _entries(entries, request):
+                inner.append(entry[0])
+                values += entry[1:]
+        outer += [key] * (len(inner) - len(outer))
+    if values and len(values) != len(inner):
+        raise InputError(f"{request.label} must give every entry one {request.nested[2]}, or none.")
+    ordered = not any(isinstance(entries, set | frozenset) for entries in content.values())
+    cells = [outer, inner, values] if values else [outer, inner]
+    piece = Piece(_picks(request)[: len(cells)], cells, len(inner))
+    layout = tuple(request.nested[:2]) if ordered and not values else None
+    return assemble(request, [piece], lambda piece: piece, unit=None, headers=(), layout=layout)
+
+
+def read_nested_text(text: bytes, request: Request) -> Table | None:
+    """The same from JSON text of plain keys and numbers, without a Python object per entry."""
+    start, stop = text.find(b"{"), text.rfind(b"}")
+    if not request.nested or start < 0 or (text[:start] + text[stop + 1 :]).strip():
+        return None
+
+    def parts() -> Iterator[bytes]:
+        at = start
+        while at < stop:
+            end = text.find(b"},", at + BLOCK, stop) + 1 or stop
+            yield text[at + 1 : end]
+            at = end
+
+    try:
+        table = assemble(request, parts(), partial(_plain_lists, request), unit=None, headers=())
+    except _NotPlain:
+        return None
+    # pandas writes {column: {row: value}}, which has the same form.
+    return None if request.is_header(list(table.frame.iloc[:, 0].cat.categories[:99])) else table
+
+
+def _plain_lists(request: Request, part: bytes) -> Piece:
+    try:
+        text = pa.array([part], pa.string())
+    except pa.ArrowInvalid as error:
+        raise _NotPlain from error
+    if not pc.match_substring_regex(text, rf"\A{_LIST}(?:,{_LIST})*\z")[0].as_py():
+        raise _NotPlain
+    # Between the quotes, keys alternate with what follows them: a brace, or a number.
+    pieces = pc.split_pattern(text, '"').values
+    at = np.arange(1, len(pieces), 2)
+    follows = pc.ascii_trim(pieces.take(at + 1), ":,} \t\r\n\f")
+    is_outer = pc.starts_with(follows, "{").to_numpy(False)
+    owners = (np.cumsum(is_outer, dtype=np.int32) - 1)[~is_outer]
+    outer = pa.DictionaryArray.from_arrays(owners, pieces.take(at[is_outer]))
+    cells = [outer, pieces.take(at[~is_outer]), follows.filter(~is_outer)]
+    return Piece(_picks(request), cells, len(owners))
+
+
+def _picks(request: Request) -> list[Pick]:
+    return [Pick(request.named[name], place, name) for place, name in enumerate(request.nested)]
+
+
+def _items(mapping: Any) -> Iterable[tuple[Any, Any]]:
+    return mapping.pairs if isinstance(mapping, Repeats) else mapping.items()
+
+
+def _entries(entries: Any, request: Request) -> Iterator[Any]:
+    """Each entry as its inner key and, if it has one, its value."""
+    if isinstance(entries, Repeats | pd.Series):
+        yield from _items(entries)
+        return
+    for entry in entries if isinstance(entries, (*SEQUENCES, set, frozenset)) else [entries]:
+        if isinstance(entry, Mapping):
+            fields = [request.nested[0], *(request.nested[1] if k == "id" else k for k in entry)]
+            cells = [None, *entry.values()]
+            picks = [
+                pick for pick in request.pick(fields) if pick.column.name in request.nested[1:]
+            ]
+            if len(picks) < min(len(entry), 2):
+                raise InputError(f"{request.label} has no {request.nested[2]} among {list(entry)}.")
+            yield [cells[pick.place] for pick in picks]
+        else:
+            yield entry if isinstance(entry, list | tuple) and entry else [entry]
