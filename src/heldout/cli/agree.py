@@ -1,0 +1,195 @@
+"""`heldout agree`: how far annotators agree, and where they do not."""
+
+import argparse
+import json
+import re
+from collections.abc import Iterator
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from heldout.errors import InputError, plural
+from heldout.qrels.labels import Judgments, read_judgments, unlabelled
+from heldout.qrels.labels.building import MIN_AGREEMENT, labelling_folder
+from heldout.qrels.labels.judgments import is_model
+from heldout.qrels.labels.merging import PAIR, among, disagreements
+from heldout.qrels.labels.scales import whole
+from heldout.stats.agreement import STATISTICS, overall
+from heldout.tables import Column, read_table, write_csv
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="Label Studio exports, a qrels file for each annotator, or a labelling folder",
+    )
+    add_reading_arguments(parser)
+    parser.add_argument("--statistic", choices=STATISTICS, default="quadratic")
+    parser.add_argument(
+        "--min-agreement",
+        type=float,
+        metavar="X",
+        help=f"exit with 1 if the statistic is under X (label_studio() asks for {MIN_AGREEMENT})",
+    )
+    parser.add_argument("--worst", type=int, default=10, metavar="N", help="disagreements to list")
+    parser.add_argument(
+        "--sheet", type=Path, metavar="CSV", help="add all disagreements to a sheet to adjudicate"
+    )
+    parser.add_argument("--project", type=int, metavar="ID", help="for links from a flat export")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="XML", help="the labelling config, for the scale")
+    parser.add_argument("--scale", type=_scale, help="the grades, as 0-3 or 0,1,3")
+    parser.add_argument(
+        "--grade",
+        type=_worth,
+        action="append",
+        default=[],
+        metavar="WORD=N",
+        help="what an answer is worth; may be repeated",
+    )
+    parser.add_argument("--control", metavar="NAME", help="the control or column with the grades")
+
+
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    options = {name: getattr(arguments, name) for name in ("config", "scale", "control")}
+    return {**options, "grades": dict(arguments.grade)}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    judgments = read_judgments(arguments.files, **reading_options(arguments))
+    names = judgments.addresses
+    figures = judgments.agreement(names)
+    value = overall(figures, arguments.statistic)
+    threshold = MIN_AGREEMENT if arguments.min_agreement is None else arguments.min_agreement
+    passed = value is not None and round(value, 12) >= threshold
+    check = {"statistic": STATISTICS[arguments.statistic], "value": value, "threshold": threshold}
+    disputed = disagreements(judgments.votes)
+    worst = list(islice(_disputes(disputed, names, arguments.project), max(arguments.worst, 0)))
+    if arguments.sheet:
+        _add_to_sheet(arguments, judgments, disputed)
+    figures |= {
+        "check": {**check, "passed": passed},
+        "disputed": len(disputed.drop_duplicates(PAIR)),
+        "disagreements": worst,
+        "notices": list(judgments.notices),
+    }
+    print(json.dumps(figures) if arguments.json else "\n".join(_in_words(figures, judgments)))
+    return int(arguments.min_agreement is not None and not passed)
+
+
+def _scale(text: str) -> list[float]:
+    if span := re.fullmatch(r"\s*(-?\d{1,3})\s*(?:-|\.\.|:)\s*(-?\d{1,3})\s*", text):
+        low, high = sorted(map(int, span.groups()))
+        return list(range(low, high + 1))
+    try:
+        return [float(grade) for grade in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write it as 0-3 or 0,1,3, not {text!r}") from None
+
+
+def _worth(text: str) -> tuple[str, str]:
+    word, _, grade = text.rpartition("=")
+    if not word:
+        raise argparse.ArgumentTypeError(f"write it as 'Partly relevant=1', not {text!r}")
+    return word, grade
+
+
+def _disputes(
+    disputed: pd.DataFrame, names: dict[str, str], project: int | None
+) -> Iterator[dict[str, Any]]:
+    from heldout.labelling.server import server_url
+
+    url = server_url()
+    for (query, item), rows in groupby(disputed.itertuples(), lambda v: (v.query_id, v.item_id)):
+        votes = list(rows)
+        task = next((vote for vote in votes if pd.notna(vote.task)), None)
+        home = task and (task.project if pd.notna(task.project) else project)
+        yield {
+            "query_id": query,
+            "item_id": item,
+            "votes": {names.get(v.annotator, v.annotator): whole(v.grade) for v in votes},
+            "task": task and task.task,
+            "link": f"{url}/projects/{home}/data?task={task.task}" if task and home else None,
+        }
+
+
+def _add_to_sheet(
+    arguments: argparse.Namespace, judgments: Judgments, disputed: pd.DataFrame
+) -> None:
+    """Append the new disputes, with an empty grade. The sheet names nobody, to be committed."""
+    path, earlier = arguments.sheet, []
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        raise InputError(f"The sheet is written as CSV, so name it {path.stem}.csv.")
+    if path.exists():
+        columns = [*(Column(name, "key") for name in PAIR), Column("grade", "raw", blank=True)]
+        earlier = [read_table(path, columns, others=True).frame]
+        disputed = disputed[~among(disputed, earlier[0])]
+    queries = {key: shown.get("text") for key, shown in judgments.queries.items()}
+    items = {key: shown.get("text") for key, shown in judgments.items.items()}
+    if folder := labelling_folder(Path(arguments.files[0])):
+        task = unlabelled(folder)
+        queries, items = task.queries.table.get("text", {}), task.corpus.items.get("text", {})
+    rows = [
+        {
+            **{name: each[name] for name in PAIR},
+            "grade": None,
+            "votes": " vs ".join(map(str, sorted(each["votes"].values()))),
+            "task": each["task"],
+            "query": queries.get(each["query_id"]),
+            "text": (items.get(each["item_id"]) or "")[:1000],
+        }
+        for each in _disputes(disputed, {}, None)
+    ]
+    if rows:
+        write_csv(pd.concat([*earlier, pd.DataFrame(rows)]), path)
+
+
+def _in_words(figures: dict[str, Any], judgments: Judgments) -> Iterator[str]:
+    models = any(map(is_model, judgments.annotators))
+    yield (
+        f"{plural(figures['judgments'], 'judgment')} of {plural(figures['items'], 'pair')} by "
+        f"{', '.join(figures['annotators'])}{' (model-labelled)' if models else ''}, on the scale "
+        f"{', '.join(map(str, figures['scale']))}."
+    )
+    if judgments.left_out:
+        yield f"Not counted: {judgments.left_out_in_words()}."
+    yield from judgments.notices
+    kappas = {
+        "raw": "raw agreement",
+        "kappa": "plain",
+        "linear": "linear",
+        "quadratic": "quadratic",
+    }
+    for pair in figures["cohen"]:
+        yield from _block(f"Cohen's kappa, {pair['a']} and {pair['b']}", pair, kappas)
+    yield from _block("Fleiss' kappa", figures["fleiss"], {"kappa": "plain"})
+    alphas = {"raw": "raw agreement"} | {name: name for name in ("nominal", "ordinal", "interval")}
+    yield from _block("Krippendorff's alpha", figures["alpha"], alphas)
+    if worst := figures["disagreements"]:
+        yield f"\nThe worst of {plural(figures['disputed'], 'disagreement')}"
+    for each in worst:
+        votes = ", ".join(f"{name} gave {grade}" for name, grade in each["votes"].items())
+        place = each["link"] or (f"task {each['task']}" if each["task"] else "")
+        yield f"  query {each['query_id']!r}, item {each['item_id']!r}: {votes}  {place}".rstrip()
+    check = figures["check"]
+    value = "undefined" if check["value"] is None else f"{check['value']:.3f}"
+    verdict = "reaches" if check["passed"] else "does not reach"
+    yield f"\nThe {check['statistic']} is {value}, which {verdict} {check['threshold']:g}."
+
+
+def _block(title: str, figures: dict[str, Any], labels: dict[str, str]) -> Iterator[str]:
+    yield f"\n{title}, on {plural(figures['n'], 'pair')}"
+    for name, label in labels.items():
+        if figures[name] is not None:
+            interval = figures["intervals"][name]
+            spread = "  (95%: {:.2f} to {:.2f})".format(*interval) if interval else ""
+            yield f"  {label:14}{figures[name]:6.3f}{spread}"
+    if "undefined" in figures:
+        yield f"  undefined: {figures['undefined']}"

@@ -1,0 +1,117 @@
+"""Whether a set of labels can carry a comparison of systems."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from heldout.arrays import Array
+from heldout.errors import InputError, plural
+from heldout.metrics import Metric, Positions
+from heldout.qrels.labels.judgments import Judgments
+from heldout.qrels.labels.merging import PAIR
+from heldout.ranking import Ranker, rank
+from heldout.task import Task
+
+MERGED = "merged"
+#: A system is treated unfairly if its judged@k is this far below the best-covered system's.
+_UNFAIR_GAP = 0.1
+_THIN = 0.8
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class LabelCheck:
+    metric: str
+    #: By system: the share of its top k that is judged, over the queries with any judgment.
+    judged: pd.Series
+    #: Systems x label sets: the metric under the merged labels, then under each annotator's alone.
+    scores: pd.DataFrame
+    #: The systems that have clearly fewer of their results judged than another.
+    unfair: list[str]
+    #: `(annotator, a, b)` where the merged labels put `a` above `b` and that annotator's do not.
+    reversals: list[tuple[str, str, str]]
+    warnings: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.warnings
+
+    def __str__(self) -> str:
+        table = pd.concat([self.judged, self.scores], axis=1)
+        verdict = ["Every system is judged to a similar depth."] if self.ok else self.warnings
+        if len(self.scores.columns) < 3:
+            verdict = [*verdict, "There is one set of labels, so the order is not cross-checked."]
+        elif not self.reversals:
+            verdict = [*verdict, "The order of the systems holds under each annotator alone."]
+        title = f"{self.metric} under the merged labels and under each set alone"
+        return "\n".join([title, table.to_string(float_format="%.3f", na_rep="none"), *verdict])
+
+
+def check_labels(
+    systems: Sequence[Ranker], task: Task, judgments: Judgments, metric: str = "ndcg@10"
+) -> LabelCheck:
+    """Score each system under the task's merged labels and under each annotator's own.
+
+    An annotator's score uses the queries for which they found a relevant item.
+    """
+    measure = Metric.parse(metric)
+    coverage = Metric("judged", measure.k or 10)
+    names = list(map(str, systems))
+    if not names or len(set(names)) < len(names):
+        raise InputError("The check needs systems with distinct names. Give each a name=.")
+    query, item, merged, _ = task.judged
+    labels = {MERGED: merged, **_own_grades(task, judgments)}
+    scores, judged = {}, {}
+    for name, system in zip(names, systems, strict=True):
+        system.fit(task.corpus)
+        ranking = rank(system, task.corpus, task.queries, (query, item), retrieved=True)
+        views = {who: _positions(task, grade, *ranking[:3]) for who, grade in labels.items()}
+        judged[name] = coverage(views[MERGED])[np.unique(query)].mean()
+        scores[name] = {who: _mean(measure, positions) for who, positions in views.items()}
+    table = pd.DataFrame(scores).T.sort_values(MERGED, ascending=False, kind="stable")
+    shares = pd.Series(judged, name=str(coverage))[table.index]
+    unfair = list(shares.index[shares < shares.max() - _UNFAIR_GAP - _ROUNDING])
+    reversals = [
+        (who, a, b)
+        for who, column in table.items()
+        for a, b in combinations(table.index, 2)
+        if table.at[a, MERGED] > table.at[b, MERGED] + _ROUNDING
+        and column[a] <= column[b] + _ROUNDING
+    ]
+    warnings = [
+        f"The pool is unfair to {name}: {coverage} is {shares[name]:.2f} against "
+        f"{shares.max():.2f}, and unjudged results count as not relevant. Pool it and label again."
+        for name in unfair
+    ]
+    if shares.max() < _THIN:
+        warnings.append(f"No system has a {coverage} of {_THIN}. Label more of the pool.")
+    warnings += [
+        f"{a} is ahead of {b} on the merged labels, but not on those of {who} alone "
+        f"({plural(int(np.isfinite(labels[who]).sum()), 'pair')})."
+        for who, a, b in reversals
+    ]
+    return LabelCheck(str(measure), shares, table, unfair, reversals, warnings)
+
+
+def _own_grades(task: Task, judgments: Judgments) -> dict[str, Array]:
+    """By pseudonym, a grade or NaN for each entry of `task.judged`."""
+    order = np.argsort(task.queries.ids.get_indexer(task.qrels["query_id"]), kind="stable")
+    pairs = pd.MultiIndex.from_frame(task.qrels[PAIR].astype("str").iloc[order])
+    grades = judgments.graded().pivot(index=PAIR, columns="annotator", values="grade")
+    grades = grades.reindex(pairs)
+    return {shown: grades[name].to_numpy() for name, shown in judgments.pseudonyms.items()}
+
+
+def _positions(task: Task, grade: Array, above: Array, tied: Array, retrieved: Array) -> Positions:
+    kept = np.isfinite(grade)
+    query, grade = task.judged.query[kept], grade[kept]
+    relevant = grade > 0 if task.min_grade is None else grade >= task.min_grade
+    return Positions(len(task.queries), query, grade, relevant, above[kept], tied[kept], retrieved)
+
+
+def _mean(metric: Metric, positions: Positions) -> float:
+    counts = positions.n_relevant > 0
+    return float(metric(positions)[counts].mean()) if counts.any() else np.nan

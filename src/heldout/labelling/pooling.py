@@ -1,0 +1,60 @@
+"""Choosing which (query, item) pairs to have judged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from heldout.errors import InputError
+from heldout.evaluation import top_results
+from heldout.qrels.labels.merging import PAIR, among
+from heldout.ranking import Ranker
+from heldout.task import Task
+from heldout.task.fingerprint import hash_texts
+
+
+def pool(
+    systems: Sequence[Ranker],
+    task: Task,
+    depth: int = 10,
+    budget: int | None = None,
+    judged: pd.DataFrame | None = None,
+) -> pd.DataFrame:
+    """The unjudged pairs in any system's top `depth`, as `query_id`, `item_id` and `priority`.
+
+    A pair's weight in a system is its NDCG discount, 1 / log2(rank + 1), or 0 below the depth.
+    Its priority is the mean difference of that weight between two systems: how far its grade can
+    move a comparison. Of equal priorities the higher-ranked pair comes first. `budget` keeps that
+    many pairs. The pairs in the task's qrels and in `judged` are left out.
+    """
+    if not systems:
+        raise InputError("A pool needs at least one system.")
+    if budget is not None and budget < 1:
+        raise InputError(f"The budget is a number of pairs, 1 or more, not {budget}.")
+    tops = pd.concat(
+        top_results(system, task, depth).assign(system=number)
+        for number, system in enumerate(systems)
+    )
+    tops = tops[tops["grade"].isna()]
+    if judged is not None:
+        tops = tops[~among(tops, judged)]
+    pair, pairs = pd.MultiIndex.from_frame(tops[PAIR]).factorize()
+    weights = np.zeros((len(pairs), len(systems)))
+    weights[pair, tops["system"]] = 1 / np.log2(tops["rank"] + 1)
+    # In sorted order, the j-th of n weights is the larger in j pairs and the smaller in n - 1 - j.
+    n = len(systems)
+    weights.sort(axis=1)
+    priority = (weights @ (2 * np.arange(n) - n + 1) / max(n * (n - 1) / 2, 1)).round(12)
+    table = pd.DataFrame(list(pairs), columns=PAIR, dtype="str").assign(priority=priority)
+    order = np.lexsort((_shuffle(table), -weights.sum(axis=1), -priority))
+    return table.iloc[order[:budget]].reset_index(drop=True)
+
+
+def blinded(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The pairs query by query, in an order that tells nothing of any system or rank."""
+    pairs = pairs[PAIR].astype("str").drop_duplicates()
+    return pairs.iloc[np.lexsort((_shuffle(pairs), hash_texts(pairs["query_id"])))]
+
+
+def _shuffle(pairs: pd.DataFrame) -> np.typing.NDArray[np.uint64]:
+    return hash_texts(pairs["query_id"] + "\x1f" + pairs["item_id"], seed=2)

@@ -1,0 +1,153 @@
+"""A task without judgments, from the user's own documents and queries."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from heldout.errors import InputError, plural
+from heldout.images import SUFFIXES
+from heldout.qrels.folder import MANIFEST, load_task
+from heldout.qrels.labels.fields import ROLES, column, id_from, titled
+from heldout.tables import Column, Source, Table, read_table
+from heldout.task import Task
+
+_TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
+_DOCUMENTS = ("documents", "images", "corpus")
+
+
+def unlabelled(documents: Source, queries: Source | None = None, name: str | None = None) -> Task:
+    """A task to pool and label.
+
+    Args:
+        documents: A folder of text files or images, whose ids are their paths without the suffix,
+            or a table of `id` with `text`, `title` or `image`. Alone, a labelling folder: one that
+            holds `documents` (or `images`) and `queries`, or a saved task.
+        queries: A `.txt` file with a query on each line, a list of texts, or a table of `id` and
+            `text` or `image`. A query without an id is named after its text.
+    """
+    path = Path(documents).expanduser() if isinstance(documents, str | os.PathLike) else None
+    name = name or (path.resolve().stem if path else "unlabelled")
+    if queries is None:
+        if path is None or not path.is_dir():
+            raise InputError(
+                f"{path or 'That'} is not a labelling folder, and no queries are given."
+            )
+        if (path / MANIFEST).exists():
+            return load_task(path)
+        documents, queries = _only(path, *_DOCUMENTS), _only(path, "queries")
+        path = documents
+    if path and path.is_dir():
+        items, notices = _read_folder(path)
+    else:
+        items, notices = _read_entries(documents, "item_id", ROLES["text"]), []
+    return Task(items, _read_queries(queries), name=name, notices=notices)
+
+
+def is_labelling_folder(path: Path) -> bool:
+    return (path / MANIFEST).exists() or bool(_named(path, "queries"))
+
+
+def _named(folder: Path, *stems: str) -> list[Path]:
+    return sorted(entry for entry in folder.glob("*") if entry.stem.lower() in stems)
+
+
+def _only(folder: Path, *stems: str) -> Path:
+    found = _named(folder, *stems)
+    if len(found) != 1:
+        raise InputError(
+            f"{folder} must hold one file or folder named {stems[0]}, such as {stems[0]}.csv, "
+            f"and has {', '.join(entry.name for entry in found) or 'none'}."
+        )
+    return found[0]
+
+
+def _read_folder(folder: Path) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    items: dict[str, dict[str, Any]] = {}
+    passed: Counter[str] = Counter()
+    for path in sorted(folder.rglob("*")):
+        inner, suffix = path.relative_to(folder), path.suffix.lower()
+        if not path.is_file() or any(part.startswith(".") for part in inner.parts):
+            continue
+        kind = "text" if suffix in _TEXT_SUFFIXES else "image" if suffix in SUFFIXES else None
+        if kind is None:
+            passed[suffix or "no suffix"] += 1
+            continue
+        # So cat.txt is the caption of cat.jpg.
+        item = items.setdefault(key := inner.with_suffix("").as_posix(), {})
+        if kind in item:
+            raise InputError(f"{path} and another file would both have the id {key!r}. Rename one.")
+        item[kind] = _text(path).strip() if kind == "text" else str(path.absolute())
+    if not items:
+        raise InputError(
+            f"{folder} has no images and no text files ({', '.join(_TEXT_SUFFIXES)}). Convert "
+            "other documents to text first."
+        )
+    notice = (
+        f"Left out of the documents, as neither plain text nor an image: "
+        f"{plural(passed.total(), 'file')} ({', '.join(sorted(passed))})."
+    )
+    return items, [notice] if passed else []
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Could not read {path}: {error.strerror}.") from error
+
+
+def _read_queries(source: Any) -> pd.DataFrame:
+    spellings = (*ROLES["query"], "text")
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".txt":
+        lines = [line for line in map(str.strip, _text(Path(source)).split("\n")) if line]
+        if not lines:
+            raise InputError(f"{source} is empty. Write one query on each line.")
+        if not all("\t" in line for line in lines):
+            source = lines[lines[0].lower().rstrip(":") in ("queries", *spellings) :]
+    if isinstance(source, list | tuple) and all(isinstance(text, str) for text in source):
+        source = {"text": list(source)}
+    return _read_entries(source, "query_id", spellings)
+
+
+def _read_entries(source: Any, id_role: str, text_spellings: tuple[str, ...]) -> pd.DataFrame:
+    if isinstance(source, dict) and all(isinstance(text, str) for text in source.values()):
+        source = {"id": list(source), "text": list(source.values())}
+    optional = {role: column(role, required=False, blank=True) for role in ("title", "image")}
+    columns = [
+        Column("id", "key", (*ROLES[id_role], "id"), required=False),
+        Column("text", "text", text_spellings, required=False, blank=True),
+        optional["title"],
+        replace(optional["image"], kind="raw"),
+    ]
+    what = "The queries" if id_role == "query_id" else "The documents"
+    tabbed = isinstance(source, str | os.PathLike) and Path(source).suffix in (".tsv", ".txt")
+    table = read_table(source, columns, what=what, headerless=[("id", "text")] if tabbed else ())
+    rows = table.frame.reindex(columns=["id", "title", "text", "image"]).astype(object)
+    rows = rows.where(rows.notna(), None)
+    rows["text"] = list(map(titled, rows["title"], rows["text"]))
+    if rows[["text", "image"]].isna().all(axis=None):
+        raise InputError(
+            f"{table.label} has no text or image. Name a column text, or image"
+            + (f", in place of one of: {', '.join(table.unused)}." if table.unused else ".")
+        )
+    if "id" not in table.frame:
+        shown = zip(rows["text"], rows["image"], strict=True)
+        rows["id"] = [id_from(text or str(image)) for text, image in shown]
+    if isinstance(source, str | os.PathLike):
+        beside = Path(source).expanduser().absolute().parent
+        rows["image"] = [str(beside / i) if isinstance(i, str) else i for i in rows["image"]]
+    return _distinct(rows.drop(columns="title").dropna(axis=1, how="all"), table)
+
+
+def _distinct(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
+    rows = rows.drop_duplicates(None if "id" in table.frame else "id")
+    if (twice := rows["id"].duplicated()).any():
+        row = twice.idxmax()
+        raise table.error(row, f"the id {rows['id'][row]!r} is used twice. Change one of them.")
+    return rows.infer_objects()

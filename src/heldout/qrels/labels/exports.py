@@ -1,0 +1,254 @@
+"""Label Studio's exports: JSON by every route, and the flat JSON-MIN, CSV and TSV."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+import pandas as pd
+
+from heldout.errors import InputError, plural
+from heldout.qrels.labels.fields import by_role, id_from, roles, titled
+from heldout.qrels.labels.judgments import VOTE, Judgments, latest, vote_table
+from heldout.qrels.labels.scales import UNSORTED, Scale, choose_control
+
+Record = dict[str, Any]
+
+_KINDS = ("choices", "rating", "ranker", "number")
+BOOKKEEPING = ("annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+_ADDRESS = re.compile(r"[^\s,]+@[^\s,]+")
+
+
+def read_export(content: Any, source: str, scale: Scale) -> Judgments:
+    """Read parsed JSON, or a flat export's rows."""
+    try:
+        if isinstance(content, dict):
+            if content.get("total", 0) > len(content.get("tasks", ())):
+                raise InputError(
+                    f"{source} is one page of {content['total']:,} tasks. Export the whole project."
+                )
+            content = content.get("tasks", [content])
+        flat = not any(isinstance(record.get("data"), dict) for record in content)
+        tasks = _as_tasks(content, source, scale) if flat else content
+        return _Reader(source, scale, _control(tasks, source, scale)).read(tasks)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(f"{source} is damaged, or is not a Label Studio export.") from error
+
+
+def _as_tasks(rows: list[Record], source: str, scale: Scale) -> list[Record]:
+    """A flat export in the shape of a JSON one, with a task for each row."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    known = roles(names)
+    if rows and "annotator" not in known:
+        raise InputError(f"{source} names no annotator: nothing is labelled, or it is no export.")
+    fields = [name for name in names if name not in (*known.values(), *BOOKKEEPING)]
+    control = _answer_field(rows, fields, known, source, scale)
+    tasks = []
+    for row in rows:
+        annotation = {
+            "id": row.get("annotation_id"),
+            "completed_by": row.get(known["annotator"]),
+            "updated_at": row.get("updated_at") or row.get("created_at"),
+            "result": [
+                {"from_name": control, "value": value} for value in _values(row.get(control))
+            ],
+        }
+        answered = annotation["completed_by"] or annotation["result"] or annotation["id"]
+        # Here `id` is the task's own, even if the data had one.
+        data = {name: value for name, value in row.items() if name not in ("id", control)}
+        annotations = [annotation] if answered or annotation["completed_by"] == 0 else []
+        tasks.append({"id": row.get("id"), "data": data, "annotations": annotations})
+    return tasks
+
+
+def _answer_field(
+    rows: list[Record], fields: list[str], known: dict[str, str], source: str, scale: Scale
+) -> str:
+    """Flat rows mix the answers with the task's data. Only answers can vary within a task."""
+    if scale.control is None and len(fields) > 1:
+        keys = [known[role] for role in ("id", "query_id", "item_id") if role in known]
+        table = pd.DataFrame(rows, columns=[*keys, *fields]).astype("str")
+        varies = table.groupby(keys, dropna=False).nunique().gt(1).any() if keys else {}
+        varying = [name for name in fields if varies.get(name)]
+        likely = [
+            name
+            for name in fields
+            if any(
+                _is_answer(value, scale if name in varying else None)
+                for row in rows
+                for value in _values(row.get(name))
+            )
+        ]
+        fields = likely or varying or fields
+    return choose_control(fields, scale.control, source) if fields else ""
+
+
+def _values(cell: Any) -> list[Record]:
+    """A flat cell as the `value`s of a JSON result."""
+    if isinstance(cell, str) and re.match(r'\[\s*\{|\{\s*"', cell):
+        try:
+            cell = json.loads(cell)
+        except ValueError:
+            return [{"choices": [cell]}]
+    if cell is None or (isinstance(cell, str) and cell.strip() in ("", "[]")):
+        return []
+    parts = cell if isinstance(cell, list) else [cell]
+    return [part if isinstance(part, dict) else {"choices": [part]} for part in parts]
+
+
+def _is_answer(value: Record, scale: Scale | None) -> bool:
+    """Whether it has the shape of a Rating or a Ranker or, given a scale, is a grade on it."""
+    if "choices" in value:
+        return scale is not None and any(scale.read(each) is not None for each in value["choices"])
+    return len(value) == 1 and next(iter(value)) in _KINDS
+
+
+def _control(tasks: list[Record], source: str, scale: Scale) -> str | None:
+    results = [
+        result
+        for task in tasks
+        for annotation in task.get("annotations") or ()
+        for result in annotation["result"] or ()
+    ]
+    answers = [r for r in results if any(kind in r.get("value", ()) for kind in _KINDS)]
+    if results and not answers:
+        raise InputError(
+            f"{source} is from another kind of project: it has no Choices, Rating or Ranker "
+            "answers. Export a project in which documents are graded for queries."
+        )
+    names = list(dict.fromkeys(result["from_name"] for result in answers))
+    return choose_control(names, scale.control, source) if names else None
+
+
+class _Reader:
+    def __init__(self, source: str, scale: Scale, control: str | None) -> None:
+        self.source, self.scale, self.control = source, scale, control
+        self.read_grade = cache(partial(scale.grade, where=source))
+        self.left_out: Counter[str] = Counter()
+        self.queries: dict[str, Record] = {}
+        self.items: dict[str, Record] = {}
+        self.addresses: dict[str, str] = {}
+        self.prefilled = 0
+        self.bare_order = False
+
+    def read(self, tasks: list[Record]) -> Judgments:
+        answers = vote_table(row for task in tasks for row in self._task(task))
+        # Per task first, so that an item moved back out of its bucket loses its earlier grade.
+        standing = latest(answers, self.source, [*VOTE, "task"])
+        votes = latest(standing.dropna(subset="grade"), self.source)
+        self.left_out["unsorted items"] = int(standing["grade"].isna().sum())
+        self.left_out["earlier answers"] = len(answers) - len(votes)
+        self.left_out["earlier answers"] -= self.left_out["unsorted items"]
+        orders = votes[VOTE].assign(rank=votes["grade"].astype(int))
+        notice = (
+            f"{plural(self.prefilled, 'answer')} had been filled in by a prediction and left "
+            "unchanged, which inflates agreement and favours the model that predicted."
+        )
+        return Judgments(
+            votes[:0] if self.bare_order else votes,
+            self.scale.grades,
+            +self.left_out,
+            self.queries,
+            self.items,
+            self.addresses,
+            orders if self.bare_order else orders[:0],
+            (notice,) if self.prefilled else (),
+        )
+
+    def _task(self, task: Record) -> Iterator[tuple[Any, ...]]:
+        data = by_role(task["data"])
+        number = task.get("id") or None
+        where = f"Task {number} of {self.source}" if number else f"A task of {self.source}"
+        asked = {"text": data.get("query"), "image": data.get("query_image")}
+        query = _remember(self.queries, data.get("query_id"), asked)
+        if query is None:
+            raise InputError(
+                f"{where} has no query_id or query (its data: {', '.join(task['data'])}). Is the "
+                "export from another kind of project than relevance judging?"
+            )
+        listed = [self._item(by_role(entry)) for entry in _listed(task["data"])]
+        item = None if listed else self._item(data)
+        where += f" (query {query!r}" + (f", item {item!r})" if item else ")")
+        self.left_out["drafts"] += len(task.get("drafts") or ())
+        self.left_out["predictions"] += len(task.get("predictions") or ())
+        for annotation in task.get("annotations") or ():
+            if annotation.get("was_cancelled"):
+                self.left_out["skips"] += 1
+                continue
+            results = [r for r in annotation["result"] or () if r.get("from_name") == self.control]
+            grades = [pair for r in results for pair in self._grades(r["value"], item, where)]
+            if not grades:
+                self.left_out["empty results"] += 1
+                continue
+            if len(dict(grades)) < len(grades):
+                raise InputError(f"{where} has several grades in one answer. Keep one of them.")
+            self.prefilled += any(result.get("origin") == "prediction" for result in results)
+            annotator = self._annotator(annotation, where)
+            time = annotation.get("updated_at") or annotation.get("created_at")
+            origin = (time, annotation.get("id"), task.get("project"), number)
+            yield from ((query, judged, annotator, grade, *origin) for judged, grade in grades)
+
+    def _item(self, data: dict[str, str]) -> str | None:
+        item = data.get("item_id") or data.get("id")
+        title = None if data.get("title") == item else data.get("title")
+        shown = {"text": titled(title, data.get("text")), "image": data.get("image")}
+        return _remember(self.items, item, shown)
+
+    def _grades(self, value: Record, item: str | None, where: str) -> list[tuple[str, Any]]:
+        """The items that one result judges, each with its grade; None if it was left unsorted."""
+        if buckets := value.get("ranker"):
+            if list(buckets) == [self.control]:
+                self.bare_order = True
+                return [(str(each), rank) for rank, each in enumerate(buckets[self.control], 1)]
+            return [
+                (str(each), None if name == UNSORTED else self._grade(name, where))
+                for name, items in buckets.items()
+                for each in items
+            ]
+        answers = list(value.get("choices") or ())
+        answers += [value["rating"] - 1] if value.get("rating") else []
+        answers += [value["number"]] if value.get("number") is not None else []
+        if answers and item is None:
+            raise InputError(
+                f"{where} has no doc_id, text or image. Is the export from another kind of "
+                "project than relevance judging?"
+            )
+        return [(str(item), self._grade(answer, where)) for answer in answers]
+
+    def _grade(self, answer: Any, where: str) -> float:
+        try:
+            return self.read_grade(answer)
+        except InputError:
+            return self.scale.grade(answer, where)  # fails again, now naming the task
+
+    def _annotator(self, annotation: Record, where: str) -> str:
+        user, address = annotation.get("completed_by"), annotation.get("created_username")
+        if isinstance(user, dict):
+            user, address = user.get("id") or user.get("email"), user.get("email")
+        if user in (None, ""):
+            raise InputError(f"{where} has an answer without an annotator. Say whose it is.")
+        name = str(user).strip()
+        if found := _ADDRESS.search(address or ""):
+            self.addresses[name] = found[0]
+        return name
+
+
+def _listed(data: Record) -> list[Record]:
+    """The documents of a Ranker's list, which a CSV file holds as JSON text."""
+    lists = (
+        _values(cell)
+        for cell in data.values()
+        if isinstance(cell, list) or (isinstance(cell, str) and cell.startswith("[{"))
+    )
+    return [entry for entries in lists for entry in entries if "id" in entry]
+
+
+def _remember(known: dict[str, Record], given_id: str | None, shown: Record) -> str | None:
+    """Keep what was shown of a query or an item, and return its id."""
+    shown = {name: value for name, value in shown.items() if value}
+    key = given_id or (id_from(" ".join(shown.values())) if shown else None)
+    if key is not None:
+        known[key] = known.get(key, {}) | shown
+    return key

@@ -1,0 +1,115 @@
+"""Every annotator's own grades, before they are merged into qrels."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain, count, product
+from string import ascii_uppercase
+from typing import Any
+
+import pandas as pd
+
+from heldout.errors import InputError
+from heldout.qrels.labels.merging import PAIR
+from heldout.qrels.labels.scales import whole
+from heldout.stats.agreement import MOST_GRADES, agreement
+
+VOTE = [*PAIR, "annotator"]
+#: `time` and `serial` order one annotator's answers. `project` and `task` make a link.
+COLUMNS = [*VOTE, "grade", "time", "serial", "project", "task"]
+
+
+@dataclass(frozen=True)
+class Judgments:
+    """What `read_judgments` found."""
+
+    #: `query_id`, `item_id`, `annotator` and `grade`: each annotator's latest answer on each pair.
+    #: An annotator is a user's number on the server, or a name taken from a file.
+    votes: pd.DataFrame
+    #: The grades of the config or the user's choice; None if neither gave any.
+    declared: tuple[float, ...] | None = None
+    #: How many skips, drafts and other things that are not judgments were passed over.
+    left_out: Counter[str] = field(default_factory=Counter)
+    #: By id, the `text` and `image` that annotators were shown.
+    queries: dict[str, dict[str, Any]] = field(default_factory=dict)
+    items: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: By annotator, the address that an export gave. For the terminal only.
+    addresses: dict[str, str] = field(default_factory=dict)
+    #: `query_id`, `item_id`, `annotator` and `rank`, from a Ranker without buckets.
+    orders: pd.DataFrame = field(default_factory=pd.DataFrame)
+    notices: tuple[str, ...] = ()
+
+    @property
+    def annotators(self) -> list[str]:
+        return sorted(self.votes["annotator"].unique(), key=lambda name: (len(name), name))
+
+    @property
+    def pseudonyms(self) -> dict[str, str]:
+        """The names to publish: A, B, C and so on. A model keeps its own."""
+        sizes = (product(ascii_uppercase, repeat=size) for size in count(1))
+        letters = map("".join, chain.from_iterable(sizes))
+        return {name: name if is_model(name) else next(letters) for name in self.annotators}
+
+    @property
+    def scale(self) -> list[float]:
+        """The declared grades, or else those from the lowest to the highest seen."""
+        grades = [whole(grade) for grade in self.declared or sorted(self.votes["grade"].unique())]
+        stepped = all(isinstance(grade, int) for grade in grades)
+        if self.declared or not grades or not stepped or grades[-1] - grades[0] >= MOST_GRADES:
+            return grades
+        return list(range(int(grades[0]), int(grades[-1]) + 1))
+
+    def graded(self) -> pd.DataFrame:
+        """The votes, or a refusal if there are none to use."""
+        if len(self.orders):
+            raise InputError(
+                "These labels come from a Ranker without buckets. A bare order does not say which "
+                "items are relevant, so it gives no grades. Add <Bucket>s, or use Choices."
+            )
+        if not len(self.votes):
+            passed = f" (left out: {self.left_out_in_words()})" if self.left_out else ""
+            raise InputError(f"There are no judgments yet{passed}. Label some tasks first.")
+        return self.votes
+
+    def agreement(self, names: dict[str, str] | None = None) -> dict[str, Any]:
+        """The agreement figures, with annotators renamed by `names`."""
+        votes = self.graded()
+        shown = {name: (names or {}).get(name, name) for name in self.annotators}
+        figures = agreement(votes.assign(annotator=votes["annotator"].map(shown)))
+        return {**figures, "scale": self.scale, "left_out": dict(self.left_out)}
+
+    def left_out_in_words(self) -> str:
+        return ", ".join(f"{kind}: {n:,}" for kind, n in self.left_out.items())
+
+
+def is_model(annotator: str) -> bool:
+    """Whether the name is `model`, or starts with that word as `model-gpt` does."""
+    return re.fullmatch(r"model([-_: ][^@]*)?", annotator, re.I) is not None
+
+
+def vote_table(rows: pd.DataFrame | Iterable[tuple[Any, ...]]) -> pd.DataFrame:
+    """Votes in the standard columns and types. What a source does not give is missing."""
+    if not isinstance(rows, pd.DataFrame):
+        rows = pd.DataFrame(list(rows), columns=COLUMNS, dtype=object)
+    table = rows.reindex(columns=COLUMNS).astype(dict.fromkeys([*VOTE, "project", "task"], "str"))
+    return table.assign(
+        grade=table["grade"].astype(float),
+        time=pd.to_datetime(table["time"], format="ISO8601", utc=True, errors="coerce").dt.as_unit(
+            "us"
+        ),
+        serial=pd.to_numeric(table["serial"], errors="coerce").astype(float),
+    )
+
+
+def latest(votes: pd.DataFrame, source: str, key: list[str] = VOTE) -> pd.DataFrame:
+    """The last answer for each key, by time and never by row order, which exports disagree on."""
+    votes = votes.drop_duplicates([*key, "time", "serial", "grade"])
+    votes = votes.sort_values(["time", "serial"], na_position="first")
+    undecided = votes.duplicated([*key, "time", "serial"]) & ~votes.duplicated(key, keep="last")
+    for query, item in votes.loc[undecided, PAIR].head(1).itertuples(index=False):
+        raise InputError(
+            f"In {source}, one annotator has conflicting grades for query {query!r}, item "
+            f"{item!r}, and nothing says which is later. Keep one of them."
+        )
+    return votes.drop_duplicates(key, keep="last").sort_values(VOTE, ignore_index=True)

@@ -1,0 +1,41 @@
+"""From several votes on a pair to one grade."""
+
+import pandas as pd
+
+from heldout.arrays import Array
+from heldout.errors import InputError
+
+PAIR = ["query_id", "item_id"]
+#: The lower median is the majority's grade where there is one, and settles a tie downwards.
+RULES = {
+    "median": "the lower median of the votes",
+    "mean": "the mean of the votes",
+    "min": "the lowest vote",
+    "max": "the highest vote",
+}
+
+
+def merge_votes(votes: pd.DataFrame, rule: str = "median") -> pd.DataFrame:
+    """`query_id`, `item_id` and `grade`, a row per pair."""
+    if rule not in RULES:
+        raise InputError(f"Unknown merge rule {rule!r}. Use one of: {', '.join(RULES)}.")
+    grades = votes.groupby(PAIR)["grade"]
+    merged = grades.quantile(0.5, interpolation="lower") if rule == "median" else grades.agg(rule)
+    return merged.reset_index()
+
+
+def disagreements(votes: pd.DataFrame) -> pd.DataFrame:
+    """The votes on disputed pairs, widest `gap` first, then those that dispute relevance itself."""
+    grades = votes.groupby(PAIR)["grade"]
+    lowest = grades.transform("min")
+    votes = votes.assign(gap=grades.transform("max") - lowest, lowest=lowest)
+    order = ["gap", "lowest", *PAIR, "annotator"]
+    disputed = votes[votes["gap"] > 0].sort_values(order, ascending=[False, *[True] * 4])
+    return disputed.drop(columns="lowest")
+
+
+def among(pairs: pd.DataFrame, others: pd.DataFrame) -> Array:
+    """For each row of `pairs`, whether `others` has its query and item."""
+    left, right = (pd.MultiIndex.from_frame(each[PAIR].astype("str")) for each in (pairs, others))
+    found: Array = left.isin(right)
+    return found

@@ -1,0 +1,190 @@
+"""`read_judgments`: any mix of exports, per-annotator qrels and pulled judgments."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from heldout.errors import InputError
+from heldout.files import PathLike
+from heldout.qrels.labels.documents import is_labelling_folder
+from heldout.qrels.labels.exports import BOOKKEEPING, read_export
+from heldout.qrels.labels.fields import column
+from heldout.qrels.labels.judgments import Judgments, latest, vote_table
+from heldout.qrels.labels.merging import PAIR
+from heldout.qrels.labels.scales import Scale
+from heldout.qrels.labels.store import FORMAT, JUDGMENTS, read_store
+from heldout.tables import Column, Source, read_json, read_qrels, read_table
+from heldout.tables.opening import opened
+
+Sources: TypeAlias = PathLike | Iterable[PathLike]
+
+_GRADE = ("relevance", "rel", "label", "score", "rating", "judgment", "judgement")
+_EXPORT = re.compile(rb'\s*[\[{].*?"(annotations|annotation_id|data)"\s*:', re.S)
+
+
+def read_judgments(
+    sources: Sources,
+    *,
+    config: PathLike | None = None,
+    scale: Iterable[float] | None = None,
+    grades: Mapping[str, float] | None = None,
+    control: str | None = None,
+) -> Judgments:
+    """Read each annotator's latest grades from files, or from the files of a folder.
+
+    Args:
+        config: The project's labelling config, which gives the scale.
+        scale: The allowed grades, such as `range(4)`.
+        grades: What words are worth, besides "Relevant" (1) and "Not relevant" (0).
+        control: Which control or column holds the grades, if there are several.
+    """
+    known = Scale.of(config, scale, grades, control)
+    names = _annotator_names(_files(sources))
+    parts = {path: _read_file(path, name, known) for path, name in names.items()}
+    return _combined(_told_apart(_by_address(parts), names))
+
+
+def read_grades(source: Source, scale: Scale, annotator: str) -> Judgments:
+    """A table of query, item and grade. Without an annotator column it is all `annotator`'s."""
+    columns = [
+        column("query_id"),
+        column("item_id"),
+        Column("grade", "raw", _GRADE, blank=True),
+        column("annotator", required=False),
+    ]
+    table = read_table(source, columns, what="The grades", names={"grade": scale.control})
+    return _graded(table.frame, table.label, scale, annotator, table.where)
+
+
+def _graded(
+    rows: pd.DataFrame,
+    source: str,
+    scale: Scale,
+    annotator: str,
+    where: Callable[[int], str] | None = None,
+) -> Judgments:
+    answers = rows["grade"].astype("str").str.strip().replace("", None).dropna()
+    worth = {}
+    for row, answer in answers.drop_duplicates().items():
+        query, item = rows.loc[row, PAIR]
+        place = f"{where(row) if where else source} (query {query!r}, item {item!r})"
+        worth[answer] = scale.grade(answer, place)
+    graded = rows.loc[answers.index].assign(grade=answers.map(worth))
+    votes = vote_table(graded if "annotator" in rows else graded.assign(annotator=annotator))
+    empty = Counter({"empty results": len(rows) - len(graded)})
+    return Judgments(latest(votes, source), scale.grades, +empty)
+
+
+def _files(sources: Sources) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(f"Judgments are read from paths, not from a {type(source).__name__}.")
+        found = [path := Path(source).expanduser()]
+        if (path / JUDGMENTS).exists() or is_labelling_folder(path):
+            found = [path / JUDGMENTS]
+        elif path.is_dir():
+            found = sorted(f for f in path.glob("[!.]*") if f.is_file() and f.suffix != ".xml")
+        # The same file twice would agree with itself perfectly.
+        files |= {each.resolve(): each for each in found}
+    if not files:
+        raise InputError("There is no file of judgments to read. Name one or more.")
+    return list(files.values())
+
+
+def _annotator_names(files: list[Path]) -> dict[Path, str]:
+    """For each file, the shortest name that tells it from the others."""
+    namings: tuple[Callable[[Path], str], ...] = (
+        lambda path: path.stem,
+        lambda path: path.name,
+        lambda path: f"{path.parent.name}/{path.name}",
+    )
+    naming = next((n for n in namings if len(set(map(n, files))) == len(files)), str)
+    return {path: naming(path) for path in files}
+
+
+def _read_file(path: Path, annotator: str, scale: Scale) -> Judgments:
+    with opened(path) as stream:
+        head = stream.head
+    if FORMAT.encode() in head[:100]:
+        return read_store(path, scale)
+    if _EXPORT.match(head):
+        return read_export(read_json(path), str(path), scale)
+    try:
+        ids = [column(role, required=False, blank=True) for role in (*PAIR, "annotator")]
+        rows = read_table(path, ids, others=True).frame
+    except InputError:
+        # No header of ours: TREC qrels, or a fault that this reader reports as well.
+        return _graded(read_qrels(path), str(path), scale, annotator)
+    if rows.columns.intersection(BOOKKEEPING).empty or "annotator" not in rows:
+        return read_grades(path, scale, annotator)
+    records = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    return read_export(records, str(path), scale)
+
+
+def _by_address(parts: dict[Path, Judgments]) -> dict[Path, Judgments]:
+    """Exports of several servers number their users differently, but addresses hold."""
+    users = {user for part in parts.values() for user in part.addresses.items()}
+    if len(users) == len(dict(users)) == len({address for _, address in users}):
+        return parts
+    return {
+        path: replace(part, votes=part.votes.replace({"annotator": part.addresses}), addresses={})
+        for path, part in parts.items()
+    }
+
+
+def _told_apart(parts: dict[Path, Judgments], names: dict[Path, str]) -> list[Judgments]:
+    """People who each label on a server of their own are all its user 1. Name them by file.
+
+    Files hold different people if each holds one annotator, they grade some pair in common, no
+    answer is in both, and no address says otherwise.
+    """
+    alone = defaultdict(list)
+    for path, part in parts.items():
+        if len(part.annotators) == 1 and part.annotators[0].isdecimal():
+            alone[part.annotators[0]].append(path)
+    for user, paths in alone.items():
+        shared = (parts[a].votes.merge(parts[b].votes, on=PAIR) for a, b in combinations(paths, 2))
+        copies = [(both["time_x"] == both["time_y"]).any() for both in shared if len(both)]
+        if all(copies) or all(user in parts[path].addresses for path in paths):
+            continue
+        if any(copies):
+            raise InputError(
+                f"Of {', '.join(map(str, paths))}, some hold the same answers and some those of "
+                f"different people, all as user {user}. Give one file for each person."
+            )
+        notice = "Files with different answers under one user number are read as different people."
+        for path in paths:
+            part = parts[path]
+            parts[path] = replace(
+                part,
+                votes=part.votes.assign(annotator=names[path]),
+                addresses={},
+                notices=(*part.notices, notice),
+            )
+    return list(parts.values())
+
+
+def _combined(parts: list[Judgments]) -> Judgments:
+    if len(parts) == 1:
+        return parts[0]
+    declared = {part.declared for part in parts if part.declared}
+    if len(declared) > 1:
+        raise InputError("The files are on different scales, so their grades cannot be mixed.")
+    return Judgments(
+        latest(pd.concat(part.votes for part in parts), "these files"),
+        next(iter(declared), None),
+        sum((part.left_out for part in parts), Counter()),
+        {key: shown for part in parts for key, shown in part.queries.items()},
+        {key: shown for part in parts for key, shown in part.items.items()},
+        {key: address for part in parts for key, address in part.addresses.items()},
+        pd.concat([part.orders for part in parts], ignore_index=True),
+        tuple(dict.fromkeys(notice for part in parts for notice in part.notices)),
+    )
