@@ -1,7 +1,7 @@
 """The outcome of one system on one task."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.files import PathLike
 from heldout.stats.intervals import Interval, mean_interval
 from heldout.stats.paired import Paired
 from heldout.stats.terms import group_codes, power, summary
@@ -60,6 +61,8 @@ class Result:
     #: Figures shown beside the metrics and never gated, such as an index's latency.
     measurements: Mapping[str, float] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    #: Gives the system's lists again, to a depth or, for None, as deep as these metrics need.
+    lists: Callable[[int | None], pd.DataFrame] | None = None
 
     # Without this, Python would iterate by calling result[0].
     __iter__ = None
@@ -120,6 +123,14 @@ class Result:
             needed = found.queries_needed(found.difference)
             message += f" A true gain of this size needs about {needed:,} queries to show."
         raise AssertionError(message)
+
+    def write_run(self, path: PathLike, depth: int | None = None) -> None:
+        """Export the ranking as a TREC run, which scores to the same numbers."""
+        if self.lists is None:
+            raise InputError(f"This result of {self.system} has no ranking to export.")
+        from heldout.tables.runs import write_run
+
+        write_run(self.lists(depth), path, self.system)
 
     def slice(self, name: str) -> "Result":
         """The result on one slice's queries, for the metrics that have per-query values."""

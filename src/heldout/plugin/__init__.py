@@ -25,6 +25,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="fail where heldout_skip_unavailable would skip",
     )
+    group.addoption(
+        "--heldout-scheduler", metavar="ADDRESS", help="rank on the Dask cluster at this address"
+    )
+    parser.addini("heldout_scheduler", "the address of a Dask cluster to rank on")
+    parser.addini("heldout_show_ids", "show query and user ids in the local report", "bool", False)
     parser.addini("heldout_report", "the report's folder, from the root", default="reports")
     parser.addini("heldout_tolerance", "the relative fall that fails the gate", "float", 0.01)
     parser.addini("heldout_metrics", "the metrics of an evaluate() that names none", "args")
@@ -38,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if not hasattr(config, "workerinput"):
         from heldout.plugin.controller import Controller
 
-        config.pluginmanager.register(Controller(config), "heldout-controller")
+        config.pluginmanager.register(Controller(), "heldout-controller")
 
 
 @pytest.fixture(scope="session")
@@ -74,5 +79,6 @@ def pytest_runtest_makereport(
     if outbox or {"evaluate", "baseline"} & set(getattr(item, "fixturenames", ())):
         # xdist carries a report's extra attributes to the controller.
         vars(report)["heldout"] = outbox.copy()
+        vars(report)["heldout_error"] = call.excinfo.typename if call.excinfo else ""
         outbox.clear()
     return report

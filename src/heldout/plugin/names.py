@@ -1,23 +1,25 @@
 """One name, one thing: otherwise two systems would share a baseline and a leaderboard row."""
 
-from typing import Any
+from heldout.reports.schema import ResultRecord, TaskRecord
 
 
 class Names:
     def __init__(self) -> None:
         self._tasks: dict[str, str] = {}
-        self._systems: dict[tuple[str, str], str | None] = {}
+        self._systems: dict[tuple[str, str], str] = {}
 
-    def claim(self, record: dict[str, Any]) -> str | None:
+    def claim(self, result: ResultRecord, task: TaskRecord) -> str | None:
         """Note a result's names, and describe the clash if either already means something else."""
-        task, system = record["task"]["name"], record["system"]
-        fingerprint = record["task"]["fingerprint"]
-        if self._tasks.setdefault(task, fingerprint) != fingerprint:
-            return f"Two different tasks have the name {task!r}. Give each its own name=."
-        configuration = record["provenance"].get("configuration")
-        if self._systems.setdefault((task, system), configuration) != configuration:
+        name, system = result["task"], result["system"]
+        if self._tasks.setdefault(name, task["fingerprint"]) != task["fingerprint"]:
+            return f"Two different tasks have the name {name!r}. Give each its own name=."
+        configuration = result["provenance"].get("configuration")
+        if (
+            configuration
+            and self._systems.setdefault((name, system), configuration) != configuration
+        ):
             return (
-                f"Two differently configured rankers have the name {system!r} on {task}. "
+                f"Two differently configured rankers have the name {system!r} on {name}. "
                 "Give each its own name=."
             )
         return None

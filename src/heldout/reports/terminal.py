@@ -1,26 +1,49 @@
 """A plain-text leaderboard for each task."""
 
-from itertools import groupby
+from heldout.reports.boards import Board, Cell
+from heldout.reports.overview import status_label
 
-from heldout.metrics import lower_is_better
-from heldout.reports.records import Record
+# A longer name gets a line of its own, so that it does not push every row's numbers away.
+_LONGEST_NAME = 44
 
 
-def leaderboards(run: Record) -> list[str]:
-    lines = []
-    for task, group in groupby(run["results"], key=lambda result: result["task"]["name"]):
-        results = list(group)
-        metrics = list(dict.fromkeys(name for result in results for name in result["metrics"]))
-        sign = 1 if lower_is_better(metrics[0]) else -1
-        results.sort(key=lambda result: sign * result["metrics"].get(metrics[0], 0))
-        rows = [["system", *metrics, "gate"]] + [
-            [
-                result["system"],
-                *(f"{result['metrics'][m]:.4f}" if m in result["metrics"] else "" for m in metrics),
-                result.get("gate", {}).get("status", ""),
-            ]
-            for result in results
+def leaderboards(boards: list[Board]) -> list[str]:
+    return [printable(line) for board in boards for line in _leaderboard(board)]
+
+
+def printable(text: str) -> str:
+    """The text on one line, and without the codes that would steer a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _leaderboard(board: Board) -> list[str]:
+    rows = [["system", *board.metrics[:1], "95% interval", "tie", *board.metrics[1:]]]
+    rows[0] += [*board.measurements, "gate"]
+    for result in board.results:
+        cells = [_cell(board.cell(result, metric)) for metric in board.metrics]
+        interval = result["intervals"].get(board.metric)
+        spread = "{:.4f} to {:.4f}".format(*interval) if interval else ""
+        figures = result["measurements"]
+        measured = [
+            f"{figures[name]:.4g}" if name in figures else "" for name in board.measurements
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += [task, *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
-    return lines + [f"Skipped {test}: {reason}" for test, reason in run["skipped"].items()]
+        row = [result["system"], *cells[:1], spread, board.letters(result), *cells[1:], *measured]
+        rows.append([*row, status_label(result)])
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    widths = [max(len(cell) for cell in column) for column in columns]
+    widths[0] = max(len(row[0]) for row in rows if len(row[0]) <= _LONGEST_NAME)
+    lines = [f"{board.name}: {board.size}" if board.size else board.name]
+    for name, *others in zip(*columns, strict=True):
+        if len(name) > widths[0]:
+            lines.append(f"  {name}")
+            name = ""
+        lines.append("  " + "  ".join(map(str.ljust, [name, *others], widths)).rstrip())
+    notes = [board.sampling_note, *(notice for system, notice in board.notices if not system)]
+    return [*lines, *(f"  Note: {note}" for note in notes if note), ""]
+
+
+def _cell(cell: Cell | None) -> str:
+    if cell is None:
+        return ""
+    remarks = [cell.change, f"top {cell.depth}" if cell.depth else ""]
+    return f"{cell.value:.4f}" + "".join(f" ({remark})" for remark in remarks if remark)

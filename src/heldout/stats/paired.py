@@ -54,18 +54,15 @@ class Paired:
 
     def __init__(self, metric: str, first: Array, second: Array, groups: Array | None) -> None:
         first, second = np.asarray(first, float), np.asarray(second, float)
+        self.first, self.second = first, second
         terms = first - second
         terms *= np.abs(terms) > _NOISE * np.abs(first)
         if power(metric) == 2:
             # a - b = (a^2 - b^2) / (a + b), so these terms average to the difference of the roots.
             terms *= (first + second) / (summary(metric, first) + summary(metric, second) or 1)
         self._terms, self._groups = terms, groups
-        self._sign = -1 if lower_is_better(metric) else 1
-
-    @property
-    def gains(self) -> Array:
-        """For each query, by how much the first system is better."""
-        return self._sign * self._terms
+        #: For each query, by how much the first system is better.
+        self.gains: Array = -terms if lower_is_better(metric) else terms
 
     @property
     def totals(self) -> Array:
@@ -77,15 +74,21 @@ class Paired:
         chance = float(tail_chances([self.totals])[0])
         return chance if self.gains.sum() > 0 else 1 - chance
 
+    @property
+    def detectable(self) -> float:
+        units = independent(self._terms, self._groups)
+        if len(units) < 2:
+            return math.inf
+        return float(_DETECTABLE * units.std(ddof=1) / math.sqrt(len(units)))
+
     def difference(self, seed: int = 0) -> Difference:
-        gains, units = self.gains, independent(self._terms, self._groups)
+        gains = self.gains
         wins, losses = int(np.count_nonzero(gains > 0)), int(np.count_nonzero(gains < 0))
-        error = units.std(ddof=1) / math.sqrt(len(units)) if len(units) > 1 else math.inf
         return Difference(
             float(self._terms.mean()),
             *difference_interval(self._terms, self._groups, seed=seed),
             wins=wins,
             ties=len(gains) - wins - losses,
             losses=losses,
-            detectable=float(_DETECTABLE * error),
+            detectable=self.detectable,
         )

@@ -1,0 +1,76 @@
+"""`heldout report`: rebuild, merge or export reports."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from heldout.errors import InputError, plural
+from heldout.files import write_text
+from heldout.reports import exports
+from heldout.reports.boards import boards_of
+from heldout.reports.records import merge_runs
+from heldout.reports.schema import Run, read_run
+from heldout.reports.writing import write_report
+
+_EXPORTS = {"markdown": exports.markdown, "csv": exports.csv, "latex": exports.latex}
+_SUFFIXES = {".md": "markdown", ".csv": "csv", ".tex": "latex"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_results_argument(parser)
+    parser.add_argument(
+        "--format", choices=["html", *_EXPORTS], help="default: by the suffix of --out, or html"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        help="a folder for html (default: the input's), or a file for the others (default: stdout)",
+    )
+
+
+def add_results_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results",
+        nargs="*",
+        type=Path,
+        default=[Path("reports")],
+        metavar="RESULTS",
+        help="results.json files or their folders, to be merged (default: reports/)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    paths, out = arguments.results, arguments.out
+    merged = read_merged(paths)
+    kind = arguments.format or _SUFFIXES.get(out.suffix.lower() if out else "", "html")
+    if kind != "html":
+        text = _EXPORTS[kind](merged)
+        if out:
+            write_text(out, text)
+        else:
+            sys.stdout.buffer.write(text.encode())
+    elif out and out.suffix.lower() in (".html", ".json"):
+        raise InputError(f"--out names the folder for index.html and results.json, not {out}.")
+    elif len(paths) > 1 and not out:
+        raise InputError("Name the folder for the merged report with --out.")
+    else:
+        folder = out or _results_file(paths[0]).parent
+        inputs = {_results_file(path).resolve() for path in paths}
+        if not out and (folder / "results.json").resolve() not in inputs:
+            raise InputError(f"Name the folder for the report of {paths[0]} with --out.")
+        print(write_report(merged, boards_of(merged), folder))
+
+
+def read_merged(paths: list[Path]) -> Run:
+    runs = [read_run(_results_file(path)) for path in paths]
+    merged = merge_runs(runs)
+    if older := sum(len(each["results"]) for each in runs) - len(merged["results"]):
+        print(f"Left out {plural(older, 'result')} that a newer one replaces.", file=sys.stderr)
+    return merged
+
+
+def _results_file(path: Path) -> Path:
+    file = path / "results.json" if path.is_dir() else path
+    if not file.exists():
+        raise InputError(f"{file} does not exist. Run `pytest benchmarks/` to write a report.")
+    return file

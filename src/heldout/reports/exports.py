@@ -1,0 +1,130 @@
+"""A run as Markdown for a pull request, as CSV, or as LaTeX tables. Names stay text in each."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from heldout.reports.boards import Board, Cell, boards_of
+from heldout.reports.overview import overview_of, status_label
+from heldout.reports.schema import ResultRecord, Run, Scores
+from heldout.reports.terminal import printable
+from heldout.tables import csv_text
+
+_MARKS = {"good": "✅", "bad": "❌", "neutral": "⚪"}
+_LATEX = str.maketrans(
+    {sign: "\\" + sign for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {sign: "{" + sign + "}" for sign in "[]*"}
+)
+
+
+def markdown(run: Run) -> str:
+    overview = overview_of(run)
+    counts = ", ".join(f"{count} {label}" for label, count in overview.counts.items())
+    lines = [f"## {_MARKS[overview.tone]} {overview.headline}", "", f"{counts}.", ""]
+    lines += [f"> {_prose(caveat)}\n" for caveat in overview.caveats]
+    for result in overview.failed_gates:
+        lines.append(f"- {_code(result['system'])} on {_code(result['task'])}:")
+        lines += [f"  - {_prose(reason)}" for reason in result["gate"]["reasons"] if result["gate"]]
+    for word, tests in (("Failed", overview.failed), ("Skipped", overview.skipped)):
+        lines += [f"- {word} {_code(test)}: {_prose(reason)}" for test, reason in tests.items()]
+    for board in boards_of(run):
+        leader, rest = board.verdict
+        lines += ["", f"### {_code(board.name)}", "", f"{_code(leader)} {_prose(rest)}", ""]
+        if board.sampling_note:
+            lines += [f"> {_prose(board.sampling_note)}", ""]
+        rows = [
+            ["System", *map(_prose, board.metrics), "Gate"],
+            [":--", *("--:" for _ in board.metrics), ":--"],
+            *(_markdown_row(board, result) for result in board.results),
+        ]
+        lines += [f"| {' | '.join(row)} |" for row in rows]
+    legend = "Bold is best, and † cannot be told apart from it. 95% intervals are in brackets."
+    return "\n".join([*lines, "", f"<sub>{legend}</sub>", ""])
+
+
+def csv(run: Run) -> str:
+    """A row per task, system, slice and metric."""
+    return csv_text(pd.DataFrame(row for result in run["results"] for row in _csv_rows(result)))
+
+
+def latex(run: Run) -> str:
+    lines = [r"% Needs \usepackage{booktabs}"]
+    for board in boards_of(run):
+        caption = f"{board.name}. {board.sampling_note}".strip().translate(_LATEX)
+        lines += [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{printable(caption)} Bold is best, and $\dagger$ cannot be told apart "
+            r"from it (paired randomization tests, Holm-corrected, 5\%).}",
+            rf"\begin{{tabular}}{{l{'r' * len(board.metrics)}}}",
+            r"\toprule",
+            _latex_row(["System", *board.metrics], []),
+            r"\midrule",
+            *(
+                _latex_row([result["system"]], (board.cell(result, m) for m in board.metrics))
+                for result in board.results
+            ),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+            "",
+        ]
+    return "\n".join(lines)
+
+
+def _markdown_row(board: Board, result: ResultRecord) -> list[str]:
+    row = [_code(result["system"]).replace("|", r"\|")]
+    for metric in board.metrics:
+        if (cell := board.cell(result, metric)) is None:
+            row.append("")
+            continue
+        parts = [f"**{cell.value:.4f}**" if cell.best else f"{cell.value:.4f}" + "†" * cell.tied]
+        if cell.interval and metric == board.metric:
+            parts.append(r"\[{:.4f}, {:.4f}\]".format(*cell.interval))
+        parts += [f"(top {cell.depth})" if cell.depth else "", cell.change and f"({cell.change})"]
+        row.append(" ".join(filter(None, parts)))
+    return [*row, status_label(result)]
+
+
+def _code(text: str) -> str:
+    """A code span, in which GitHub makes no markup, link or mention."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if len(fence) > 1 or not text else ""
+    return f"{fence}{padding}{printable(text)}{padding}{fence}"
+
+
+def _prose(text: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", printable(text))
+    # Backslashes do not stop a mention or a bare address from becoming a link. A comment does.
+    return re.sub(r"((?<!\w)@|:(?=//)|\bwww(?=\.))", r"\1<!-- -->", escaped)
+
+
+def _csv_rows(result: ResultRecord) -> Iterator[dict[str, Any]]:
+    parts: dict[str, Scores] = {"": result, **result["slices"]}
+    baseline = result["gate"]["baseline"] if result["gate"] else {}
+    for name, scores in parts.items():
+        for metric, value in (scores["metrics"] | ({} if name else result["measurements"])).items():
+            low, high = scores["intervals"].get(metric, (None, None))
+            yield {
+                **{"task": result["task"], "system": result["system"], "slice": name},
+                **{"queries": scores["n_queries"], "metric": metric, "value": value},
+                **{"low": low, "high": high, "baseline": None if name else baseline.get(metric)},
+                **{"gate": status_label(result), "depth": result["depth"] or ""},
+                **{"commit": result["commit"], "time": result["time"]},
+            }
+
+
+def _latex_row(texts: list[str], cells: Iterable[Cell | None]) -> str:
+    escaped = [printable(text).translate(_LATEX) for text in texts]
+    return " & ".join([*escaped, *map(_latex_cell, cells)]) + r" \\"
+
+
+def _latex_cell(cell: Cell | None) -> str:
+    if cell is None:
+        return "--"
+    text = rf"\textbf{{{cell.value:.4f}}}" if cell.best else f"{cell.value:.4f}"
+    return text + r"$^\dagger$" * cell.tied + (f" (top {cell.depth})" if cell.depth else "")
