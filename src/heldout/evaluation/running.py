@@ -10,6 +10,7 @@ import pandas as pd
 from heldout.arrays import Array
 from heldout.auditing import task_notices
 from heldout.errors import InputError, RankerError
+from heldout.evaluation.exporting import Replay
 from heldout.evaluation.measuring import (
     EXAMPLE_DEPTH,
     deepest_cutoff,
@@ -99,13 +100,15 @@ def evaluate(
     columns = {name: everything[name] for name in means if np.ndim(everything[name])}
     per_query = pd.DataFrame(columns, index=queries.ids).sort_index()
     top = ranking.top.where(examples[ranking.top.query] & (ranking.top.rank <= EXAMPLE_DEPTH))
+    example_lists = _top_table(task, queries, top, (query, item, grade))
     return Result(
         system=str(ranker),
         task=task_info(task),
         metrics=means,
         per_query=per_query,
         **slices_and_groups(task, per_query.index),
-        top=_top_table(task, queries, top, (query, item, grade)),
+        top=example_lists,
+        lists=Replay(ranker, task, wanted, cut, example_lists),
         curves=curves,
         tie_ranges=ranges,
         depth=cut,
