@@ -1,0 +1,139 @@
+"""Rankers and encoders in the shapes that MTEB calls."""
+
+from collections import Counter
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heldout.adapters.encoding.encoder import Encoder, unit_length
+from heldout.adapters.encoding.inputs import Inputs, Role
+from heldout.arrays import Array
+from heldout.errors import RankerError, plural, require
+from heldout.mteb.content import images_of
+from heldout.ranking import Ranker, rank
+from heldout.task import Task
+
+#: An MTEB task's subset and split.
+Part = tuple[str, str]
+
+_TIES_THAT_MATTER = 100
+
+
+class _Model:
+    def __init__(self) -> None:
+        meta = require("mteb.models", "mteb").ModelMeta
+        self.mteb_model_meta = meta.create_empty({"modalities": ["text", "image"]})
+
+
+class SearchModel(_Model):
+    """MTEB's search protocol. The ranker sees each part's data as a `Task` holds it."""
+
+    def __init__(self, ranker: Ranker, tasks: Mapping[Part, Task]) -> None:
+        super().__init__()
+        self._ranker, self._tasks = ranker, tasks
+        self.notices: dict[Part, list[str]] = {}
+        self.measurements: list[dict[str, float]] = []
+        #: The length of the ranker's own lists, if it gives only top lists.
+        self.depth: int | None = None
+
+    def index(self, corpus: Any, *, hf_subset: str, hf_split: str, **_: Any) -> None:
+        self._ranker.fit(self._tasks[hf_subset, hf_split].corpus)
+
+    def search(
+        self, queries: Any, *, hf_subset: str, hf_split: str, top_k: int, **_: Any
+    ) -> dict[str, dict[str, float]]:
+        task = self._tasks[hf_subset, hf_split]
+        wanted = task.queries.ids.isin([str(query) for query in queries["id"]])
+        asked = task.queries[wanted]
+        query, item, _grade, relevant = task.judged
+        relevant = relevant & wanted[query]
+        pairs = (np.cumsum(wanted) - 1)[query[relevant]], item[relevant]
+        above, tied, _sizes, top = rank(self._ranker, task.corpus, asked, pairs, k=top_k)
+
+        notices = self.notices[hf_subset, hf_split] = [*self._ranker.notices()]
+        if count := len(np.unique(pairs[0][(tied > 1) & (above < _TIES_THAT_MATTER)])):
+            notices.append(
+                f"In {plural(count, 'query')} a relevant item ties with another in the top "
+                f"{_TIES_THAT_MATTER}. MTEB orders ties by id, where heldout would average them."
+            )
+        self.measurements.append(self._ranker.measurements())
+        self.depth = self._ranker.list_length(top_k) if self._ranker.truncated else None
+
+        ids = task.corpus.ids.to_numpy(object)
+        bounds = pairwise(top.query.searchsorted(np.arange(len(asked) + 1)))
+        return {
+            name: dict(zip(ids[top.item[a:b]], _apart(top.score[a:b]).tolist(), strict=True))
+            for name, (a, b) in zip(asked.ids, bounds, strict=True)
+        }
+
+
+def _apart(scores: Array) -> Array:
+    """MTEB compares scores as float32. Where that would make new ties, it gets ranks instead."""
+    differ = scores[1:] != scores[:-1]
+    with np.errstate(over="ignore"):
+        rounded = scores.astype(np.float32)
+    if np.array_equal(differ, rounded[1:] != rounded[:-1]):
+        return scores
+    return -np.cumsum(np.append(True, differ), dtype=float)
+
+
+class EncoderModel(_Model):
+    """MTEB's encoder protocol, for classification, clustering, similarity and the like."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self._encoder = encoder
+        self._remarks: dict[tuple[str, str], None] = {}
+
+    def encode(self, inputs: Any, *, prompt_type: Any = None, **_: Any) -> Array:
+        # Models with prompts, such as e5, want the query's on both sides of a symmetric task.
+        role: Role = "document" if prompt_type == "document" else "query"
+        columns = _columns(inputs)
+        parts = []
+        for modality in self._encoder.modalities:
+            if modality in columns:
+                vectors, cut = self._encoder.encode(Inputs.of(columns[modality], modality, role))
+                parts.append(np.array(vectors))
+                if modality == "text":
+                    texts = pd.Series(columns["text"], dtype="str").fillna("")
+                    self._remark("cut at the model's length limit", texts[cut])
+                    self._remark("empty", texts[texts.str.strip() == ""])
+        if not parts:
+            raise RankerError(f"{self._encoder} cannot encode {' or '.join(columns)}s.")
+        mean: Array = np.mean(parts, axis=0)
+        return unit_length(mean) if len(parts) > 1 and self._encoder.normalizes else mean
+
+    def similarity(self, first: Any, second: Any) -> Any:
+        return _tensor(first) @ _tensor(second).T
+
+    def similarity_pairwise(self, first: Any, second: Any) -> Any:
+        return (_tensor(first) * _tensor(second)).sum(dim=1)
+
+    def notices(self) -> list[str]:
+        counts = Counter(remark for remark, _ in self._remarks)
+        found = (f"{plural(n, 'distinct text')}: {remark}." for remark, n in counts.items())
+        return [*self._encoder.notices(), *found]
+
+    def _remark(self, remark: str, texts: pd.Series) -> None:
+        self._remarks.update(dict.fromkeys((remark, text) for text in texts))
+
+
+def _columns(loader: Any) -> dict[str, list[Any]]:
+    """The texts and images behind one of MTEB's data loaders."""
+    dataset = loader.dataset
+    if hasattr(dataset, "column_names"):
+        readers = {"text": lambda: list(dataset["text"]), "image": lambda: images_of(dataset)}
+        return {name: read() for name, read in readers.items() if name in dataset.column_names}
+    columns: dict[str, list[Any]] = {}
+    for batch in loader:
+        for name in batch.keys() & {"text", "image"}:
+            columns.setdefault(name, []).extend(batch[name])
+    return columns
+
+
+def _tensor(vectors: Any) -> Any:
+    torch = require("torch", "mteb")
+    return torch.atleast_2d(torch.as_tensor(vectors, dtype=torch.float32))
