@@ -11,10 +11,10 @@ from heldout.adapters import BM25, lexical
 from heldout.ranking import ScoreReader
 from heldout.testing import check_ranker
 
-PIECES = [
-    *"run Running the of a cells, (cell) x_y _z naïve İSTANBUL ΟΔΟΣ 日本語 3.14 a-b c++".split()
-]
-TEXTS = st.lists(st.sampled_from([*PIECES, " ", " ", " ", "\n", "\u00a0", "/"])).map("".join)
+SAMPLE = "run Running the of a cells, (cell) x_y _z naïve İSTANBUL ΟΔΟΣ 日本語 3.14 a-b c++"
+TEXTS = st.lists(st.sampled_from([*SAMPLE.split(), " ", " ", " ", "\n", "\u00a0", "/"])).map(
+    "".join
+)
 
 
 def scores(ranker, task):

@@ -39,7 +39,7 @@ if True:
         def retry():
             """Try the download again."""
             return "\\d"
-        return retry()
+        return retry
 
 def undocumented():
     return 1
@@ -84,7 +84,7 @@ def test_docstrings_become_queries_and_leave_the_code(tmp_path):
     assert dict(zip(task.corpus.ids.str[11:], task.corpus.texts, strict=True)) == {
         "Circle.radius": "@property\ndef radius(self):\n    return self._r  #",
         "Circle.radius#2": "@radius.setter\ndef radius(self, é): ; self._r = é",
-        "fetch": 'async def fetch(url):\n    def retry():\n        return "\\d"\n    return retry()',
+        "fetch": 'async def fetch(url):\n    def retry():\n        return "\\d"\n    return retry',
         "fetch.retry": 'def retry():\n    return "\\d"',
         "undocumented": "def undocumented():\n    return 1",
     }

@@ -3,8 +3,11 @@
 from abc import abstractmethod
 from typing import Any
 
+from scipy.sparse import csr_matrix
+
 from heldout.errors import InputError
 from heldout.ranking import Ranker, Scorer
+from heldout.task import Queries
 
 
 class Composite(Scorer):
@@ -41,3 +44,10 @@ class Composite(Scorer):
             for label, figures in measured.items()
             for name, value in figures.items()
         }
+
+
+def with_candidates(queries: Queries, candidates: csr_matrix) -> Queries:
+    """The same queries, for a part that is to score only these items."""
+    return Queries(
+        queries.table, lambda name: candidates if name == "candidates" else getattr(queries, name)
+    )

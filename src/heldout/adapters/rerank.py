@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from heldout.adapters.composite import Composite
+from heldout.adapters.composite import Composite, with_candidates
 from heldout.arrays import Array, binary_matrix
 from heldout.errors import InputError, plural
 from heldout.ranking import Ranker, ScoreReader
@@ -46,7 +46,7 @@ class Rerank(Composite):
         head = self._head(scores, queries)
         if not head.nnz:
             return scores
-        second = self._second.scores(_with_candidates(queries, head))
+        second = self._second.scores(with_candidates(queries, head))
         scores = scores.astype(float)
         for row, new, start, stop in zip(
             scores, second, head.indptr, head.indptr[1:], strict=False
@@ -81,12 +81,6 @@ class Rerank(Composite):
         short = np.bincount(rows, minlength=len(scores)) < self.depth
         self._held_back.update(queries.ids[short & (beyond > -np.inf)])
         return binary_matrix(rows, items, (len(scores), scores.shape[1]))
-
-
-def _with_candidates(queries: Queries, candidates: csr_matrix) -> Queries:
-    return Queries(
-        queries.table, lambda name: candidates if name == "candidates" else getattr(queries, name)
-    )
 
 
 def _lift(row: Array, items: Array, new: Array) -> None:

@@ -1,0 +1,120 @@
+"""A model that reads the query and the item together."""
+
+import threading
+from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from heldout import parallel
+from heldout.adapters.encoding import runtime
+from heldout.adapters.encoding.checkpoints import Checkpoint, loading
+from heldout.arrays import Array, spans
+from heldout.errors import InputError, plural, require
+from heldout.files import PathLike
+from heldout.ranking import PairScorer
+from heldout.task import Corpus, Queries
+
+_PAIRS_AT_ONCE = 512
+# A fast tokenizer holds its padding and truncation as state.
+_TOKENIZING = threading.Lock()
+
+
+@dataclass(eq=False, repr=False)
+class CrossEncoder(PairScorer):
+    """A sentence-transformers cross-encoder, by its name on the hub or its folder.
+
+    It runs once for each pair, so use it as `Rerank`'s second stage. Scores are raw logits, as a
+    sigmoid would round the best ones into ties.
+
+    Args:
+        max_length: The most tokens to read of a pair, if not the model's own limit.
+        revision: A commit, branch or tag on the hub.
+    """
+
+    model: PathLike
+    _: KW_ONLY
+    max_length: int | None = None
+    precision: runtime.Precision = "float32"
+    revision: str | None = None
+
+    def __post_init__(self) -> None:
+        runtime.checked_precision(self.precision)
+
+    def fit(self, corpus: Corpus) -> None:
+        self._texts = corpus.column("text").astype("str").fillna("")
+        self._checkpoint = Checkpoint.find(self.model, self.revision, owner="cross-encoder")
+        self._identity = self._checkpoint.identity()
+        self._cut: set[int] = set()
+        kinds = self._checkpoint.settings("config.json").get("architectures") or []
+        saved_as = self._checkpoint.settings("config_sentence_transformers.json").get("model_type")
+        scores = any(kind.endswith(("ForSequenceClassification", "ForCausalLM")) for kind in kinds)
+        if not scores and saved_as != "CrossEncoder":
+            raise InputError(
+                f"{self.model} has no trained layer to score a pair, so it would rank at random. "
+                "For an embedding model, use Dense(SentenceEncoder(name))."
+            )
+
+    def score_pairs(self, queries: Queries, rows: Array, items: Array) -> Array:
+        asked = queries.texts
+        # Each distinct pair is scored once, since another batch would round it differently.
+        distinct: dict[tuple[str, str], int] = {}
+        pairs = zip((asked[row] for row in rows), self._texts.iloc[items], strict=True)
+        codes = [distinct.setdefault(pair, len(distinct)) for pair in pairs]
+        waiting, scores = list(distinct), np.empty(len(distinct))
+        with parallel.progress(f"Scoring with {self}", len(waiting), "pair") as bar:
+            for span in spans(len(waiting), _PAIRS_AT_ONCE):
+                scores[span] = self._logits(waiting[span])
+                bar.update(span.stop - span.start)
+        return scores[codes]
+
+    def provenance(self) -> dict[str, Any]:
+        kind = "revision" if self._checkpoint.commit else "weights"
+        return {kind: self._identity, "precision": self.precision}
+
+    def notices(self) -> list[str]:
+        empty = int((self._texts.str.strip() == "").sum())
+        found = {
+            "had an empty text": (empty, "item"),
+            "had to be cut at the model's length limit": (len(self._cut), "pair"),
+        }
+        return [f"{plural(*count)} {what}." for what, count in found.items() if count[0]]
+
+    def _logits(self, pairs: list[tuple[str, str]]) -> Array:
+        model = _load(self._checkpoint, self._identity, self.precision, self.max_length)
+        move = require("sentence_transformers.util", "text").batch_to_device
+        prompt = model.prompts.get(model.default_prompt_name)
+        with _TOKENIZING:
+            tokens = model.tokenizer(*map(list, zip(*pairs, strict=True)), verbose=False)
+        lengths = np.array(list(map(len, tokens["input_ids"])))
+        limit = float(model.max_seq_length)
+        self._cut.update(hash(pairs[row]) for row in np.flatnonzero(lengths > limit))
+
+        def forward(batch: Array) -> Any:
+            with _TOKENIZING:
+                features = model.preprocess([pairs[row] for row in batch], prompt=prompt)
+            return model(move(features, model.device))["scores"].reshape(len(batch))
+
+        return runtime.run_batches(forward, np.minimum(lengths, limit).astype(int))
+
+
+@lru_cache(1)
+def _load(
+    checkpoint: Checkpoint, _identity: str, precision: runtime.Precision, max_length: int | None
+) -> Any:
+    library = require("sentence_transformers", "text")
+    with loading(checkpoint.location):
+        model = library.CrossEncoder(
+            str(checkpoint.path), device=runtime.device(), model_kwargs={"dtype": precision}
+        )
+    if model.num_labels != 1:
+        raise InputError(
+            f"{checkpoint.location} gives {model.num_labels} class scores for a pair, and ranking "
+            "needs a model that gives one."
+        )
+    if max_length is not None:
+        if not 4 < max_length <= model.max_seq_length:
+            raise InputError(f"max_length must be from 5 to {model.max_seq_length} for this model.")
+        model.max_seq_length = max_length
+    return runtime.prepare(model, precision)
