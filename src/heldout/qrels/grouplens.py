@@ -1,5 +1,7 @@
 """The MovieLens data sets, in each of their layouts."""
 
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +10,8 @@ from heldout.errors import DataUnavailable, InputError
 from heldout.files import PathLike
 from heldout.qrels.downloads import data_folder
 from heldout.qrels.log import Log
-from heldout.task.ids import as_categories
+from heldout.qrels.log_files import NO_HEADER, read_log
+from heldout.tables import Column, read_table
 
 ADDRESS = "https://files.grouplens.org/datasets/movielens/{name}.zip"
 CHECKSUMS = {
@@ -23,7 +26,7 @@ CHECKSUMS = {
 CREDIT = "MovieLens, by GroupLens Research (Harper and Konstan, 2015)."
 
 _OTHER_FOLDER_NAMES = {"ml-10m": ("ml-10M100K",)}
-_RATING_COLUMNS = ["user_id", "item_id", "rating", "timestamp"]
+_LAYOUTS = {"ratings.csv": "movies.csv", "ratings.dat": "movies.dat", "u.data": "u.item"}
 _GENRES_100K = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
     *("Documentary", "Drama", "Fantasy", "Film-Noir", "Horror", "Musical", "Mystery"),
@@ -47,13 +50,14 @@ def movielens(name_or_folder: PathLike = "latest-small") -> Log:
     else:
         known = ", ".join(name.removeprefix("ml-") for name in CHECKSUMS)
         raise InputError(f"{str(name_or_folder)!r} is neither a folder nor one of: {known}.")
-    ratings, movies = _read(folder)
-    ratings = ratings.assign(
-        user_id=as_categories(ratings["user_id"], "The userId"),
-        item_id=as_categories(ratings["item_id"], "The movieId"),
-        timestamp=pd.to_datetime(ratings["timestamp"], unit="s"),
+    for ratings, movies in _LAYOUTS.items():
+        if (folder / ratings).exists():
+            log = read_log(folder / ratings, _movies(folder / movies), name=name, credit=CREDIT)
+            # These layouts are known, so their lack of a header is no news.
+            return replace(log, notices=tuple(n for n in log.notices if NO_HEADER not in n))
+    raise DataUnavailable(
+        f"{folder} has no ratings.csv, ratings.dat or u.data. Put the MovieLens files there."
     )
-    return Log(name, ratings, movie_table(*map(movies.get, movies)), details={"credit": CREDIT})
 
 
 def movie_table(ids: pd.Series, titles: pd.Series, genres: pd.Series) -> pd.DataFrame:
@@ -68,25 +72,21 @@ def movie_table(ids: pd.Series, titles: pd.Series, genres: pd.Series) -> pd.Data
     return pd.DataFrame(columns, index=pd.Index(ids, name="item_id").astype("str"))
 
 
-def _read(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    if (folder / "ratings.csv").exists():
-        ratings = pd.read_csv(folder / "ratings.csv", engine="pyarrow")
-        movies = pd.read_csv(folder / "movies.csv", dtype="str", keep_default_na=False)
-        return ratings.set_axis(_RATING_COLUMNS, axis=1), movies
-    if (folder / "ratings.dat").exists():
-        ratings = pd.read_csv(folder / "ratings.dat", sep=":", header=None, usecols=[0, 2, 4, 6])
-        # 10M, the one edition of this layout that has tags, is UTF-8.
-        encoding = "utf-8" if (folder / "tags.dat").exists() else "latin-1"
-        movies = pd.read_csv(
-            folder / "movies.dat", sep="::", header=None, engine="python", encoding=encoding
-        )
-        return ratings.set_axis(_RATING_COLUMNS, axis=1), movies
-    if (folder / "u.data").exists():
-        ratings = pd.read_csv(folder / "u.data", sep="\t", names=_RATING_COLUMNS)
-        table = pd.read_csv(folder / "u.item", sep="|", header=None, encoding="latin-1", quoting=3)
-        flags = table.iloc[:, -len(_GENRES_100K) :].to_numpy(bool)
-        genres = ["|".join(pd.Index(_GENRES_100K)[row]) for row in flags]
-        return ratings, table[[0, 1]].assign(genres=genres)
-    raise DataUnavailable(
-        f"{folder} has no ratings.csv, ratings.dat or u.data. Put the MovieLens files there."
-    )
+def _movies(path: Path) -> pd.DataFrame:
+    flags = [Column(genre, "number") for genre in _GENRES_100K] if path.name == "u.item" else []
+    columns = [
+        Column("movie_id", "key"),
+        Column("title", "text", blank=True),
+        *(flags or [Column("genres", "text", blank=True)]),
+    ]
+    # u.item has two dates and an address between the title and its flags.
+    layout = ["movie_id", "title", *([None] * 3 if flags else []), *(c.name for c in columns[2:])]
+    # 100K and 1M are Latin-1. 10M, the one `.dat` edition that has tags, is UTF-8 like the rest.
+    latin = path.suffix != ".csv" and not path.with_name("tags.dat").exists()
+    movies = read_table(
+        path, columns, headerless=[layout], encoding="latin-1" if latin else None
+    ).frame
+    if flags:
+        marked = movies[list(_GENRES_100K)].to_numpy(bool)
+        movies["genres"] = ["|".join(compress(_GENRES_100K, row)) for row in marked]
+    return movie_table(movies["movie_id"], movies["title"], movies["genres"])

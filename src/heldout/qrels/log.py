@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import union_categoricals
+
+from heldout.tables.columns import plain_header
+from heldout.task.ids import positions_in
 
 #: The columns that a ranker sees. A log's other columns serve to slice by.
 COLUMNS = ("user_id", "item_id", "rating", "timestamp")
@@ -30,7 +34,22 @@ class Log:
         return f"<Log {self.name}: {len(self):,} rows, {len(self.items):,} items>"
 
 
-def find_column(table: pd.DataFrame, name: str) -> str | None:
-    """The table's column of this name, in any letter case."""
-    matches = (column for column in table if str(column).casefold() == name.casefold())
-    return name if name in table else next(matches, None)
+def joined(first: Log, second: Log) -> Log:
+    """The rows of one log and then of another. A column that one lacks is blank there."""
+    tables, ids = (first.interactions, second.interactions), ["user_id", "item_id"]
+    rows = pd.concat([table.drop(columns=ids) for table in tables], ignore_index=True)
+    for column in ids:
+        rows[column] = union_categoricals([table[column] for table in tables], sort_categories=True)
+    items = pd.concat(
+        [first.items, second.items[positions_in(first.items.index, second.items.index) < 0]]
+    )
+    notices = tuple(dict.fromkeys(first.notices + second.notices))
+    name = first.name if first.name == second.name else f"{first.name}+{second.name}"
+    return Log(name, rows, items, notices, {**second.details, **first.details})
+
+
+def find_column(table: pd.DataFrame, *spellings: str) -> str | None:
+    """The table's first column with one of these names, ignoring case and punctuation."""
+    headers = {plain_header(column): column for column in table}
+    found = (name if name in table else headers.get(plain_header(name)) for name in spellings)
+    return next(filter(None, found), None)

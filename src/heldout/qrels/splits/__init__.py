@@ -2,6 +2,7 @@
 
 from heldout.qrels.splits.protocols import (
     cold_items,
+    given_split,
     k_folds,
     leave_one_out,
     random_holdout,
@@ -11,6 +12,7 @@ from heldout.qrels.splits.resampling import rating_folds, validation_task
 
 __all__ = [
     "cold_items",
+    "given_split",
     "k_folds",
     "leave_one_out",
     "random_holdout",

@@ -16,6 +16,7 @@ from heldout.qrels.log import COLUMNS, Log
 from heldout.qrels.splits.slices import column_slices, standard_slices
 from heldout.task import Corpus, Task
 from heldout.task.fingerprint import hash_texts, mix
+from heldout.task.ids import positions_in
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -113,7 +114,7 @@ class Events:
         popularity = corpus.counts()
         slices = standard_slices(
             answers,
-            popularity[corpus.ids.get_indexer(self.items)],
+            popularity[positions_in(corpus.ids, self.items)],
             popularity,
             np.bincount(self.user[training], minlength=len(self.users))[asked],
         )
@@ -129,11 +130,17 @@ class Events:
             pd.DataFrame(qrels),
             name=name or f"{self.log.name} {call_name(protocol, **shown)}",
             slices={label: ids[members] for label, members in slices.items()},
+            times=self._earliest(held),
             repeats=bool(settings.get("repeats")),
             protocol={"name": protocol, **settings},
             notices=[*self.log.notices, *notices],
             details=self.log.details,
         )
+
+    def _earliest(self, rows: Array) -> pd.Series | None:
+        if "timestamp" not in self.rows:
+            return None
+        return self.rows[["user_id", "timestamp"]][rows].groupby("user_id")["timestamp"].min()
 
 
 def _core(log: Log, k: int) -> Log:
@@ -151,7 +158,7 @@ def _core(log: Log, k: int) -> Log:
         raise InputError(f"The {k}-core of {log.name} is empty. Choose a smaller k.")
     rows = log.interactions[users[events.user] & items[events.item]]
     rows = rows.assign(item_id=rows["item_id"].cat.set_categories(events.items[items]))
-    catalogue = log.items[log.items.index.isin(events.items[items])]
+    catalogue = log.items[positions_in(events.items[items], log.items.index) >= 0]
     notice = (
         f"The {k}-core filter removed {plural(len(log) - len(rows), 'row')} and "
         f"{plural(len(log.items) - len(catalogue), 'item')}, which makes the task easier."

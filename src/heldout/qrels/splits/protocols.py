@@ -17,7 +17,7 @@ import pandas as pd
 
 from heldout.arrays import Array, contains
 from heldout.errors import InputError, plural
-from heldout.qrels.log import Log
+from heldout.qrels.log import Log, joined
 from heldout.qrels.splits.events import Events
 from heldout.qrels.times import parse_time
 from heldout.task import Task
@@ -194,6 +194,22 @@ def k_folds(
             )
 
     return list(folds())
+
+
+def given_split(
+    train: Log,
+    test: Log,
+    *,
+    min_rating: float | None = None,
+    repeats: bool = False,
+    slice_by: str | Iterable[str] = (),
+    name: str | None = None,
+) -> Task:
+    """A split that was made elsewhere: train on one log, and hold out another's liked rows."""
+    events = Events(joined(train, test), min_rating)
+    training = np.arange(len(events.rows)) < len(train)
+    held, settings = events.liked & ~training, {"repeats": repeats}
+    return events.task(training, held, "given-split", settings, slice_by=slice_by, name=name)
 
 
 def check_folds(k: int) -> None:

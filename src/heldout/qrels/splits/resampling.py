@@ -9,6 +9,7 @@ from heldout.errors import InputError, plural
 from heldout.qrels.log import COLUMNS, Log
 from heldout.qrels.splits.events import Events
 from heldout.qrels.splits.protocols import check_folds, leave_one_out, random_holdout
+from heldout.qrels.times import parse_times
 from heldout.task import Corpus, Task
 
 
@@ -20,6 +21,8 @@ def validation_task(corpus: Corpus, *, seed: int = 0) -> Task:
     rows = corpus.interactions
     if rows.empty:
         raise InputError("A validation task is cut from training rows, and this corpus has none.")
+    if "timestamp" in rows:
+        rows["timestamp"] = parse_times(rows["timestamp"], lambda row: f"Training row {row + 1}")
     log = Log("the training rows", rows, corpus.items)
     if "timestamp" in rows:
         return leave_one_out(log, corpus.min_rating, seed=seed, name="validation")

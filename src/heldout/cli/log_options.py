@@ -1,0 +1,43 @@
+"""The options with which `heldout split` and `heldout audit` read a log."""
+
+from argparse import ArgumentParser, Namespace
+
+from heldout.errors import InputError
+from heldout.qrels import Log, read_log
+
+
+def add_log_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("reading a log")
+    group.add_argument("--items", metavar="FILE", help="the catalogue, with text, images, features")
+    group.add_argument(
+        "--column",
+        action="append",
+        default=[],
+        metavar="ROLE=HEADER",
+        help="name the column of user_id, item_id, rating or timestamp, or the item table's id, "
+        "text, image or features. Without a header, the column is ignored",
+    )
+    group.add_argument(
+        "--time-format",
+        metavar="FORMAT",
+        help="day-first, month-first, year-first, s, ms, us, ns, excel, or a strptime pattern",
+    )
+    group.add_argument("--test", metavar="FILE", help="the held-out rows of a split of your own")
+    group.add_argument("--min-rating", type=float, metavar="R", help="the lowest liked rating")
+    group.add_argument(
+        "--repeats",
+        action="store_true",
+        default=None,
+        help="rank seen items too, to predict repeat consumption",
+    )
+
+
+def log_from(path: str, arguments: Namespace) -> Log:
+    headers: dict[str, list[str]] = {}
+    for option in arguments.column:
+        role, equals, header = option.partition("=")
+        if not equals:
+            raise InputError(f"Write --column {option} as ROLE=HEADER, such as user_id=Customer.")
+        headers.setdefault(role, []).append(header)
+    columns = {role: named if named[1:] else named[0] or None for role, named in headers.items()}
+    return read_log(path, arguments.items, columns=columns, time_format=arguments.time_format)

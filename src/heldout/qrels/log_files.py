@@ -1,0 +1,130 @@
+"""`read_log`: an interaction log from any table."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from heldout.errors import InputError
+from heldout.qrels.item_files import ITEM_ROLES, ITEM_SPELLINGS, catalogue
+from heldout.qrels.log import COLUMNS, Log
+from heldout.qrels.times import parse_times
+from heldout.tables import Column, Source, Table, read_table
+
+NO_HEADER = "The log has no header."
+
+_USER_SPELLINGS = (
+    *("user", "uid", "customer_id", "customer", "client_id", "member_id", "visitor_id"),
+    *("reviewer_id", "person_id", "account_id", "user_name", "session_id"),
+)
+_RATING_SPELLINGS = (
+    "ratings",
+    "stars",
+    "star_rating",
+    "user_rating",
+    "book_rating",
+    "overall",
+    "score",
+)
+_TIME_SPELLINGS = (
+    *("ts", "datetime", "event_timestamp", "event_time", "unix_timestamp", "unix_time", "epoch"),
+    *("timestamp_ms", "unix_review_time", "rated_at", "created_at", "time", "date", "event_date"),
+    *("order_date", "purchase_date", "invoice_date", "t_dat"),
+)
+_COLUMNS = (
+    Column("user_id", "id", _USER_SPELLINGS),
+    Column("item_id", "id", ITEM_SPELLINGS),
+    Column("rating", "number", _RATING_SPELLINGS, required=False, blank=True),
+    Column("timestamp", "raw", _TIME_SPELLINGS, required=False),
+    Column("date", "raw", required=False, blank=True),
+)
+_ROLES = (*COLUMNS, *ITEM_ROLES)
+# A headerless file's "ratings" are times if they are all above this.
+_HIGHEST_RATING = 10**6
+
+
+def read_log(
+    source: Source,
+    items: Source | None = None,
+    *,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
+    time_format: str | None = None,
+    name: str | None = None,
+    credit: str | None = None,
+) -> Log:
+    """A log of who had which item, and optionally with what rating and when.
+
+    Args:
+        source: Delimited text, Parquet, Excel or JSON, or a DataFrame. Without a header, its
+            columns are user, item, rating and optionally timestamp.
+        items: The catalogue: a table of ids with any of text, image paths and features.
+        columns: Headers that are not the usual ones, for `user_id`, `item_id`, `rating` and
+            `timestamp`, and the item table's `id`, `text`, `image` and `features`. The text and the
+            features may come from several columns. None ignores an optional column.
+        time_format: For times that do not prove their format: day-first, month-first, year-first,
+            a unit of epoch time (s, ms, us, ns), excel, or a strptime pattern.
+        name: Names the log's tasks. By default it is the file's name.
+        credit: Who made the data, for reports.
+    """
+    columns = dict(columns or {})
+    if unknown := [role for role in columns if role not in _ROLES]:
+        raise InputError(f"There is no column {unknown[0]!r} to name. Use: {', '.join(_ROLES)}.")
+    if items is None and (named := [role for role in ITEM_ROLES if columns.get(role)]):
+        raise InputError(f"The {named[0]} column belongs to an item table, and none was given.")
+    if several := [role for role in COLUMNS if isinstance(columns.get(role), list | tuple)]:
+        raise InputError(f"Name one column for {several[0]}, not several.")
+    ignored = [role for role in ("rating", "timestamp") if columns.get(role, role) is None]
+    table = read_table(
+        source,
+        [
+            replace(column, blank=True, kind="raw") if column.name in ignored else column
+            for column in _COLUMNS
+        ],
+        what="the log",
+        names={role: str(columns[role]) for role in COLUMNS if columns.get(role) is not None},
+        others=True,
+        headerless=[COLUMNS, COLUMNS[:3]],
+    )
+    rows = table.frame.drop(columns=ignored, errors="ignore")
+    if rows.empty:
+        raise InputError(f"{table.label} has no rows.")
+    notices = [_layout_notice(table)] if table.layout else []
+    if "timestamp" in rows:
+        times = rows["timestamp"] if columns.get("timestamp") else _date_and_time(table)
+        rows["timestamp"] = parse_times(times, table.where, time_format)
+    for ids in ("user_id", "item_id"):
+        # In id order, so that the order of the rows does not decide a seeded model's start.
+        rows[ids] = rows[ids].cat.reorder_categories(rows[ids].cat.categories.sort_values())
+    item_header = table.headers["item_id"]
+    listed, gaps = catalogue(items, rows["item_id"].cat.categories, columns, item_header)
+    is_file = isinstance(source, str | os.PathLike)
+    stem = Path(table.label.removesuffix(".gz")).stem if is_file else "log"
+    return Log(name or stem, rows, listed, (*notices, *gaps), {"credit": credit} if credit else {})
+
+
+def _layout_notice(table: Table) -> str:
+    if pd.to_numeric(table.frame["rating"], errors="coerce").min() > _HIGHEST_RATING:
+        raise InputError(
+            f"{table.label} has no header, and its third column looks like times, not ratings. "
+            "Add a header that names the columns, such as user_id,item_id,timestamp."
+        )
+    return f"{NO_HEADER} Its columns were read as {', '.join(table.frame)}."
+
+
+def _date_and_time(table: Table) -> pd.Series:
+    """The time column, joined to the date column if it holds only times of day."""
+    times = table.frame["timestamp"]
+    if "date" not in table.frame:
+        return times
+    if times[:1].astype("str").str.match(r"\s*\d\d?:\d\d").all():
+        dates = table.frame["date"].astype("str").str.strip().str.removesuffix(" 00:00:00")
+        return dates + " " + times.astype("str").str.strip()
+    if table.headers["timestamp"].casefold() == "time":
+        raise InputError(
+            f"{table.label} has both {table.headers['date']!r} and {table.headers['timestamp']!r}. "
+            "Name the one that orders the rows, with --column timestamp=NAME "
+            "(in Python, columns={'timestamp': NAME})."
+        )
+    return times
