@@ -129,6 +129,9 @@ class Judgments:
         if not any(metric.measure in ("bpref", "judged") for metric in self.metrics):
             # Most of a deep pool is not relevant, and to the other metrics the same as unjudged.
             kept &= self._grade > 0
+        elif self._trec_eval:
+            # To trec_eval a negative grade means "pooled, and not yet judged".
+            kept &= self._grade >= 0
         cutoff = measuring.deepest_cutoff(self.metrics)
         return Positions(
             len(self.queries),

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from heldout.tables.columns import Column
+from heldout.tables.numbers import plain_numbers
 from heldout.tables.opening import RowError
 
 #: An Arrow array, a pandas Series or a list of Python values.
@@ -129,11 +130,7 @@ def _numbers(cells: pa.Array, column: Column) -> pa.Array:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
         return cells.cast(pa.float64(), safe=False)
     cells = _strings(cells, column)
-    for attempt in range(2):
-        try:
-            # A cast that fails is slow to say so, and the first cells nearly always tell.
-            cells[:16].cast(pa.float64())
-            return cells.cast(pa.float64())
-        except pa.ArrowInvalid:
-            cells = cells if attempt else _blanks_as_nulls(pc.utf8_trim(cells, _PADDING))
-    return cells
+    if (numbers := plain_numbers(cells)) is not None:
+        return numbers
+    cells = _blanks_as_nulls(pc.utf8_trim(cells, _PADDING))
+    return cells if (numbers := plain_numbers(cells)) is None else numbers

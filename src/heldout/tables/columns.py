@@ -134,6 +134,3 @@ def plain_header(header: Any) -> str:
     text = "" if header is None else str(header).casefold()
     # Atomic files, as RecBole has them, put a type after the name.
     return re.sub(r":(token|float)(_seq)?$|[\W_]+", "", text) or text.strip()
-
-
-_plain = plain_header

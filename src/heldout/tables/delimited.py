@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -24,15 +24,20 @@ def read_delimited(stream: Stream, request: Request, encoding: str | None) -> Ta
     blocks = stream.blocks(quotes=True)
     if encoding:
         blocks = (block.decode(encoding).encode() for block in blocks)
+    first = b""
     try:
-        first = next(blocks, b"")
-        if len(first) < len(stream.head):
-            first += next(blocks, b"")
-        sample = decoded(_FIRST_LINES.findall(first)[0] or first or b"\n")
+        # A quote in a title can cut the first block short.
+        for block in islice(blocks, 2):
+            first += block
     except RowError as error:
-        raise InputError(f"{request.label}, line {error.line + 1}: {error.problem}") from error
+        raise error.within(request.label, "line", first.count(b"\n") + 1) from error
+    # Bytes that are not UTF-8 are refused later, with their line.
+    sample = (_FIRST_LINES.match(first)[0] or first or b"\n").decode(errors="replace")  # type: ignore[index]
     if "\0" in sample:
-        raise InputError(f"{request.label} is not UTF-8 text, Parquet or Excel. Save it as one.")
+        raise InputError(
+            f"{request.label} is not UTF-8 text, Parquet or Excel. Save it as one of those "
+            '(in a spreadsheet, "CSV UTF-8").'
+        )
     ways = {
         separator: split(sample, separator, strict=False)
         for separator in SEPARATORS

@@ -134,14 +134,14 @@ def _headerless(
 ) -> Shape:
     sample = _sample(grid)
     width = Counter(len(grid[row]) for row in fitting).most_common(1)[0][0]
-    start = next(row for row in sample if row == fitting[0] or not _is_title(grid, row, separator))
+    start = next(row for row in sample if not _is_title(grid, row, separator, fitting))
     cells = grid[start]
     numbers = _number_places(layout, request)
     if start < fitting[0]:
-        looks_like_header = not any(map(is_number, cells)) and _filled(cells) >= len(layout) - 1
+        is_header = not any(map(is_number, cells)) and _filled(cells) >= _filled(grid[fitting[0]])
     else:
-        looks_like_header = not numbers and bool(request.places(cells))
-    if looks_like_header or request.names:
+        is_header = not numbers and bool(request.places(cells))
+    if is_header or request.names:
         raise request.lacks_column(cells)
     picks = [
         Pick(request.named[name], place, name)
@@ -151,16 +151,19 @@ def _headerless(
     return Shape(separator, start, width, picks, (), layout, numbers if layout[-1] is ... else None)
 
 
-def _is_title(grid: Grid, row: int, separator: str) -> bool:
-    """Whether a row above headerless data is surely neither a header nor a damaged row."""
-    words = " ".join(map(str, grid[row])).split()
-    if separator != SPACES and _filled(grid[row]) > 1:
+def _is_title(grid: Grid, row: int, separator: str, fitting: Sequence[int]) -> bool:
+    """Whether a row is above headerless data, and is neither a header nor a damaged row of it."""
+    if row >= fitting[0]:
         return False
-    below = next((cells for cells in grid[row + 1 :] if not _filled(cells)), None)
-    prose = sum(word.rstrip(":,.").isalpha() for word in words[:2]) == len(words[:2])
-    return (prose and (separator != SPACES or below is not None or len(words) < 3)) or (
-        words[0].endswith(":") or words[0].startswith("sep=")
-    )
+    words = " ".join(map(str, grid[row])).split()
+    if any(words[0] == str(grid[other][0]) for other in fitting):
+        return False
+    set_apart = not all(map(_filled, grid[row : fitting[0]]))
+    prose = words[0].rstrip(":,.").isalpha() or not any(map(str.isdigit, "".join(words)))
+    if separator != SPACES:
+        return _filled(grid[row]) == 1 and (prose or set_apart)
+    could_be_row = len(words) == _filled(grid[fitting[0]]) or any(map(is_number, words))
+    return prose and (set_apart or not could_be_row)
 
 
 def _no_table(samples: Mapping[str, Mapping[int, Sequence[Any]]], request: Request) -> InputError:

@@ -11,7 +11,15 @@ from heldout.tables.columns import quoted
 from heldout.tables.opening import RowError
 
 _GROUPERS = " '\u00a0\u202f\u2019"
+_GLANCE = 64
 _WORDS = {"\u2212": "-", "true": "1", "false": "0"}
+
+
+def plain_numbers(texts: pa.Array) -> pa.Array | None:
+    """A chunk as floats, unless it takes the rest of the column to tell what its values mean."""
+    if _first_misfit(texts[:_GLANCE], ",") < 0 and b"." in _content(texts):
+        return None  # The points may group thousands.
+    return _cast(texts)
 
 
 def join_numbers(chunks: Sequence[pa.Array], name: str, *, decimal_comma: bool) -> Array:
@@ -19,12 +27,26 @@ def join_numbers(chunks: Sequence[pa.Array], name: str, *, decimal_comma: bool) 
 
     `decimal_comma` settles a column in which every comma could also be one between thousands.
     """
-    if any(chunk.type != pa.float64() for chunk in chunks):
-        chunks = _parse(chunks, name, decimal_comma)
-    return np.concatenate([np.empty(0), *(chunk.to_numpy(False) for chunk in chunks)])
+    floats = list(map(_cast, chunks))
+    if any(chunk is None for chunk in floats):
+        floats = _parse(chunks, name, decimal_comma)
+    return np.concatenate([np.empty(0), *(np.asarray(chunk) for chunk in floats)])
 
 
-def _parse(chunks: Sequence[pa.Array], name: str, decimal_comma: bool) -> Sequence[pa.Array]:
+def _cast(cells: pa.Array) -> pa.Array | None:
+    try:
+        # A cast that fails is slow to say so, and the first cells nearly always tell.
+        cells[:_GLANCE].cast(pa.float64())
+        return cells.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _content(texts: pa.Array) -> bytes:
+    return bytes(texts.buffers()[2] or b"")
+
+
+def _parse(chunks: Sequence[pa.Array], name: str, decimal_comma: bool) -> list[pa.Array]:
     texts = pa.chunked_array([chunk.cast(pa.string()) for chunk in chunks])
     misfit = {mark: _first_misfit(texts, mark) for mark in ".,"}
     marks = [mark for mark, row in misfit.items() if row < 0]
@@ -48,7 +70,7 @@ def _parse(chunks: Sequence[pa.Array], name: str, decimal_comma: bool) -> Sequen
     return [_read(chunk, marks[-1]) for chunk in texts.chunks]
 
 
-def _first_misfit(texts: pa.ChunkedArray, mark: str) -> int:
+def _first_misfit(texts: pa.Array | pa.ChunkedArray, mark: str) -> int:
     """The first row that is not a number with this decimal mark, or -1."""
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{_other(mark)}{_GROUPERS}]\d{{3}})+"
     digits = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
@@ -58,7 +80,7 @@ def _first_misfit(texts: pa.ChunkedArray, mark: str) -> int:
 
 def _read(texts: pa.Array, mark: str) -> pa.Array:
     texts = pc.ascii_lower(texts)
-    content = texts.buffers()[2].to_pybytes()
+    content = _content(texts)
     for old, new in (dict.fromkeys(_other(mark) + _GROUPERS, "") | _WORDS | {mark: "."}).items():
         if old != new and old.encode() in content:
             texts = pc.replace_substring(texts, old, new)

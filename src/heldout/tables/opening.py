@@ -28,6 +28,11 @@ class RowError(Exception):
     def __init__(self, line: int, problem: str) -> None:
         self.line, self.problem = line, problem
 
+    def within(self, label: str, unit: str | None, first: int) -> InputError:
+        """The error for the user, given the number of the block's first line."""
+        place = f", {unit} {first + self.line}" if unit else ""
+        return InputError(f"{label}{place}: {self.problem}")
+
 
 class Stream:
     """A file's content, which may be gzipped or come through a pipe."""

@@ -86,8 +86,7 @@ def _document(text: bytes, label: str, decoder: json.JSONDecoder = _DECODER) -> 
     try:
         return _parse(text, decoder)
     except RowError as error:
-        place = f", line {error.line + 1}" if error.line >= 0 else ""
-        raise InputError(f"{label}{place}: {error.problem}") from error
+        raise error.within(label, "line" if error.line >= 0 else None, 1) from error
 
 
 def _parse(text: bytes, decoder: json.JSONDecoder = _DECODER) -> Any:

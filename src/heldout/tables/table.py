@@ -99,9 +99,7 @@ def assemble(
             numbers.append(range(first, first + piece.length) if whole else first + piece.lines)
             first += piece.length
     except RowError as error:
-        place = f", {unit} {first + error.line}" if unit else ""
-        raise InputError(f"{request.label}{place}: {error.problem}") from error
-    piece = None
+        raise error.within(request.label, unit, first) from error
     used = {name: pick.header for name, pick in picks.items()}
     unused = [name for name in map(str, headers) if name and name.strip() not in used.values()]
     table = Table(pd.DataFrame(), request.label, used, unused, layout, unit, numbers)

@@ -51,7 +51,9 @@ def _sheets(stream: Stream) -> dict[str, list[list[Any]]]:
     try:
         book = calamine.CalamineWorkbook.from_filelike(BytesIO(content))
         return {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for sheet in book.sheets_metadata
             if sheet.visible == calamine.SheetVisibleEnum.Visible
         }
