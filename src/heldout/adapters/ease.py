@@ -7,15 +7,14 @@ from scipy.linalg import lapack
 from scipy.sparse import csr_matrix
 
 from heldout import parallel
+from heldout.adapters.learning import check_range, training_matrix
 from heldout.arrays import Array, row_numbers, spans
 from heldout.errors import RankerError
 from heldout.ranking import Scorer
 from heldout.task import Corpus, Queries
 from heldout.task.fingerprint import mix
 
-_CELLS = 1 << 23
-# Above this share of filled cells, a dense product beats a sparse one.
-_DENSE_ENOUGH = 0.015
+_CELLS = 1 << 21
 
 
 @dataclass(eq=False, repr=False)
@@ -30,55 +29,53 @@ class EASE(Scorer):
     thread_safe = True
 
     def fit(self, corpus: Corpus) -> None:
-        if not self.l2 > 0:
-            raise RankerError(f"{self} needs an l2 above 0.")
-        matrix = corpus.matrix()
-        if not matrix.nnz:
-            raise RankerError(f"{self} needs training interactions, and this task has none.")
-        size = min(matrix.shape)
-        parallel.ensure_memory(
-            8 * size**2, str(self), "Filter rare items out, or use a factor model such as ALS."
-        )
-        self._by_item = csr_matrix(matrix.T)
-        self._by_users = matrix.shape[0] < matrix.shape[1]
-        self._inverse = self._invert(self._by_item if self._by_users else matrix)
-        if self._by_users:
+        check_range(self, "l2")
+        by_user = training_matrix(self, corpus)
+        self._by_item = by_item = csr_matrix(by_user.T)
+        self._few_users = by_user.shape[0] < by_user.shape[1]
+        self._inverse = self._invert(by_user if self._few_users else by_item)
+        if self._few_users:
             # Woodbury: l2 P = I - X'KX, where K is the inverse of XX' + l2 I.
-            self._diagonal = 1 - self._own_weights()
+            strips = (by_item[span] for span in spans(len(corpus), _CELLS // len(self._inverse)))
+            own = [np.ravel(x.multiply(x @ self._inverse).sum(axis=1)) for x in strips]
+            self._diagonal = 1 - np.concatenate(own)
         else:
             self._diagonal = self._inverse.diagonal().copy()
-            self._copies, self._originals = _identical_rows(self._by_item)
+            self._copies, self._originals = _identical_rows(by_item)
 
     def score(self, queries: Queries) -> Array:
         history = queries.history
         seen = row_numbers(history.indptr), history.indices
         scores: Array
-        if self._by_users:
-            weights = (self._by_item.T @ history.T.toarray()).T @ self._inverse
-            scores = (self._by_item @ np.ascontiguousarray(weights.T)).T / self._diagonal
+        if self._few_users:
+            weights = self._inverse @ (self._by_item.T @ history.T.toarray(order="C"))
+            scores = (self._by_item @ weights).T / self._diagonal
             scores[seen] += 1 - 1 / self._diagonal[history.indices]
             return scores
-        scores = (history.toarray() if _dense(history) else history) @ self._inverse
+        # Column by column, so that each row of the inverse is read once.
+        scores = history.tocsc() @ self._inverse
         scores /= -self._diagonal
         scores[seen] += 1
-        # Items with the same users tie, but the inverse rounds them differently.
-        copies, originals = self._copies, self._originals
-        alike = history[:, copies].toarray() == history[:, originals].toarray()
-        scores[:, copies] = np.where(alike, scores[:, originals], scores[:, copies])
+        # Items with the same users tie, but the inverse rounds them differently. A query's history
+        # is one of those users', so it has both items or neither.
+        scores[:, self._copies] = scores[:, self._originals]
         return scores
 
-    def _invert(self, matrix: csr_matrix) -> Array:
-        """The inverse of M'M + l2 I."""
-        gram = _gram(matrix)
-        size = len(gram)
-        # The largest row sum bounds the condition number. float32 keeps enough digits below this.
-        if gram.sum(axis=1).max() > 1e4 * self.l2:
-            parallel.ensure_memory(8 * size**2, str(self), "Raise l2, or filter rare items out.")
-            gram = gram.astype(float)
+    def _invert(self, rows: csr_matrix) -> Array:
+        """The inverse of MM' + l2 I, for the matrix M of these rows."""
+        size = rows.shape[0]
+        # The largest row sum of MM' bounds its eigenvalues.
+        largest = (rows @ np.bincount(rows.indices, minlength=rows.shape[1])).max()
+        # float32 keeps enough digits up to this condition number. Woodbury's subtraction costs one.
+        limit = 1e3 if self._few_users else 1e4
+        precision = np.dtype(np.float32 if largest <= limit * self.l2 else np.float64)
+        advice = "Filter rare items out, or use a factor model such as ALS."
+        parallel.ensure_memory(precision.itemsize * size**2, str(self), advice)
+        gram = _lower_gram(rows, precision)
         gram[np.diag_indices(size)] += self.l2
         factor, invert = lapack.get_lapack_funcs(("potrf", "potri"), (gram,))
         root, failed = factor(gram.T, overwrite_a=True, clean=False)
-        if failed:
+        if failed or largest > 1e13 * self.l2:
             raise RankerError(f"{self} cannot be solved in floating point. Raise l2.")
         inverse: Array = invert(root, overwrite_c=True)[0].T
         # LAPACK fills one triangle; mirror it in strips, to need no second matrix.
@@ -87,30 +84,19 @@ class EASE(Scorer):
             inverse[span, span.stop :] = inverse[span.stop :, span].T
         return inverse
 
-    def _own_weights(self) -> Array:
-        """diag(X'KX), in strips."""
-        strips = spans(self._by_item.shape[0], _CELLS // len(self._inverse))
-        items = (self._by_item[span] for span in strips)
-        sums = [np.asarray(x.multiply(x @ self._inverse).sum(axis=1)).ravel() for x in items]
-        return np.concatenate(sums)
 
+def _lower_gram(rows: csr_matrix, precision: np.dtype[np.floating]) -> Array:
+    """The lower triangle of MM' for a binary M, as sparse rows times dense strips."""
+    size, length = rows.shape
+    gram = np.zeros((size, size), precision)
+    # The narrowest integers that hold the counts are the fastest to add.
+    rows = rows.astype(np.min_scalar_type(np.diff(rows.indptr).max()))
 
-def _dense(matrix: csr_matrix) -> bool:
-    return bool(matrix.nnz > _DENSE_ENOUGH * matrix.shape[0] * matrix.shape[1])
+    def fill(rows: csr_matrix, span: slice) -> None:
+        gram[span.start :, span] = rows[span.start :] @ rows[span].T.toarray(order="C")
 
-
-def _gram(matrix: csr_matrix) -> Array:
-    """M'M, dense, in strips that bound the working memory."""
-    size = matrix.shape[1]
-    gram = np.zeros((size, size), np.float32)
-    if _dense(matrix):
-        for span in spans(matrix.shape[0], max(4 * _CELLS // size, 1024)):
-            strip = matrix[span].toarray()
-            gram += strip.T @ strip
-    else:
-        columns = csr_matrix(matrix.T)
-        for span in spans(size, _CELLS // size):
-            (columns[span] @ matrix).toarray(out=gram[span])
+    strips = list(spans(size, min(max(4 * _CELLS // length, 32), 256)))
+    list(parallel.run(fill, rows, strips, local=True))
     return gram
 
 

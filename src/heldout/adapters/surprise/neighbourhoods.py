@@ -44,7 +44,7 @@ class Neighbourhoods:
         size = len(model.sim)
         self._order = np.empty((size, size), np.int32 if size << self._bits < 2**31 else np.int64)
         strips = list(spans(size, 4 * _CELLS // size))
-        places = parallel.run(_places, model.sim, strips)
+        places = parallel.run(_places, model.sim, strips, local=True)
         for strip, found in zip(strips, places, strict=True):
             self._order[strip] = found << self._bits
 

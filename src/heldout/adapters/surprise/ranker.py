@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from heldout import parallel
+from heldout.adapters.learning import diverged
 from heldout.adapters.surprise.estimates import reader_for
 from heldout.errors import RankerError, require
 from heldout.naming import call_name, describe
@@ -52,7 +53,7 @@ class Surprise(Wrapper):
         for name in ("pu", "qi", "yj", "bu", "bi"):
             learned = getattr(self.algorithm, name, None)
             if isinstance(learned, np.ndarray) and not np.isfinite(learned).all():
-                raise RankerError(f"{self} diverged in training. Lower its learning rate.")
+                raise diverged(self)
         self.chosen = reader_for(self.algorithm, name=str(self))
         self.chosen.fit(corpus)
 

@@ -1,0 +1,1 @@
+"""Neural recommenders. Only `training` and `networks` import PyTorch, and only `fit` loads them."""

@@ -1,0 +1,142 @@
+"""Knowledge-based filtering: each query's requirements on the items' attributes."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from heldout.adapters.composite import Composite, with_candidates
+from heldout.arrays import Array, binary_matrix
+from heldout.errors import InputError, RankerError, plural
+from heldout.ranking import Ranker, Scorer, ScoreReader, TwoTower
+from heldout.ranking.engine import DEFAULT_DEPTH
+from heldout.task import Corpus, Queries
+
+Rule = Callable[[Queries, Corpus], Any]
+
+_COMPARISONS = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_RULE = re.compile(rf"(.+?)\s*({'|'.join(_COMPARISONS)}|(?<=\s)(?:has|in|lacks)(?=\s))\s*(.+)")
+
+
+class Rules(Composite):
+    """The ranker's order, over only the items that meet every rule.
+
+    A rule names an item column, a test and a query column, as in `"price <= budget"`. The tests are
+    the six comparisons and, for cells that may hold lists, `has` (all of the query's values), `in`
+    (any of them) and `lacks` (none). A query without a value requires nothing, and an item without
+    one fails. A rule may also be a function `(queries, corpus)` giving queries x items booleans.
+    """
+
+    def __init__(self, ranker: Ranker, *rules: str | Rule) -> None:
+        self.ranker = ranker
+        self._check_parts()
+        if not rules:
+            raise InputError("Rules needs a rule, as in Rules(ranker, 'price <= budget').")
+        self._rules = [rule if callable(rule) else _Requirement(rule) for rule in rules]
+
+    @property
+    def parts(self) -> dict[str, Ranker]:
+        return {"ranker": self.ranker}
+
+    def fit(self, corpus: Corpus) -> None:
+        self.ranker.fit(corpus)
+        self._corpus, self._reader = corpus, ScoreReader(self.ranker, corpus)
+        self._unmet: set[str] = set()
+
+    def score(self, queries: Queries) -> Array:
+        allowed = np.ones((len(queries), len(self._corpus)), bool)
+        for rule in self._rules:
+            met = np.asarray(rule(queries, self._corpus))
+            if met.dtype != bool or met.shape not in (allowed.shape, allowed.shape[1:]):
+                raise RankerError(
+                    f"A rule of {self} gave {met.dtype} values of shape {met.shape}. It must give "
+                    f"booleans of shape {allowed.shape}, or one for each item."
+                )
+            allowed &= met
+        if queries.candidates is not None:
+            allowed &= queries.candidates.toarray() > 0
+        self._unmet.update(queries.ids[~allowed.any(axis=1)])
+        if isinstance(self.ranker, Scorer | TwoTower) and not isinstance(self.ranker, Composite):
+            return np.where(allowed, self._reader.scores(queries), -np.inf)
+        # Other rankers spend a budget of results or of pairs, which should go to allowed items.
+        return self._reader.scores(with_candidates(queries, csr_matrix(allowed, dtype=np.float32)))
+
+    def notices(self) -> list[str]:
+        unmet = f"No item met the rules for {plural(len(self._unmet), 'query')}."
+        return super().notices() + ([unmet] if self._unmet else [])
+
+    @property
+    def truncated(self) -> bool:
+        return self.ranker.truncated
+
+    def list_length(self, asked: int) -> int:
+        return self.ranker.list_length(DEFAULT_DEPTH)
+
+
+class _Requirement:
+    def __init__(self, text: str) -> None:
+        if not (match := _RULE.fullmatch(str(text).strip())):
+            raise InputError(
+                f"Cannot read the rule {text!r}. Write an item column, one of "
+                f"{' '.join(_COMPARISONS)} has in lacks, and a query column."
+            )
+        self.text = text
+        self._attribute, self._test, self._wish = match.groups()
+        self._corpus: Corpus | None = None
+
+    def __call__(self, queries: Queries, corpus: Corpus) -> Array:
+        if corpus is not self._corpus:
+            self._corpus, self._items = corpus, _values(corpus.column(self._attribute))
+        items, wishes = self._items, _values(queries.column(self._wish))
+        met = np.ones((len(queries), len(corpus)), bool)
+        if wishes.empty:
+            return met
+        if len(items) and _kind(items) != _kind(wishes):
+            raise InputError(
+                f"The rule {self.text!r} compares {_kind(items)} with {_kind(wishes)}. "
+                "Give both columns one type."
+            )
+        if self._test in _COMPARISONS:
+            if not (items.index.is_unique and wishes.index.is_unique):
+                raise InputError(f"The rule {self.text!r} compares lists. Use has, in or lacks.")
+            # Sorted codes compare as the values do, whatever their type.
+            codes = pd.concat([items, wishes]).factorize(sort=True)[0]
+            held = np.zeros(len(corpus), codes.dtype)
+            held[items.index] = codes[: len(items)]
+            met[wishes.index] = _COMPARISONS[self._test](held, codes[len(items) :, None])
+            known = np.isin(np.arange(len(corpus)), items.index)
+        else:
+            codes, labels = wishes.factorize()
+            wanted = binary_matrix(wishes.index, codes, (len(queries), len(labels)))
+            found = labels.get_indexer(items)
+            held = binary_matrix(
+                found[found >= 0], items.index[found >= 0], (len(labels), len(corpus))
+            )
+            shared = (wanted @ held).toarray()
+            needed = np.diff(wanted.indptr)[:, None] if self._test == "has" else 1
+            met = shared == 0 if self._test == "lacks" else shared >= needed
+            known = corpus.column(self._attribute).notna().to_numpy()
+        free = ~np.isin(np.arange(len(queries)), wishes.index)
+        allowed: Array = met & known | free[:, None]
+        return allowed
+
+
+def _values(column: pd.Series) -> pd.Series:
+    """Each value of each cell, indexed by the cell's position."""
+    return column.reset_index(drop=True).astype(object).explode().dropna().infer_objects()
+
+
+def _kind(values: pd.Series) -> str:
+    kinds = dict.fromkeys("fiub", "numbers") | {"M": "times"}
+    return kinds.get(values.dtype.kind, "text" if values.dtype == "str" else "mixed values")
