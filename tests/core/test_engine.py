@@ -154,6 +154,16 @@ def test_the_rankers_own_array_is_left_alone():
     assert Keeper.scores.tolist() == [[2, 1]]
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(["q0"], ["d1", "d0"]), (["q7"], ["d0", "d1"])])
+def test_a_table_of_scores_in_another_order_is_refused(rows, columns):
+    class Pivot(Scorer):
+        def score(self, queries):
+            return pd.DataFrame([[1, 2]], rows, columns)
+
+    with pytest.raises(RankerError, match="returned a table whose"):
+        evaluate(Pivot(), task_of([[1, 0]]))
+
+
 class Canned(Searcher):
     def __init__(self, answer):
         self.answer = answer

@@ -16,8 +16,7 @@ def numbers(
 ) -> Any:
     """`value` as an array or sparse matrix of `shape`, in which None stands for any size."""
     who = "the items" if method == "item_vectors" else f"the batch starting at query {ids[0]!r}"
-    labelled = isinstance(value, pd.DataFrame) and not isinstance(value.index, pd.RangeIndex)
-    if labelled and not value.index.astype("str").equals(ids):
+    if isinstance(value, pd.DataFrame) and mislabelled(value.index, ids):
         raise RankerError(f"{ranker}.{method} returned a table whose rows are not those of {who}.")
     try:
         array = value if issparse(value) else np.asarray(_off_device(value))
@@ -36,6 +35,11 @@ def numbers(
             f"the shape must be ({wanted})."
         )
     return array
+
+
+def mislabelled(labels: pd.Index, ids: pd.Index) -> bool:
+    """Whether a table's labels say that it is in another order than its positions are read in."""
+    return not isinstance(labels, pd.RangeIndex) and not labels.astype("str").equals(ids)
 
 
 def float_type(*arrays: Any) -> np.dtype[Any]:

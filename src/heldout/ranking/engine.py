@@ -106,7 +106,7 @@ def _source(ranker: Ranker, corpus: Corpus, depth: int) -> Source:
         case TwoTower():
             return ProductSource(ranker, corpus)
         case Scorer():
-            return ScorerSource(ranker, len(corpus))
+            return ScorerSource(ranker, corpus.ids)
         case PairScorer():
             return PairSource(ranker, len(corpus))
         case Searcher():

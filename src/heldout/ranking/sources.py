@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_matrix, issparse
 
 from heldout.arrays import Array, row_numbers, spans
+from heldout.errors import RankerError
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
-from heldout.ranking.checks import float_type, numbers, refuse_nan
+from heldout.ranking.checks import float_type, mislabelled, numbers, refuse_nan
 from heldout.ranking.interface import PairScorer, Scorer
 from heldout.task import Queries
 
@@ -84,14 +86,21 @@ class Source(ABC):
 
 
 class ScorerSource(Source):
-    def __init__(self, ranker: Scorer, n_items: int) -> None:
-        super().__init__(n_items)
+    def __init__(self, ranker: Scorer, ids: pd.Index) -> None:
+        super().__init__(len(ids))
+        self._ids = ids
         self.ranker = ranker
         self.threads = ranker.thread_safe
 
     def block(self, queries: Queries) -> Block:
         shape = (len(queries), self.n_items)
-        scores = numbers(self.ranker, "score", self.ranker.score(queries), shape, queries.ids)
+        given = self.ranker.score(queries)
+        scores = numbers(self.ranker, "score", given, shape, queries.ids)
+        if isinstance(given, pd.DataFrame) and mislabelled(given.columns, self._ids):
+            raise RankerError(
+                f"{self.ranker}.score returned a table whose columns are not corpus.ids, in that "
+                f"order, for the batch starting at query {queries.ids[0]!r}."
+            )
         if issparse(scores):
             return self._sparse_block(scores, queries)
         # A copy, since masking writes into it and the ranker may have returned its own array.
