@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> None:
         arguments.qrels, metrics, convention=arguments.convention, min_grade=arguments.min_grade
     )
     named = zip(arguments.runs, _names(arguments.runs), strict=True)
-    results = [judgments.score(path, name, examples=False) for path, name in named]
+    results = [judgments.score(path, name, full=False) for path, name in named]
     if arguments.json:
         print(json.dumps(_as_json(results, arguments.per_query)))
         return

@@ -1,7 +1,6 @@
 """`score`: a run and its judgments in, a `Result` out."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
@@ -83,48 +82,42 @@ class Judgments:
         self._query = self.queries.get_indexer(ids.categories)[ids.codes]
         self._info = self._describe(name, convention, min_grade)
 
-    def score(self, source: Source, name: str | None = None, *, examples: bool = True) -> Result:
-        """The run's result. `examples` adds what only a report shows: top lists and provenance."""
+    def score(self, source: Source, name: str | None = None, *, full: bool = True) -> Result:
+        """The run's result. `full` adds what only reports show: curves, examples and provenance."""
         started = perf_counter()
         run = read_run(source)
         read = perf_counter()
         run.check_shares_queries(self._judged_queries)
-        entries = find(run, self._pairs, self._keys)
         own = run.queries.get_indexer(self.queries)
-        positions = self._positions(run, entries, own)
-        depth = run.depth
-        values, curves = measuring.measure(self.metrics, positions, depth=depth)
+        positions = self._positions(run, own)
+        if full:
+            values, curves = measuring.measure(self.metrics, positions, depth=run.depth)
+        else:
+            values, curves = {str(metric): metric(positions) for metric in self.metrics}, {}
         means = {metric: float(column.mean()) for metric, column in values.items()}
         ranges = measuring.tie_ranges(self.metrics, positions)
-        result = Result(
+        return Result(
             system=name or file_stem(source) or "run",
             task=self._info,
             metrics=means,
             per_query=pd.DataFrame(values, self.queries),
             **measuring.slices_and_groups(self._task, self.queries) if self._task else {},
+            top=self._examples(run, own) if full else pd.DataFrame(),
             curves=curves,
             tie_ranges=ranges,
-            depth=depth,
+            depth=run.depth,
+            lists=partial(_lists_again, source),
             notices=(
                 *run.notices,
-                *self._notices(run, positions, entries),
+                *self._notices(run, positions, own),
                 *measuring.tie_notices(means, ranges),
-                *measuring.depth_notices(self.metrics, depth, self._info.n_items),
+                *measuring.depth_notices(self.metrics, run.depth, self._info.n_items),
             ),
             timings={"read": read - started, "rank": perf_counter() - read},
-            lists=partial(_lists_again, source),
+            provenance=provenance() if full else {},
         )
-        if not examples:
-            return result
-        chosen = own[measuring.example_queries(hash_texts(self.queries))]
-        rows, ranks = top_entries(run, chosen[chosen >= 0], measuring.EXAMPLE_DEPTH)
-        rows, ranks = (x[ranks <= measuring.EXAMPLE_DEPTH] for x in (rows, ranks))
-        judged = np.isin(entries, rows)
-        grades = pd.Series(self._grade[judged], entries[judged]).reindex(rows).to_numpy()
-        top = _lists(run, rows, ranks).assign(grade=grades)
-        return replace(result, top=top, provenance=provenance())
 
-    def _positions(self, run: Run, entries: Array, own: Array) -> Positions:
+    def _positions(self, run: Run, own: Array) -> Positions:
         kept = self._query >= 0
         if not any(metric.measure in ("bpref", "judged") for metric in self.metrics):
             # Most of a deep pool is not relevant, and to the other metrics the same as unjudged.
@@ -132,28 +125,36 @@ class Judgments:
         elif self._trec_eval:
             # To trec_eval a negative grade means "pooled, and not yet judged".
             kept &= self._grade >= 0
+        entries = find(run, self._pairs[kept], self._keys[kept])
         cutoff = measuring.deepest_cutoff(self.metrics)
         return Positions(
             len(self.queries),
             self._query[kept],
             self._grade[kept],
             self._relevant[kept],
-            *place(run, entries[kept], cutoff, by_id=self._trec_eval),
+            *place(run, entries, cutoff, by_id=self._trec_eval),
             retrieved=np.append(run.lengths, 0)[own],
         )
 
-    def _notices(self, run: Run, positions: Positions, entries: Array) -> Iterator[str]:
-        assert positions.retrieved is not None
-        counts = {
-            "Left out {} with no relevant item.": len(self._judged_queries) - len(self.queries),
-            "Left out {} of the run with no judgments.": (
-                self._judged_queries.get_indexer(run.queries) < 0
-            ).sum(),
-            "Counted 0 for {} with no results in the run.": (positions.retrieved == 0).sum(),
-        }
-        yield from (text.format(plural(int(n), "query")) for text, n in counts.items() if n)
-        if entries.max() < 0:
-            yield "The run has none of the judged items. Check that both use the same item ids."
+    def _examples(self, run: Run, own: Array) -> pd.DataFrame:
+        chosen = measuring.example_queries(hash_texts(self.queries)) & (own >= 0)
+        top = _lists(run, own[chosen], measuring.EXAMPLE_DEPTH)
+        top = top[top["rank"] <= measuring.EXAMPLE_DEPTH]
+        judged = self._pairs[np.append(chosen, False)[self._query]].astype({"query_id": "str"})
+        return top.merge(judged, "left", ["query_id", "item_id"])
+
+    def _notices(self, run: Run, positions: Positions, own: Array) -> Iterator[str]:
+        idle = len(self._judged_queries) - len(self.queries)
+        unjudged = int((self._judged_queries.get_indexer(run.queries) < 0).sum())
+        omitted = int((np.append(run.lengths, 0)[own] == 0).sum())
+        if idle:
+            yield f"Left out {plural(idle, 'query')} with no relevant item."
+        if unjudged:
+            yield f"Left out {plural(unjudged, 'query')} of the run with no judgments."
+        if omitted:
+            yield f"Counted 0 for {plural(omitted, 'query')} with no results in the run."
+        if not positions.above.any() and not positions.tied.any():
+            yield "The run has no relevant item at all. Check that its item ids match the qrels'."
 
     def _describe(self, name: str, convention: str, min_grade: float | None) -> TaskInfo:
         rules = {"convention": convention, "min_grade": min_grade and float(min_grade)}
@@ -181,15 +182,16 @@ def _check_task(task: Task) -> None:
         raise InputError(f"A run cannot be scored on the sampled {task}. Use {task.full}.")
 
 
-def _lists(run: Run, rows: Array, ranks: Array) -> pd.DataFrame:
+def _lists(run: Run, queries: Array, depth: int | None) -> pd.DataFrame:
+    rows, ranks = top_entries(run, queries, depth)
     order = np.argsort(rows)
     items = take(run.items, rows[order]).take(np.argsort(order)).to_pandas()
-    queries = run.queries[run.query[rows]]
+    ids = run.queries[run.query[rows]]
     return pd.DataFrame(
-        {"query_id": queries, "rank": ranks, "item_id": items, "score": run.scores[rows]}
+        {"query_id": ids, "rank": ranks, "item_id": items, "score": run.scores[rows]}
     )
 
 
 def _lists_again(source: Source, depth: int | None) -> pd.DataFrame:
     run = read_run(source)
-    return _lists(run, *top_entries(run, np.arange(len(run.queries)), depth))
+    return _lists(run, np.arange(len(run.queries)), depth)

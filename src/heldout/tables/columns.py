@@ -63,17 +63,24 @@ class Request:
     def needed(self) -> list[Column]:
         return [column for column in self.columns if column.required or column.name in self.names]
 
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        """The columns that the user named come first, so that they get their headers."""
+        usual = {c.name: [c.name, *c.spellings] for c in self.columns if c.name not in self.names}
+        given = {name: [header] for name, header in self.names.items() if name in self.named}
+        return {name: list(map(plain_header, ways)) for name, ways in (given | usual).items()}
+
     def places(self, headers: Sequence[Any]) -> dict[str, list[int]]:
         """For each column that these headers name, the places of its best spelling."""
         plain = [plain_header(header) for header in headers]
         found: dict[str, list[int]] = {}
-        for column in sorted(self.columns, key=lambda column: column.name not in self.names):
-            given = self.names.get(column.name)
-            for spelling in (column.name, *column.spellings) if given is None else (given,):
-                if (key := plain_header(spelling)) in plain:
+        for name, spellings in self._spellings.items():
+            given = self.names.get(name)
+            for key in spellings:
+                if key in plain:
                     places = [place for place, header in enumerate(plain) if header == key]
                     exact = [place for place in places if headers[place] == given]
-                    found[column.name] = exact or places
+                    found[name] = exact or places
                     for place in exact or places:
                         plain[place] = "\0"
                     break

@@ -62,10 +62,22 @@ def among(keys: Array, wanted: Array) -> Array:
 
 def repeated(pairs: pd.DataFrame, keys: Array) -> pd.DataFrame:
     """The rows whose query and item are also those of another row."""
-    ordered = np.sort(keys)
-    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+
+    def shared_keys(part: Array) -> Array:
+        ordered = np.sort(part)
+        twice: Array = ordered[1:][ordered[1:] == ordered[:-1]]
+        return twice
+
+    # Rows that are grouped by query can be sorted a few queries at a time, within the cache.
+    query = pairs["query_id"].array.codes
+    cuts = np.unique(query.searchsorted(query[::_ROWS_AT_ONCE])) if is_sorted(query) else []
+    shared = np.concatenate(list(in_threads(shared_keys, np.split(keys, cuts))))
     suspects = pairs.iloc[among(keys, shared)] if len(shared) else pairs[:0]
     return suspects[suspects.duplicated(["query_id", "item_id"], keep=False)]
+
+
+def is_sorted(values: Array) -> bool:
+    return bool((values[1:] >= values[:-1]).all())
 
 
 def _hashes(ids: pa.Array) -> Array:

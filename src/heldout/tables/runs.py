@@ -17,7 +17,7 @@ from heldout.errors import InputError
 from heldout.files import PathLike, atomic
 from heldout.tables.columns import Column, quoted
 from heldout.tables.judgments import ITEM, QUERY
-from heldout.tables.keys import pair_keys, repeated, strings
+from heldout.tables.keys import is_sorted, pair_keys, repeated, strings
 from heldout.tables.reading import Source, read_table
 from heldout.tables.table import Table, in_threads
 from heldout.tables.writing import write_csv
@@ -143,7 +143,7 @@ def _trec_lines(batch: pa.RecordBatch, tag: str) -> bytes:
 
 def _by_query(query: Array, n_queries: int) -> tuple[Array, Array | None]:
     """Where each query's list starts, and the entries in query order unless they already are."""
-    if (query[1:] >= query[:-1]).all():
+    if is_sorted(query):
         starts = query.searchsorted(np.arange(n_queries, dtype=query.dtype))
         return np.append(starts, len(query)), None
     # Sorting packed numbers is several times as quick as a stable argsort.

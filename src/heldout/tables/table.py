@@ -176,11 +176,23 @@ def _joined(chunks: Sequence[Cells], column: Column, decimal_comma: bool) -> Any
             raise RowError(int(np.isnan(values).argmax()), problem)
         return values
     if column.kind == "id":
-        unified = pa.chunked_array(chunks).unify_dictionaries().chunks
-        codes = np.concatenate([chunk.indices.fill_null(-1).to_numpy() for chunk in unified])
-        names = pd.Index(unified[0].dictionary.to_pandas(), dtype="str")
-        return pd.Categorical.from_codes(codes, names, validate=False)
+        return _categories(chunks)
     if all(isinstance(c, pa.Array) and c.type == chunks[0].type for c in chunks):
         return pa.chunked_array(chunks).to_pandas()
     series = [c if isinstance(c, pd.Series) else c.to_pandas() for c in chunks]
     return pd.concat(series, ignore_index=True)
+
+
+def _categories(chunks: Sequence[pa.DictionaryArray]) -> pd.Categorical:
+    names = pa.chunked_array([chunk.dictionary for chunk in chunks], pa.string())
+    merged = names.dictionary_encode().combine_chunks()
+    # The narrowest type, which pandas would otherwise copy the codes into.
+    kind = np.min_scalar_type(-len(merged.dictionary) - 2)
+    renumbered = merged.indices.to_numpy().astype(kind)
+    starts = np.cumsum([0, *(len(chunk.dictionary) for chunk in chunks)])
+    codes = [
+        np.append(renumbered[start:stop], kind.type(-1)).take(chunk.indices.fill_null(-1))
+        for chunk, start, stop in zip(chunks, starts, starts[1:], strict=False)
+    ]
+    ids = pd.Index(merged.dictionary.to_pandas(), dtype="str")
+    return pd.Categorical.from_codes(np.concatenate(codes), ids, validate=False)
