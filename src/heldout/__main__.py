@@ -1,5 +1,3 @@
-import sys
+from heldout.cli import command
 
-from heldout.cli import main
-
-sys.exit(main())
+command()

@@ -1,13 +1,18 @@
 """Array types, and the few array idioms that several modules need."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix
 
 Array = NDArray[Any]
+# A CSR matrix. SciPy loads scipy.sparse on first use, which `heldout score` never waits for.
+if TYPE_CHECKING:
+    Sparse: TypeAlias = scipy.sparse.csr_matrix
+else:
+    Sparse = Any
 
 
 def spans(total: int, size: int) -> Iterator[slice]:
@@ -16,9 +21,9 @@ def spans(total: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, total)) for start in range(0, total, size))
 
 
-def binary_matrix(rows: Array, columns: Array, shape: tuple[int, int]) -> csr_matrix:
+def binary_matrix(rows: Array, columns: Array, shape: tuple[int, int]) -> Sparse:
     """A float32 CSR matrix with sorted indices and a 1 at each (row, column), repeats merged."""
-    matrix = csr_matrix((np.ones(len(rows), bool), (rows, columns)), shape=shape)
+    matrix = scipy.sparse.csr_matrix((np.ones(len(rows), bool), (rows, columns)), shape=shape)
     matrix.data = np.ones(matrix.nnz, np.float32)
     return matrix
 
@@ -34,7 +39,7 @@ def places_in_row(indptr: Array) -> Array:
     return places
 
 
-def contains(matrix: csr_matrix, rows: Array, columns: Array) -> Array:
+def contains(matrix: Sparse, rows: Array, columns: Array) -> Array:
     """Whether a binary matrix has each (row, column)."""
     if not len(rows) or not matrix.nnz:
         return np.zeros(len(rows), bool)
@@ -42,9 +47,9 @@ def contains(matrix: csr_matrix, rows: Array, columns: Array) -> Array:
     return found
 
 
-def unit_rows(matrix: csr_matrix) -> csr_matrix:
+def unit_rows(matrix: Sparse) -> Sparse:
     """Each row scaled to length 1, in float64. Empty rows stay empty."""
-    unit = csr_matrix(matrix, dtype=float, copy=True)
+    unit = scipy.sparse.csr_matrix(matrix, dtype=float, copy=True)
     unit.eliminate_zeros()
     rows = row_numbers(unit.indptr)
     unit.data /= np.sqrt(np.bincount(rows, unit.data**2))[rows]

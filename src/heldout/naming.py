@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+import scipy
 
 T = TypeVar("T")
 
@@ -93,10 +93,10 @@ def describe(value: Any, *, exact: bool = False, depth: int = 0) -> str:
         return _call(value, exact=True) if exact else str(value)
     if depth > _DEEPEST:
         return type(value).__name__
-    if isinstance(value, np.ndarray | pd.DataFrame | pd.Series) or issparse(value):
+    if isinstance(value, np.ndarray | pd.DataFrame | pd.Series) or scipy.sparse.issparse(value):
         return _data_digest(value) if exact else type(value).__name__
     if isinstance(value, Mapping | list | tuple | set | frozenset):
-        if len(value) > _LONGEST_LIST and not exact:
+        if not exact and (len(value) > _LONGEST_LIST or _holds_data(value)):
             return type(value).__name__
         if isinstance(value, Mapping):
             shown = (key for key in value if not _private(key, exact=exact))
@@ -110,6 +110,12 @@ def describe(value: Any, *, exact: bool = False, depth: int = 0) -> str:
     own = _settings(value)
     settings = (f"{key}={inner(own[key])}" for key in own if not _private(key, exact=exact))
     return f"{type(value).__name__}({', '.join(settings)})".removesuffix("()")
+
+
+def _holds_data(value: Any) -> bool:
+    """Nested mappings may be keyed by users' ids. Lists of plain values are a tuning grid."""
+    rows = value.values() if isinstance(value, Mapping) else ()
+    return any(isinstance(row, Mapping) for row in rows)
 
 
 def _private(key: object, *, exact: bool) -> bool:
@@ -169,7 +175,9 @@ def _function_state(function: Any) -> list[Any]:
 
 def _data_digest(data: Any) -> str:
     # About a thousand rows tell two models apart without reading vectors larger than memory.
-    rows = data.tocsr().data if issparse(data) else data if data.ndim else data.reshape(1)
+    rows = (
+        data.tocsr().data if scipy.sparse.issparse(data) else data if data.ndim else data.reshape(1)
+    )
     sample = np.asarray(getattr(rows, "iloc", rows)[:: max(len(rows) // 1000, 1)])
     content = repr(sample.tolist()).encode() if sample.dtype == object else sample.tobytes()
     return f"{data.shape}:{_digest(content)}"

@@ -1,6 +1,7 @@
 """The `heldout` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -20,6 +21,15 @@ _COMMANDS = {
 }
 
 
+def command() -> None:
+    """The installed program."""
+    # Collecting garbage while importing and while exiting takes a sixth of a small command's time.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
@@ -28,11 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        subparser = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
         # Only the chosen command is imported, which keeps start-up short.
         if argv and argv[0] == name:
             module = import_module(f"heldout.cli.{name}")
-            module.add_arguments(command)
+            module.add_arguments(subparser)
     arguments = parser.parse_args(argv)
     if arguments.command is None:
         from importlib.metadata import version

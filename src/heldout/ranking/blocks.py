@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_matrix
+import scipy
 
-from heldout.arrays import Array, places_in_row, row_numbers
+from heldout.arrays import Array, Sparse, places_in_row, row_numbers
 from heldout.ranking.counting import count, count_retrieved
 
 #: Scores per block. 8 MB of float32 stays in the last-level cache between product and count.
@@ -49,7 +49,7 @@ class Block:
 class ListBlock(Block):
     """Each row holds its own few items, padded to the longest row, so cost follows their number."""
 
-    def __init__(self, lists: csr_matrix) -> None:
+    def __init__(self, lists: Sparse) -> None:
         lists.sort_indices()
         self._lists = lists
         self._cells = row_numbers(lists.indptr), places_in_row(lists.indptr)
@@ -85,11 +85,11 @@ class ListBlock(Block):
         return present, self._cells[1][entries[present]]
 
 
-def with_values(pattern: csr_matrix, values: Array) -> csr_matrix:
-    return csr_matrix((values, pattern.indices, pattern.indptr), shape=pattern.shape)
+def with_values(pattern: Sparse, values: Array) -> Sparse:
+    return scipy.sparse.csr_matrix((values, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 
-def entries(matrix: csr_matrix, rows: slice) -> tuple[Array, Array]:
+def entries(matrix: Sparse, rows: slice) -> tuple[Array, Array]:
     """(row, column) of each entry in a span of rows, with rows counted from the span's start."""
     indptr = matrix.indptr[rows.start : rows.stop + 1]
     return row_numbers(indptr), matrix.indices[indptr[0] : indptr[-1]]

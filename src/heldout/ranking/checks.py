@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+import scipy
 
 from heldout.arrays import Array
 from heldout.errors import RankerError
@@ -19,7 +19,7 @@ def numbers(
     if isinstance(value, pd.DataFrame) and mislabelled(value.index, ids):
         raise RankerError(f"{ranker}.{method} returned a table whose rows are not those of {who}.")
     try:
-        array = value if issparse(value) else np.asarray(_off_device(value))
+        array = value if scipy.sparse.issparse(value) else np.asarray(_off_device(value))
     except ValueError as error:
         raise RankerError(f"{ranker}.{method} returned uneven rows for {who}.") from error
     if array.dtype.kind not in "fiub":

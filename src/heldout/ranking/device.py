@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix
+import scipy
 
 from heldout.arrays import Array
 from heldout.errors import InputError, require
@@ -76,7 +76,9 @@ class DeviceBlock(Block):
         at, columns = (scores >= floor).nonzero(as_tuple=True)
         cells = rows[_to_host(at)], _to_host(columns) + self.first_item
         shape = len(self.scores), self.first_item + scores.shape[1]
-        return ListBlock(csr_matrix((_to_host(scores[at, columns]), cells), shape=shape))
+        return ListBlock(
+            scipy.sparse.csr_matrix((_to_host(scores[at, columns]), cells), shape=shape)
+        )
 
 
 def _to_host(tensor: Any) -> Array:

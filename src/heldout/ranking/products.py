@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+import scipy
 
 from heldout import parallel
 from heldout.arrays import Array, row_numbers, spans
@@ -150,7 +150,7 @@ class ProductSource(Source):
 
     def _checked(self, method: str, value: Any, ids: pd.Index, width: int | None) -> Array:
         vectors: Array = numbers(self._ranker, method, value, (len(ids), width), ids)
-        if issparse(vectors) or not vectors.shape[1]:
+        if scipy.sparse.issparse(vectors) or not vectors.shape[1]:
             raise RankerError(
                 f"{self._ranker}.{method} must return dense vectors of one or more dimensions. "
                 "For sparse ones, write a Scorer."

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
+import scipy
 
 from heldout.arrays import Array, contains, places_in_row, row_numbers
 from heldout.errors import RankerError
@@ -59,7 +59,7 @@ class SearchSource(Source):
             pending, k = np.array(unfinished, int), k * 4
         indptr = np.cumsum([0, *map(len, items)])
         lists = (np.concatenate(scores), np.concatenate(items), indptr)
-        return ListBlock(csr_matrix(lists, shape=(len(queries), self.n_items)))
+        return ListBlock(scipy.sparse.csr_matrix(lists, shape=(len(queries), self.n_items)))
 
     def _search(self, queries: Queries, k: int) -> tuple[Array, Array, Array]:
         """The checked answers as CSR parts, with each list's scores descending."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix, issparse
+import scipy
 
 from heldout.arrays import Array, row_numbers, spans
 from heldout.errors import RankerError
@@ -101,7 +101,7 @@ class ScorerSource(Source):
                 f"{self.ranker}.score returned a table whose columns are not corpus.ids, in that "
                 f"order, for the batch starting at query {queries.ids[0]!r}."
             )
-        if issparse(scores):
+        if scipy.sparse.issparse(scores):
             return self._sparse_block(scores, queries)
         # A copy, since masking writes into it and the ranker may have returned its own array.
         scores = np.array(scores, float_type(scores), order="C")
@@ -109,7 +109,7 @@ class ScorerSource(Source):
         return Block(scores)
 
     def _sparse_block(self, scores: Any, queries: Queries) -> Block:
-        scores = csr_matrix(scores, dtype=float_type(scores))
+        scores = scipy.sparse.csr_matrix(scores, dtype=float_type(scores))
         refuse_nan(self.ranker, scores.data, queries.ids, scores.indptr)
         if scores.nnz < _DENSE_ENOUGH * len(queries) * self.n_items:
             scores = scores.copy()

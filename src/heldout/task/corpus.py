@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
+import scipy
 
-from heldout.arrays import Array, binary_matrix
+from heldout.arrays import Array, Sparse, binary_matrix
 from heldout.errors import InputError
 from heldout.task.entities import Entities
 from heldout.task.ids import Rows, as_categories, indexed_by_id, locate
@@ -64,23 +64,25 @@ class Corpus(Entities):
         """The ids of the users with training rows, in the order of the rows of `matrix()`."""
         return self._interactions["user_id"].cat.categories
 
-    def matrix(self, *, liked: bool = False) -> csr_matrix:
+    def matrix(self, *, liked: bool = False) -> Sparse:
         """Users x items, 1 where a training row exists (or only a liked one)."""
         return (self._liked if liked else self._seen).copy()
 
-    def histories(self, users: pd.Index, *, liked: bool = False) -> csr_matrix:
+    def histories(self, users: pd.Index, *, liked: bool = False) -> Sparse:
         """The rows of `matrix()` for these user ids; an empty row for an unknown user."""
         matrix = self._liked if liked else self._seen
         rows = self.users.get_indexer(users)
         known = matrix[rows[rows >= 0]]
         indptr = known.indptr[np.concatenate([[0], np.cumsum(rows >= 0)])]
-        return csr_matrix((known.data, known.indices, indptr), shape=(len(users), len(self)))
+        return scipy.sparse.csr_matrix(
+            (known.data, known.indices, indptr), shape=(len(users), len(self))
+        )
 
     def counts(self) -> Array:
         """The number of training rows of each item."""
         return np.bincount(self._interactions["item_id"].array.codes, minlength=len(self))
 
-    def features(self) -> csr_matrix:
+    def features(self) -> Sparse:
         """Items x features, from lists of labels (one column each) or of numbers."""
         cells = self.column("features").reset_index(drop=True).explode().dropna().infer_objects()
         rows = cells.index.to_numpy()
@@ -94,19 +96,21 @@ class Corpus(Entities):
                 "Give vectors of one length, or labels as strings."
             )
         columns = cells.groupby(level=0).cumcount().to_numpy()
-        return csr_matrix((cells.to_numpy(float), (rows, columns)), (len(self), lengths.max()))
+        return scipy.sparse.csr_matrix(
+            (cells.to_numpy(float), (rows, columns)), (len(self), lengths.max())
+        )
 
     @cached_property
-    def _seen(self) -> csr_matrix:
+    def _seen(self) -> Sparse:
         return self._matrix_of(slice(None))
 
     @cached_property
-    def _liked(self) -> csr_matrix:
+    def _liked(self) -> Sparse:
         if self.min_rating is None:
             return self._seen
         return self._matrix_of(self._interactions["rating"].to_numpy() >= self.min_rating)
 
-    def _matrix_of(self, rows: Array | slice) -> csr_matrix:
+    def _matrix_of(self, rows: Array | slice) -> Sparse:
         users, items = (self._interactions[name].array.codes for name in ("user_id", "item_id"))
         return binary_matrix(users[rows], items[rows], (len(self.users), len(self)))
 

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
 
-from heldout.arrays import Array, row_numbers, spans
+from heldout.arrays import Array, Sparse, row_numbers, spans
 from heldout.errors import InputError
 
 _ROWS_AT_ONCE = 1 << 16
@@ -54,7 +53,7 @@ def table_hash(table: pd.DataFrame) -> int:
     return total % 2**64
 
 
-def matrix_hash(matrix: csr_matrix, rows: pd.Index, columns: pd.Index) -> int:
+def matrix_hash(matrix: Sparse, rows: pd.Index, columns: pd.Index) -> int:
     """A hash of the (row id, column id) pairs of a binary matrix."""
     left = hash_texts(rows, seed=1)[row_numbers(matrix.indptr)]
     return int(mix(left + hash_texts(columns)[matrix.indices]).sum())

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
 
-from heldout.arrays import Array
+from heldout.arrays import Array, Sparse
 from heldout.task.entities import Entities
 
 
@@ -22,7 +21,7 @@ class Queries(Entities):
     def __init__(
         self,
         table: pd.DataFrame,
-        matrices: Callable[[str], csr_matrix | None],
+        matrices: Callable[[str], Sparse | None],
         rows: Array | None = None,
         all_ids: pd.Index | None = None,
     ) -> None:
@@ -45,7 +44,7 @@ class Queries(Entities):
     def _positions(self) -> Array:
         return np.arange(len(self)) if self._rows is None else self._rows
 
-    def _matrix(self, name: str) -> csr_matrix | None:
+    def _matrix(self, name: str) -> Sparse | None:
         whole = self._matrices(name)
         return whole if whole is None or self._rows is None else whole[self._rows]
 
@@ -60,21 +59,21 @@ class Queries(Entities):
         return pd.Index(self.column("user"))
 
     @cached_property
-    def history(self) -> csr_matrix:
+    def history(self) -> Sparse:
         """The items in the user's training rows."""
         return self._matrix("history")
 
     @cached_property
-    def liked(self) -> csr_matrix:
+    def liked(self) -> Sparse:
         """The part of the history rated at or above `min_rating`."""
         return self._matrix("liked")
 
     @cached_property
-    def excluded(self) -> csr_matrix:
+    def excluded(self) -> Sparse:
         """Items that heldout removes from the ranking. Rankers need not."""
         return self._matrix("excluded")
 
     @cached_property
-    def candidates(self) -> csr_matrix | None:
+    def candidates(self) -> Sparse | None:
         """The only items to rank, or None for the whole catalogue."""
         return self._matrix("candidates")

@@ -2,18 +2,18 @@
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
+import scipy
 
-from heldout.arrays import binary_matrix, row_numbers
+from heldout.arrays import Sparse, binary_matrix, row_numbers
 
 
 def draw_negatives(
-    barred: csr_matrix, queries: pd.Index, items: pd.Index, count: int, seed: int
-) -> csr_matrix:
+    barred: Sparse, queries: pd.Index, items: pd.Index, count: int, seed: int
+) -> Sparse:
     """For each query, `count` distinct items, uniform over those that are not barred."""
     # Draw in id order, so that the order of the rows in the user's files changes nothing.
     by_id = items.argsort()
-    barred = csr_matrix(barred[:, by_id]).sorted_indices()
+    barred = scipy.sparse.csr_matrix(barred[:, by_id]).sorted_indices()
     random = np.random.default_rng(seed)
     free = len(items) - np.diff(barred.indptr)
     indptr = np.concatenate([[0], np.cumsum(np.minimum(free, count))])

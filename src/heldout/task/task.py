@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
+import scipy
 
-from heldout.arrays import Array, binary_matrix, contains
+from heldout.arrays import Array, Sparse, binary_matrix, contains
 from heldout.errors import InputError
 from heldout.naming import call_name
 from heldout.task.corpus import Corpus
@@ -89,7 +89,7 @@ class Task:
         #: Set by `sampled`: the task over the full catalogue, and the number of negatives.
         self.full: Task | None = None
         self.negatives: int | None = None
-        self._matrices: dict[str, csr_matrix | None] = {}
+        self._matrices: dict[str, Sparse | None] = {}
         self.queries = Queries(table, self._matrix)
         self._check()
 
@@ -159,15 +159,15 @@ class Task:
         limits = [None if x is None else float(x) for x in (self.corpus.min_rating, self.min_grade)]
         return digest([*map(table_hash, tables), excluded, candidates, self.repeats, limits])
 
-    def _matrix(self, name: str) -> csr_matrix | None:
+    def _matrix(self, name: str) -> Sparse | None:
         if name not in self._matrices:
             self._matrices[name] = self._build_matrix(name)
         return self._matrices[name]
 
-    def _build_matrix(self, name: str) -> csr_matrix | None:
+    def _build_matrix(self, name: str) -> Sparse | None:
         if name == "candidates":
             return None if self.candidates is None else self._pairs(self.candidates)
-        nothing = csr_matrix((len(self.queries), len(self.corpus)), dtype=np.float32)
+        nothing = scipy.sparse.csr_matrix((len(self.queries), len(self.corpus)), dtype=np.float32)
         if name == "excluded":
             seen = nothing if self.repeats else self.queries.history
             return seen if self.excluded is None else seen.maximum(self._pairs(self.excluded))
@@ -175,7 +175,7 @@ class Task:
             return nothing
         return self.corpus.histories(self.queries.users, liked=name == "liked")
 
-    def _pairs(self, pairs: pd.DataFrame) -> csr_matrix:
+    def _pairs(self, pairs: pd.DataFrame) -> Sparse:
         rows = locate(self.queries.ids, pairs["query_id"])
         columns = locate(self.corpus.ids, pairs["item_id"])
         known = (rows >= 0) & (columns >= 0)
