@@ -35,7 +35,7 @@ def read_image(source: "ImageSource | Image", what: str = "the image") -> "Image
         if not isinstance(source, pillow.Image):
             image = pillow.open(io.BytesIO(_content(source)), formats=_FORMATS)
         return _as_rgb(operations.exif_transpose(image), pillow)
-    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
+    except Exception as error:  # each of Pillow's decoders fails in ways of its own
         raise _unreadable(source, what, error) from error
 
 

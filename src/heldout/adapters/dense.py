@@ -17,6 +17,8 @@ from heldout.errors import InputError, RankerError, plural
 from heldout.ranking import TwoTower
 from heldout.task import Corpus, Queries
 
+_NOTHING = "neither text nor image"
+
 
 @dataclass(eq=False, repr=False)
 class Dense(TwoTower):
@@ -41,11 +43,16 @@ class Dense(TwoTower):
 
     def fit(self, corpus: Corpus) -> None:
         self._remarks.clear()
-        self._used = self._modalities(corpus, self.use)
-        if not self._used:
-            raise self._unreadable("items")
-        self._items = self._encode(corpus, self._used, "document")
+        wanted = [each for each in self._encoder.modalities if self.use in (None, "both", each)]
+        self._used = [each for each in wanted if corpus.has(each)]
+        if len(self._used) < (2 if self.use == "both" else 1):
+            raise self._unreadable(corpus, "items")
+        if self._prefers_text and len(self._used) > 1:
+            self._used = ["text"]
+            unused = corpus.ids[_filled(corpus, "image")]
+            self._remark("document", "had an image, unused without use='image' or 'both'", unused)
         self._identity = self._encoder.identity(self._used[0], "document")
+        self._items = self._encode(corpus, self._used, "document")
 
     def item_vectors(self, corpus: Corpus) -> Array:
         return self._items
@@ -53,19 +60,17 @@ class Dense(TwoTower):
     def query_vectors(self, queries: Queries) -> Array:
         if self._encoder.identity(self._used[0], "document") != self._identity:
             raise RankerError(f"The model of {self} changed after it encoded the items. Run again.")
-        modalities = self._modalities(queries, "both" if self.use == "both" else None)
+        modalities = [each for each in self._encoder.modalities if each in queries.table]
+        vectors = np.zeros((len(queries), self._items.shape[1]), np.float32)
         own = np.ones(len(queries), bool)
         if queries.has("user"):
             own = np.any([~own, *(_filled(queries, each) for each in modalities)], axis=0)
-        elif not modalities:
-            # A batch may hold nothing but missing texts, or missing images.
-            modalities = [each for each in self._encoder.modalities if each in queries.table][:1]
-            if not modalities or queries.has("text") or queries.has("image"):
-                raise self._unreadable("queries")
-        vectors = np.zeros((len(queries), self._items.shape[1]), np.float32)
-        if not own.all():
             vectors[~own] = self._mean_liked(queries[~own])
-        if own.any() and (modalities == ["text"] or any(map(queries.has, modalities))):
+        elif not modalities or not (
+            any(map(queries.has, modalities)) or _content(queries) == _NOTHING
+        ):
+            raise self._unreadable(queries, "queries")
+        if own.any():
             encoded = self._encode(queries[own], modalities, "query")
             if encoded.shape[1] != vectors.shape[1]:
                 raise RankerError(
@@ -85,14 +90,15 @@ class Dense(TwoTower):
             notices.append(f"{plural(count, KINDS[role])} {remark}.")
         return notices
 
-    def _modalities(self, rows: Corpus | Queries, use: str | None) -> list[Modality]:
-        found = [each for each in self._encoder.modalities if rows.has(each)]
-        if use is None and isinstance(self._encoder, FunctionEncoder):
-            return found[:1]
-        return [each for each in found if use in (None, "both", each)]
+    @property
+    def _prefers_text(self) -> bool:
+        """Nothing tells whether a function reads images, so it gets them only in place of text."""
+        return self.use is None and isinstance(self._encoder, FunctionEncoder)
 
     def _encode(self, rows: Corpus | Queries, modalities: list[Modality], role: Role) -> Array:
         filled = {modality: _filled(rows, modality) for modality in modalities}
+        if len(filled) > 1 and self._prefers_text:
+            filled["image"] = filled["image"] & ~filled["text"]
         empty = ~np.any(list(filled.values()), axis=0)
         if "text" in filled:
             self._remark(role, "had an empty text", rows.ids[empty])
@@ -107,6 +113,8 @@ class Dense(TwoTower):
             vectors, cut = self._encoder.encode(Inputs.of(values, modality, role))
             self._remark(role, "had a text cut at the model's length limit", values.index[cut])
             parts.append((vectors, np.flatnonzero(mask)))
+        if not parts:  # a batch of queries that all lack their image
+            return np.zeros((len(rows), self._items.shape[1]), np.float32)
         if len(parts) == 1 and len(parts[0][0]) == len(rows):
             return parts[0][0]
         if len({vectors.shape[1] for vectors, _ in parts}) > 1:
@@ -134,13 +142,15 @@ class Dense(TwoTower):
         if len(ids):
             self._remarks[role, remark].append(ids)
 
-    def _unreadable(self, rows: str) -> RankerError:
-        wanted = self._encoder.modalities
-        if rows == "items" and self.use in wanted:
-            wanted = (self.use,)
+    def _unreadable(self, rows: Corpus | Queries, plural_noun: str) -> RankerError:
         return RankerError(
-            f"{self} needs {rows} with {' or '.join(wanted)}, and this task has none."
+            f"{self} cannot encode these {plural_noun}. They have {_content(rows)}, and "
+            f"{self._encoder} reads {' and '.join(self._encoder.modalities)}."
         )
+
+
+def _content(rows: Corpus | Queries) -> str:
+    return " and ".join(filter(rows.has, ("text", "image"))) or _NOTHING
 
 
 def _filled(rows: Corpus | Queries, modality: Modality) -> Array:

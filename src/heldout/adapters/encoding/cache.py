@@ -6,6 +6,7 @@ Readers need no lock.
 """
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -57,7 +58,7 @@ class Cache:
     def contents(self) -> Encoded:
         """Everything stored, memory-mapped."""
         records = self._records()
-        shape = (len(records), self._checked_width(len(records)))
+        shape = (len(records), self._width())
         return Encoded(np.memmap(self._vectors, _NUMBER, "r", shape=shape), records["cut"])
 
     def add(self, keys: Array, encoded: Encoded) -> None:
@@ -68,11 +69,12 @@ class Cache:
             if not (count := self._count()):
                 header = {"format": "heldout-embeddings", "version": _VERSION, "width": width}
                 write_text(self._header, json.dumps(header))
-            elif width != (stored := self._checked_width(count)):
+            elif width != (stored := self._width()):
                 raise InputError(
                     f"The encoder gives {width} dimensions, but gave {stored} before. "
                     "A changed model needs a new version."
                 )
+            _write_rows(self._index, count, records[:0])  # drops records that lost their vectors
             _write_rows(self._vectors, count, encoded.vectors.astype(_NUMBER, copy=False))
             _write_rows(self._index, count, records)
 
@@ -91,19 +93,20 @@ class Cache:
         finally:
             lock.release()
 
+    def _width(self) -> int:
+        return int(read_versioned(self._header, "embeddings", _VERSION)["width"])
+
     def _count(self) -> int:
-        return self._index.stat().st_size // _RECORD.itemsize if self._index.exists() else 0
+        """The rows that both files hold whole. What is damaged or missing is encoded again."""
+        try:
+            records = self._index.stat().st_size // _RECORD.itemsize
+            return min(records, self._vectors.stat().st_size // (self._width() * _NUMBER.itemsize))
+        except (OSError, InputError):
+            return 0
 
     def _records(self) -> Array:
         count = self._count()
         return np.fromfile(self._index, _RECORD, count) if count else np.empty(0, _RECORD)
-
-    def _checked_width(self, count: int) -> int:
-        width = int(read_versioned(self._header, "embeddings", _VERSION)["width"])
-        size = self._vectors.stat().st_size if self._vectors.exists() else 0
-        if size < count * width * _NUMBER.itemsize:
-            raise InputError(f"The embedding cache is damaged. Delete {self.folder}.")
-        return width
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:
@@ -119,7 +122,8 @@ def _as_arrow(keys: Array) -> Any:
 
 def _write_rows(path: Path, start: int, rows: Array) -> None:
     with path.open("ab") as file:
-        file.truncate(start * rows[:1].nbytes)  # drops what an interrupted write left
+        if file.tell() > (size := start * rows.itemsize * math.prod(rows.shape[1:])):
+            file.truncate(size)  # what an interrupted write left
         file.write(rows.tobytes())
         file.flush()
         os.fsync(file.fileno())

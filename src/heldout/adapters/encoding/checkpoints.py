@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -151,12 +151,19 @@ def _main_commit(snapshot: Path) -> str:
 
 
 def _downloaded_by_others(hub: Any, repository: str, revision: str) -> Path | None:
-    for name in ("model", "pytorch_model", "open_clip_model", "open_clip_pytorch_model"):
-        for suffix in (".safetensors", ".bin", ".safetensors.index.json"):
-            with suppress(ValueError):  # not a valid name
-                found = hub.try_to_load_from_cache(repository, name + suffix, revision=revision)
-                if isinstance(found, str):
-                    return Path(found).parent
+    """With the hub out of reach, a copy that sentence-transformers or open_clip has fetched.
+
+    transformers alone leaves out the pooling settings, so its copy would give other vectors.
+    """
+    with suppress(ValueError):  # not a valid name
+        cached = partial(hub.try_to_load_from_cache, repository, revision=revision)
+        config = cached("open_clip_config.json") or (
+            cached("modules.json") and cached("config.json")
+        )
+        if isinstance(config, str):
+            folder = Path(config).parent
+            weights = (".safetensors", *_PICKLED_WEIGHTS)
+            return folder if any(path.suffix in weights for path in folder.iterdir()) else None
     return None
 
 

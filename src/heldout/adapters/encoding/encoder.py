@@ -13,10 +13,10 @@ from heldout.adapters.encoding.cache import Cache, Encoded, distinct
 from heldout.adapters.encoding.inputs import Inputs, Modality, Role
 from heldout.adapters.encoding.spilling import stack, take
 from heldout.arrays import Array
-from heldout.errors import RankerError
+from heldout.errors import InputError, RankerError
 from heldout.naming import Named
 
-_CHUNKS_AT_ONCE = 512
+_CHUNKS_AT_ONCE = 256
 
 
 class Encoder(Named):

@@ -27,13 +27,13 @@ class FunctionEncoder(Encoder):
     def __init__(
         self, function: EncodingFunction, *, version: str | None = None, normalize: bool = True
     ) -> None:
-        if not callable(function):
+        # A loaded sentence-transformers model is callable, but with tensors.
+        if not callable(function) or hasattr(function, "encode_query"):
             raise InputError(
-                f"{function!r} is not an encoder. Pass SentenceEncoder(name), "
-                "ClipEncoder(name, pretrained), or a function from a list to vectors."
+                f"A {type(function).__name__} is not an encoder. Pass SentenceEncoder(name), "
+                "ClipEncoder(name, pretrained), or a function from a list to vectors, such as "
+                "`model.encode`."
             )
-        if hasattr(function, "encode"):  # calling a loaded model runs its `forward`
-            function = function.encode
         self.function, self.version, self.normalize = function, version, normalize
 
     def __str__(self) -> str:

@@ -21,6 +21,7 @@ KINDS = {"query": "query", "document": "item"}
 
 # A chunk is what a kill can lose: seconds of work, yet enough to fill batches of similar lengths.
 _CHARACTERS_PER_CORE = 1 << 16
+_MOST_CORES = 16
 _LEAST_CHARACTERS = {"text": 64, "image": 1 << 11}
 
 
@@ -68,10 +69,12 @@ class Inputs:
         return keys
 
     def chunks(self, rows: Array) -> Iterator["Inputs"]:
-        """The inputs at these rows, in order, in chunks of about equal work."""
-        budget = _CHARACTERS_PER_CORE * parallel.cores()
+        """The inputs at these ascending rows, in chunks of about equal work."""
+        budget = _CHARACTERS_PER_CORE * min(parallel.cores(), _MOST_CORES)
         for span in spans(len(rows), ROWS_AT_ONCE):
-            values = self.values.iloc[rows[span]]
+            # A slice first, since Arrow would join the whole column to take rows from it.
+            first, last = rows[span][[0, -1]]
+            values = self.values.iloc[first : last + 1].take(rows[span] - first)
             sizes = np.full(len(values), _LEAST_CHARACTERS[self.modality])
             if self.modality == "text":
                 sizes = np.maximum(sizes, values.astype("str").str.len().fillna(0).to_numpy(int))

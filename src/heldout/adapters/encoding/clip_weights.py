@@ -1,0 +1,115 @@
+"""From an open_clip name and tag to trained weights and the settings they were trained with."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from heldout.adapters.encoding.checkpoints import Checkpoint, library_versions
+from heldout.errors import DataUnavailable, HeldoutError, InputError, require
+from heldout.files import PathLike, cache_folder, read_versioned, write_text
+from heldout.task.fingerprint import digest
+
+_CONFIG = "open_clip_config.json"
+
+
+@dataclass(frozen=True)
+class ClipWeights:
+    """A built-in architecture with a tag or a file, or else a folder that has its own config."""
+
+    architecture: str | None = None
+    tag: str | None = None
+    checkpoint: Checkpoint | None = None
+
+    @classmethod
+    def find(cls, name: PathLike, pretrained: PathLike | None) -> "ClipWeights":
+        scheme, _, rest = str(name).partition(":")
+        if scheme in ("hf-hub", "local-dir") or Path(name, _CONFIG).expanduser().is_file():
+            if pretrained:
+                raise InputError(f"{name} has its own weights. Leave out {pretrained!r}.")
+            if scheme == "hf-hub":
+                return cls(checkpoint=Checkpoint.on_hub([rest]))
+            return cls(checkpoint=Checkpoint.find(Path(rest if scheme == "local-dir" else name)))
+        architecture = str(name).replace("/", "-")
+        if not pretrained:
+            raise InputError(
+                f"Without `pretrained`, {name} would have random weights. Pass a tag such as "
+                f"'openai' or a checkpoint file, or name a folder that has an {_CONFIG}."
+            )
+        if (file := Path(pretrained).expanduser()).is_file():
+            return cls(architecture, checkpoint=Checkpoint(str(file.absolute())))
+        return cls(architecture, str(pretrained))
+
+    def identity(self) -> str:
+        if self.checkpoint:
+            return self.checkpoint.identity()
+        file = self._tagged_file().resolve()
+        # The hub's cache names a file by its SHA-256, which saves reading gigabytes.
+        return file.name[:32] if file.parent.name == "blobs" else Checkpoint(str(file)).identity()
+
+    def load(self) -> tuple[Any, Any, Any]:
+        """The model, its image transform and its tokenizer."""
+        library = require("open_clip", "clip")
+        if self.architecture is None:
+            assert self.checkpoint
+            name, options = f"local-dir:{self.checkpoint.path}", {}
+        else:
+            name, options = self.architecture, self._options(library, self.architecture)
+        # Unlike open_clip's other factories, this one refuses to leave the weights random.
+        return *library.create_model_from_pretrained(name, **options), library.get_tokenizer(name)
+
+    def _options(self, library: Any, architecture: str) -> dict[str, Any]:
+        tags = [self.tag] if self.tag else _tags(library, architecture)
+        known = [library.get_pretrained_cfg(architecture, tag) for tag in tags]
+        # A file says nothing of its preprocessing, so it gets what all the published ones share.
+        options = {
+            f"image_{key}": known[0][key]
+            for key in ("mean", "std", "interpolation", "resize_mode")
+            if len({str(settings[key]) for settings in known}) == 1
+        }
+        if self.checkpoint:
+            file = self.checkpoint.path
+            beside = Checkpoint(str(file.parent)).settings(_CONFIG)
+            quick = beside.get("model_cfg", {}).get("quick_gelu", False)
+            if beside and quick != library.get_model_config(architecture).get("quick_gelu", False):
+                raise InputError(
+                    f"The {_CONFIG} beside {file.name} has another activation than {architecture}. "
+                    f"Use the name {'with' if quick else 'without'} -quickgelu."
+                )
+        else:
+            file, quick = self._tagged_file(), known[0].get("quick_gelu", False)
+        return {**options, "pretrained": str(file), "force_quick_gelu": quick}
+
+    def _tagged_file(self) -> Path:
+        """Noted in the cache, since asking open_clip would import torch."""
+        key = digest([self.architecture, self.tag, library_versions("open-clip-torch")])
+        note = cache_folder("models", f"clip-{key}.json")
+        with suppress(HeldoutError):
+            if (file := Path(read_versioned(note, "weights", 1)["file"])).is_file():
+                return file
+        file = self._download()
+        write_text(note, json.dumps({"format": "heldout-weights", "version": 1, "file": str(file)}))
+        return file
+
+    def _download(self) -> Path:
+        library = require("open_clip", "clip")
+        if self.tag not in (tags := _tags(library, str(self.architecture))):
+            raise InputError(
+                f"{self.tag!r} is neither a file nor a tag of {self.architecture}. "
+                f"Its tags are: {', '.join(tags) or 'none'}."
+            )
+        try:
+            settings = library.get_pretrained_cfg(self.architecture, self.tag)
+            return Path(library.download_pretrained(settings)).absolute()
+        except (OSError, RuntimeError) as error:
+            raise DataUnavailable(
+                f"The weights {self.architecture}/{self.tag} could not be downloaded "
+                f"({type(error).__name__}). Check the connection, or pass a checkpoint file."
+            ) from error
+
+
+def _tags(library: Any, architecture: str) -> list[str]:
+    if library.get_model_config(architecture) is None:
+        raise InputError(f"open_clip has no model {architecture!r}. See open_clip.list_models().")
+    return list(library.list_pretrained_tags_by_model(architecture))
