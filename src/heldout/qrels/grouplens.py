@@ -44,6 +44,7 @@ def movielens(name_or_folder: PathLike = "latest-small") -> Log:
     folder = Path(name_or_folder).expanduser()
     if folder.is_dir():
         name = folder.resolve().name
+        name = next((n for n, others in _OTHER_FOLDER_NAMES.items() if name in others), name)
     elif name in CHECKSUMS:
         others = _OTHER_FOLDER_NAMES.get(name, ())
         folder = data_folder(name, ADDRESS.format(name=name), CHECKSUMS[name], *others)

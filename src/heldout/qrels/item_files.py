@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError, plural
-from heldout.qrels.log import find_column
+from heldout.qrels.log import NAME_IT, find_column
 from heldout.tables import Column, Source, Table, read_table
 from heldout.task.ids import positions_in
 
@@ -46,7 +46,7 @@ def catalogue(
     spellings = (log_header, "id", *ITEM_SPELLINGS)
     table = read_table(
         source,
-        [Column("item_id", "key", spellings)],
+        [Column("item_id", "key", spellings, advice=NAME_IT.format("id"))],
         what="the item table",
         names={"item_id": names.get("id")},
         others=True,

@@ -12,6 +12,7 @@ from heldout.task.ids import positions_in
 
 #: The columns that a ranker sees. A log's other columns serve to slice by.
 COLUMNS = ("user_id", "item_id", "rating", "timestamp")
+NAME_IT = "Or name the column with --column {0}=HEADER (in Python, columns={{{0!r}: HEADER}})."
 
 
 @dataclass(frozen=True, eq=False, repr=False)

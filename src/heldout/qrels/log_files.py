@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from heldout.errors import InputError
 from heldout.qrels.item_files import ITEM_ROLES, ITEM_SPELLINGS, catalogue
-from heldout.qrels.log import COLUMNS, Log
+from heldout.qrels.log import COLUMNS, NAME_IT, Log
 from heldout.qrels.times import parse_times
 from heldout.tables import Column, Source, Table, read_table
 
@@ -34,8 +35,8 @@ _TIME_SPELLINGS = (
     *("order_date", "purchase_date", "invoice_date", "t_dat"),
 )
 _COLUMNS = (
-    Column("user_id", "id", _USER_SPELLINGS),
-    Column("item_id", "id", ITEM_SPELLINGS),
+    Column("user_id", "id", _USER_SPELLINGS, advice=NAME_IT.format("user_id")),
+    Column("item_id", "id", ITEM_SPELLINGS, advice=NAME_IT.format("item_id")),
     Column("rating", "number", _RATING_SPELLINGS, required=False, blank=True),
     Column("timestamp", "raw", _TIME_SPELLINGS, required=False),
     Column("date", "raw", required=False, blank=True),
@@ -87,13 +88,18 @@ def read_log(
         others=True,
         headerless=[COLUMNS, COLUMNS[:3]],
     )
-    rows = table.frame.drop(columns=ignored, errors="ignore")
+    rows = table.frame
     if rows.empty:
         raise InputError(f"{table.label} has no rows.")
     notices = [_layout_notice(table)] if table.layout else []
+    rows.drop(columns=ignored, errors="ignore", inplace=True)
     if "timestamp" in rows:
-        times = rows["timestamp"] if columns.get("timestamp") else _date_and_time(table)
-        rows["timestamp"] = parse_times(times, table.where, time_format)
+        if "date" in rows and not columns.get("timestamp"):
+            rows["timestamp"] = _date_and_time(table)
+        times = parse_times(rows["timestamp"], table.where, time_format)
+        # Replaced in place, as the times' text takes more memory than all the other columns.
+        rows["timestamp"] = pd.Series(times, copy=False)
+        pa.default_memory_pool().release_unused()
     for ids in ("user_id", "item_id"):
         # In id order, so that the order of the rows does not decide a seeded model's start.
         rows[ids] = rows[ids].cat.reorder_categories(rows[ids].cat.categories.sort_values())
@@ -116,15 +122,12 @@ def _layout_notice(table: Table) -> str:
 def _date_and_time(table: Table) -> pd.Series:
     """The time column, joined to the date column if it holds only times of day."""
     times = table.frame["timestamp"]
-    if "date" not in table.frame:
-        return times
     if times[:1].astype("str").str.match(r"\s*\d\d?:\d\d").all():
         dates = table.frame["date"].astype("str").str.strip().str.removesuffix(" 00:00:00")
         return dates + " " + times.astype("str").str.strip()
     if table.headers["timestamp"].casefold() == "time":
         raise InputError(
             f"{table.label} has both {table.headers['date']!r} and {table.headers['timestamp']!r}. "
-            "Name the one that orders the rows, with --column timestamp=NAME "
-            "(in Python, columns={'timestamp': NAME})."
+            f"Remove the one that does not order the rows. {NAME_IT.format('timestamp')}"
         )
     return times

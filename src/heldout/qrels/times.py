@@ -1,6 +1,7 @@
 """A log's time column. It has one format, which its values must prove; no row is guessed alone."""
 
 import re
+from bisect import bisect
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
@@ -71,24 +72,30 @@ def _parse(column: pa.ChunkedArray, time_format: str | None) -> Array:
             raise Fault(0, f"is not a number, as the format {time_format} needs.")
         return _since_1970(numbers, time_format)
     if numbers is None:
-        return written_times(_text(column), time_format)
-    low, high = int(numbers.argmin()), int(numbers.argmax())
-    if are_digit_dates(numbers[low], numbers[high]):
+        return written_times(column, time_format)
+    ends = numbers.min(), numbers.max()
+    if are_digit_dates(*ends):
         digits = pa.chunked_array([numbers.astype(np.int64)]).cast(pa.string())
         return written_times(pc.utf8_lpad(digits, 8, "0"), time_format)
-    if are_digit_dates(numbers[low]) and numbers[high] >= 10**8:
-        raise Fault(low, f"looks like a date, and {numbers[high]} does not. Use one format.")
-    units = [
-        list(_UNITS)[at] for at in np.searchsorted(_UNIT_LIMITS, numbers[[low, high]], "right")
-    ]
-    if units[0] != units[1]:
+    if ends[0] > 10**13 and are_digit_dates(*(end // 10**6 for end in ends)):
+        return _by_pattern(_text(pa.chunked_array([numbers.astype(np.int64)])), "%Y%m%d%H%M%S")
+    return _since_1970(numbers, _unit(numbers))
+
+
+def _unit(numbers: Array) -> str:
+    """The unit of epoch times. Small numbers that only give an order count as seconds."""
+    low, high = int(numbers.argmin()), numbers.max()
+    least, unit = (list(_UNITS)[bisect(_UNIT_LIMITS, end)] for end in (numbers[low], high))
+    # Nothing between 1973 and 1989: the small values are not early times, but something else.
+    apart = numbers[low] < 10**8 < high and not ((numbers >= 10**8) & (numbers < 6 * 10**8)).any()
+    if apart or least != unit:
+        kind = "a date or a placeholder" if apart else f"{_UNITS[least]} since 1970"
         raise Fault(
             low,
-            f"looks like {_UNITS[units[0]]} since 1970, and {numbers[high]} like "
-            f"{_UNITS[units[1]]}. Convert the column to one unit. If it has one already, "
-            + SPECIFY.format(units[1]),
+            f"looks like {kind}, and {high} like {_UNITS[unit]}. Convert the column to one unit. "
+            f"If it has one already, {SPECIFY.format(unit)}",
         )
-    return _since_1970(numbers, units[0])
+    return unit
 
 
 def _text(column: pa.ChunkedArray) -> pa.ChunkedArray:

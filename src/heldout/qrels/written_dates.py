@@ -5,15 +5,16 @@ those are parsed.
 """
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.arrays import Array
+from heldout.arrays import Array, spans
+from heldout.parallel import run
 
 #: The spellings of each order, once separators have become spaces.
 ORDERS = {
@@ -32,6 +33,7 @@ _WEEKDAY_OR_ORDINAL = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|t
 _YEAR, _MONTH, _DAY = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _DIGIT_DATE = f"{_YEAR}{_MONTH}{_DAY}|({_DAY}{_MONTH}|{_MONTH}{_DAY}){_YEAR}"
 _MICROSECONDS = 10**6
+_ROWS_AT_ONCE = 1 << 19
 
 
 class Fault(Exception):
@@ -54,42 +56,42 @@ def written_times(column: pa.ChunkedArray, order: str | None) -> Array:
                 column[:1].cast(iso := pa.timestamp("us", zone))  # fail fast
                 times: Array = column.cast(iso).cast(pa.timestamp("us")).to_numpy()
                 return times
-    parts = pc.extract_regex(column, _PARTS)
-    if parts.null_count:
-        raise Fault(pc.index(parts.is_null(), True).as_py(), "is not a time.")
-    date, clock, fraction, half, zone, year = parts.flatten()
-    zoned = pc.not_equal(zone, "")
-    if (row := pc.index(zoned, not zoned[0].as_py()).as_py()) >= 0:
-        raise Fault(
-            row,
-            f"and {column[0].as_py()!r} cannot be compared, as only one has a time zone. "
-            "Give all of them one, or none.",
-        )
-    total = _each_distinct(lambda dates: _dates(dates, order), date, year)
-    total += _each_distinct(_clocks, clock, half)
-    total -= _each_distinct(_offsets, zone)
-    digits = pc.utf8_rpad(pc.utf8_slice_codeunits(fraction, 1, 7), 6, "0")
-    total *= _MICROSECONDS
-    total += digits.cast(pa.int64()).to_numpy()
+    pieces = [column[span] for span in spans(len(column), _ROWS_AT_ONCE)]
+    date, clock, zone, fraction = map(
+        pa.chunked_array, zip(*run(_cut, _PARTS, pieces), strict=True)
+    )
+    if date.null_count:
+        raise Fault(pc.index(date.is_null(), True).as_py(), "is not a time.")
+    total: Array = fraction.cast(pa.int64()).to_numpy().copy()
+    for part, seconds in ((date, partial(_dates, order=order)), (clock, _clocks), (zone, _offsets)):
+        chunks = part.unify_dictionaries().chunks
+        codes = np.concatenate([chunk.indices for chunk in chunks])
+        try:
+            distinct = seconds(chunks[0].dictionary.to_pandas().str.lower())
+        except Fault as fault:
+            raise Fault(int(np.argmax(codes == fault.row)), str(fault)) from None
+        total += (distinct.to_numpy(np.int64) * _MICROSECONDS)[codes]
     return total.view("datetime64[us]")
 
 
-def _each_distinct(seconds: Callable[[pd.Series], pd.Series], *parts: pa.ChunkedArray) -> Array:
-    codes, distinct = pd.factorize(
-        pc.binary_join_element_wise(*parts, pa.scalar("", parts[0].type)).to_pandas()
-    )
-    try:
-        values: Array = seconds(pd.Series(distinct).str.lower()).to_numpy(np.int64)[codes]
-    except Fault as fault:
-        raise Fault(int(np.argmax(codes == fault.row)), str(fault)) from None
-    return values
+def _cut(pattern: str, piece: pa.ChunkedArray) -> tuple[pa.Array, ...]:
+    """Dictionaries of the dates, clocks and zones, and the microseconds."""
+    values = pc.utf8_trim_whitespace(piece.cast(pa.string())).combine_chunks().dictionary_encode()
+    date, clock, fraction, half, zone, year = pc.extract_regex(values.dictionary, pattern).flatten()
+    join = pc.binary_join_element_wise
+    parts = [
+        part.dictionary_encode() for part in (join(date, year, ""), join(clock, half, ""), zone)
+    ]
+    parts.append(pc.utf8_rpad(pc.utf8_slice_codeunits(fraction, 1, 7), 6, "0").cast(pa.int32()))
+    return tuple(part.take(values.indices) for part in parts)
 
 
 def _dates(written: pd.Series, order: str | None) -> pd.Series:
     words = written.str.replace(re.compile(_WEEKDAY_OR_ORDINAL), "", regex=True)
     words = words.str.replace(r"([a-z]{3})[a-z]*", r" \1 ", regex=True)
     words = words.str.replace(r"[\s,./:-]+", " ", regex=True).str.strip()
-    words = words.where(~words.str.fullmatch(r"\d{1,7}|\d{9,}"), "")
+    # pandas would read "now" under any pattern, and find a date in a short number.
+    words = words.where(~words.str.fullmatch(r"\D*|\d{1,7}|\d{9,}"), "")
     readings = [
         (name, pd.to_datetime(words, format=spelling, errors="coerce"))
         for name, spellings in ORDERS.items()
@@ -130,6 +132,13 @@ def _clocks(written: pd.Series) -> pd.Series:
 
 
 def _offsets(written: pd.Series) -> pd.Series:
+    """The seconds to add to reach UTC."""
+    if (odd := (written == "") != (written[0] == "")).any():
+        raise Fault(
+            int(odd.argmax()),
+            "cannot be compared with the first, as only one of them has a time zone. "
+            "Give all of them one, or none.",
+        )
     fields = written.str.extract(r"([+-])(\d\d):?(\d\d)?")
     hours, minutes = (fields[n].astype(float).fillna(0) for n in (1, 2))
-    return (hours * 60 + minutes) * np.where(fields[0] == "-", -60, 60)
+    return (hours * 60 + minutes) * np.where(fields[0] == "-", 60, -60)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 from heldout.arrays import Array, binary_matrix, row_numbers, spans
 from heldout.errors import InputError, plural
 from heldout.naming import call_name
-from heldout.qrels.log import COLUMNS, Log
+from heldout.qrels.log import COLUMNS, NAME_IT, Log
 from heldout.qrels.splits.slices import column_slices, standard_slices
 from heldout.task import Corpus, Task
 from heldout.task.fingerprint import hash_texts, mix
@@ -40,8 +40,8 @@ class Events:
     def time(self) -> Array:
         if "timestamp" not in self.rows:
             raise InputError(
-                f"This split needs times, and {self.log.name} has no timestamp column. Name the "
-                "column that holds them, or use a random hold-out or k folds."
+                f"This split needs times, and {self.log.name} has no timestamp column. Without "
+                f"times, use a random hold-out or k folds. {NAME_IT.format('timestamp')}"
             )
         times: Array = self.rows["timestamp"].array.asi8
         return times
@@ -53,7 +53,7 @@ class Events:
         if "rating" not in self.rows:
             raise InputError(
                 f"A minimum rating needs ratings, and {self.log.name} has no rating column. "
-                "Name the column that holds them, or leave the minimum out."
+                f"Leave the minimum out. {NAME_IT.format('rating')}"
             )
         ratings = self.rows["rating"].to_numpy()
         if (blank := np.isnan(ratings)).any():
