@@ -1,6 +1,7 @@
 """BM25, with the tokens and scores of bm25s."""
 
 import string
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,13 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_matrix, diags_array, vstack
 
 from heldout import parallel
-from heldout.arrays import Array, row_numbers, spans
+from heldout.arrays import Array, binary_matrix, spans
 from heldout.errors import InputError, RankerError, plural, require
 from heldout.ranking import Scorer
 from heldout.task import Corpus, Queries
 
 _TEXTS_AT_ONCE = 1 << 16
+_QUERIES_AT_ONCE = 4
 # Never part of a token. Trimming it makes "cell," and "(cell)" one word to look up.
 _PUNCTUATION = string.punctuation.replace("_", "")
 
@@ -62,9 +64,8 @@ class BM25(Scorer):
         terms = self._query_terms(queries)
         self._unmatched.update(queries.ids[np.diff(terms.indptr) == 0])
         scores = np.empty((len(queries), self._postings.shape[1]), np.float32)
-        for row, start, stop in zip(scores, terms.indptr, terms.indptr[1:], strict=False):
-            # Summed in float64 and rounded, so the order of equal terms cannot break a tie.
-            row[:] = terms.data[start:stop] @ self._postings[terms.indices[start:stop]]
+        for rows in spans(len(queries), _QUERIES_AT_ONCE):
+            scores[rows] = self._sums(terms[rows])
         return np.where(scores > 0, scores, -np.inf)
 
     def notices(self) -> list[str]:
@@ -81,9 +82,18 @@ class BM25(Scorer):
         postings = counts.T.tocsr()
         items_with = np.diff(postings.indptr)
         idf = np.log1p((len(lengths) - items_with + 0.5) / (items_with + 0.5))
-        postings.data = postings.data / (postings.data + saturation[postings.indices])
-        postings.data *= idf[row_numbers(postings.indptr)]
+        postings.data /= postings.data + saturation.astype(np.float32)[postings.indices]
+        postings.data *= np.repeat(idf.astype(np.float32), items_with)
         return postings
+
+    def _sums(self, terms: csr_matrix) -> Array:
+        """`terms @ postings`, twice as fast: each query's postings go into one row, and add up."""
+        picked = self._postings[terms.indices]
+        # Summed in float64 and rounded later, so that the order of the terms cannot break a tie.
+        weights = picked.data * np.repeat(terms.data.astype(float), np.diff(picked.indptr))
+        rows = (weights, picked.indices, picked.indptr[terms.indptr])
+        sums: Array = csr_matrix(rows, shape=(terms.shape[0], picked.shape[1])).toarray()
+        return sums
 
     def _query_terms(self, queries: Queries) -> csr_matrix:
         if self._counts is None or not queries.has("user"):
@@ -96,37 +106,38 @@ class BM25(Scorer):
         return self._count_terms(texts) + diags_array(textless) @ liked
 
     def _count_terms(self, texts: pd.Series, *, learn: bool = False) -> csr_matrix:
-        """Texts x terms. Arrow finds the distinct words, so bm25s sees each of them only once."""
+        """Texts x terms. Arrow finds the distinct words, so Python handles each only once."""
+        tokenizer, stem = self._analysis()
         column = pa.chunked_array(pa.array(texts.astype("str").fillna(""), pa.large_string()))
         split = pc.ascii_split_whitespace(pc.ascii_lower(column.combine_chunks()))
-        words = pc.ascii_trim(split.flatten(), _PUNCTUATION).dictionary_encode()
-        tokens, stems = self._tokenize(words.dictionary.to_pylist())
-        if learn:
-            for stem in sorted(stems):
-                self._vocabulary.setdefault(stem, len(self._vocabulary))
-        term_of = {token: self._vocabulary.get(stem) for stem, token in stems.items()}
-        terms = [[term_of[t] for t in word if term_of[t] is not None] for word in tokens]
-        word_counts = _counts(words.indices, split.offsets, len(terms))
-        listed = pa.array(terms, pa.list_(pa.int32()))
-        return word_counts @ _counts(listed.values, listed.offsets, len(self._vocabulary))
+        word_counts, words = _tally(split, pc.ascii_trim(split.flatten(), _PUNCTUATION))
+        split = pa.array(map(tokenizer.splitter, map(str.lower, words)), pa.list_(pa.string()))
+        token_counts, tokens = _tally(split, split.flatten())
+        stop_words = set(tokenizer.stopwords)
+        rows, terms = [], []
+        for row, (token, term) in enumerate(zip(tokens, stem(tokens), strict=True)):
+            if token not in stop_words and (learn or term in self._vocabulary):
+                rows.append(row)
+                terms.append(self._vocabulary.setdefault(term, len(self._vocabulary)))
+        shape = (len(tokens), len(self._vocabulary))
+        return word_counts @ (token_counts @ binary_matrix(np.array(rows), np.array(terms), shape))
 
-    def _tokenize(self, words: list[str]) -> tuple[list[list[int]], dict[str, int]]:
+    def _analysis(self) -> tuple[Any, Callable[[list[str]], list[str]]]:
+        """bm25s' rules for tokens, and a new stemmer, since threads cannot share one."""
         bm25s, stemmers = require("bm25s", "bm25"), require("Stemmer", "bm25")
         try:
-            # A stemmer of its own for each call, as they are not safe to share between threads.
-            stemmer = stemmers.Stemmer(self.language, 0) if self.language else None
-            tokenized = bm25s.tokenize(
-                words, stopwords=self.language, stemmer=stemmer, show_progress=False
-            )
+            stem = stemmers.Stemmer(self.language, 0).stemWords if self.language else list
+            return bm25s.tokenization.Tokenizer(stopwords=self.language), stem
         except (KeyError, ValueError) as error:
             raise InputError(
                 f"BM25 has no stop words and stemmer for the language {self.language!r}. "
                 "Name one in lower case, such as 'german', or pass language=None."
             ) from error
-        return tokenized.ids, tokenized.vocab
 
 
-def _counts(values: Any, offsets: Any, width: int) -> csr_matrix:
-    """A row for each of an Arrow array's lists, with a 1 for each number in it."""
-    parts = (np.ones(len(values), np.float32), np.array(values), np.array(offsets))
-    return csr_matrix(parts, shape=(len(offsets) - 1, width))
+def _tally(lists: Any, strings: Any) -> tuple[csr_matrix, list[str]]:
+    """An Arrow array's lists x the distinct `strings` that fill them, and those strings."""
+    coded = strings.dictionary_encode()
+    parts = (np.ones(len(coded), np.float32), np.array(coded.indices), np.array(lists.offsets))
+    distinct = coded.dictionary.to_pylist()
+    return csr_matrix(parts, shape=(len(lists), len(distinct))), distinct
