@@ -46,7 +46,7 @@ def undocumented():
 '''
 ROWS = [
     ("How do I sort a list?", "how do i  SORT a list? Call sorted on it."),
-    ("Reading a text file", "Open it, then read, as in 007 or NA."),
+    ("Todo lists in files", "Keep each todo in a file, as in 007 or NA."),
     ("Help", "Something is wrong."),
 ]
 
@@ -151,6 +151,8 @@ def test_readmes_lose_their_markup_and_leave_the_repository(tmp_path):
         # The parser's other title
         [![build is passing now](https://x/b.svg)](https://x) ![a logo of ours](l.png)
 
+        [Read the docs](https://x) | <a href="https://x">Ask a question</a>
+
         Parses **JSON** with [a state machine](https://x/y).
 
         Second paragraph of text.
@@ -181,7 +183,7 @@ def test_columns_lose_the_query_in_every_copy_of_the_item():
     assert answers(task) == {
         "How do I sort a list?": ["0", "3"],
         "Ordering some items": ["0", "3"],
-        "Reading a text file": ["1"],
+        "Todo lists in files": ["1"],
     }
     assert (
         task.corpus.column("text")["0"] == task.corpus.column("text")["3"] == "Call sorted on it."

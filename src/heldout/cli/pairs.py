@@ -6,6 +6,7 @@ from pathlib import Path
 
 from heldout.errors import InputError, plural
 from heldout.qrels import column_pairs, docstring_pairs, readme_pairs, save_task
+from heldout.qrels.folder import check_vacant
 from heldout.qrels.pairs.building import MAX_SHARED, MIN_WORDS
 
 
@@ -20,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--min-words", type=int, default=MIN_WORDS, metavar="N", help="drop shorter queries")
     shared = "drop queries that more different items share"
     add("--max-shared", type=int, default=MAX_SHARED, metavar="N", help=shared)
+    add("--overwrite", action="store_true", help="replace a task that is already in DIR")
     add("--json", action="store_true", help="print one JSON object")
 
 
@@ -28,6 +30,7 @@ def run(arguments: Namespace) -> None:
     limits = {"min_words": arguments.min_words, "max_shared": arguments.max_shared}
     if not source.exists():
         raise InputError(f"{source} does not exist.")
+    check_vacant(arguments.out, arguments.overwrite)
     if source.is_dir() and not (arguments.query or arguments.item or arguments.id):
         task = (readme_pairs if arguments.readmes else docstring_pairs)(source, **limits)
     elif arguments.query and arguments.item and not arguments.readmes:
@@ -36,7 +39,7 @@ def run(arguments: Namespace) -> None:
         raise InputError(
             "Give a folder, or a table with both of its columns: --query title --item body."
         )
-    save_task(task, arguments.out)
+    save_task(task, arguments.out, overwrite=arguments.overwrite)
     queries, items = len(task.queries), len(task.corpus)
     if arguments.json:
         counts = {"queries": queries, "items": items, "judgments": len(task.qrels)}

@@ -15,14 +15,15 @@ MIN_WORDS = 3
 #: A query that more different items than this share says nothing about any of them.
 MAX_SHARED = 3
 
-# Matched against the start of a query's words.
+# What editors, generators and templates leave behind.
 _BOILERPLATE = re.compile(
-    r"(todo|fixme|xxx|tbd|_summary_|lorem ipsum|copyright \w* ?\d{4}|all rights reserved"
-    r"|(auto ?)?generated (by|code)|inherit(ed)? (the )?doc\w*|inheritdoc"
+    r"\W*((?-i:TODO|FIXME|XXX|TBD)|todo(?=:)|_summary_|lorem ipsum|all rights reserved"
+    r"|copyright (\(c\) |© )?\d{4}|auto-?generated (by|code)|inherit(ed)? (the )?docstring"
     r"|see (the )?(base|parent|super) ?class|initialize self|docstring for|your docstring"
-    r"|no (description|title|summary|documentation)( available| provided| yet)?$"
+    r"|no (description|title|summary|documentation)( available| provided| yet)?(?=\W*$)"
     r"|(add|insert|enter) (a |your )?(description|title|summary) here"
-    r"|this (project|app) was (bootstrapped|generated) (with|using))\b"
+    r"|this (project|app) was (bootstrapped|generated) (with|using))\b",
+    re.IGNORECASE,
 )
 
 
@@ -63,7 +64,7 @@ def pairs_task(
         different = {originals[number] for number in numbers}
         if len(phrase.split()) < min_words:
             dropped[f"too short (under {plural(min_words, 'word')})"] += len(owners.pop(phrase))
-        elif len(different) > max_shared or _BOILERPLATE.match(phrase):
+        elif len(different) > max_shared or _BOILERPLATE.match(pairs[numbers[0]].query):
             dropped["boilerplate"] += len(owners.pop(phrase))
         else:
             for original in different:

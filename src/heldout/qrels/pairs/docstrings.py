@@ -95,7 +95,7 @@ def _code(function: Any, source: bytes, lines: list[int]) -> str:
     pieces = []
     for node in (function, *(inner for _, inner in _definitions(function, ""))):
         if ast.get_docstring(node, clean=False) is not None:
-            docstring = node.body[0]
+            docstring: Any = node.body[0]
             pieces.append(source[start : lines[docstring.lineno] + docstring.col_offset])
             start = lines[docstring.end_lineno] + docstring.end_col_offset
     pieces.append(source[start : lines[function.end_lineno + 1]])

@@ -22,17 +22,16 @@ _FILES_QUOTED = 20
 _CHARACTERS_PER_FILE = 2000
 _CHARACTERS_OF_README = 20_000
 
-_MARKUP = [
-    (re.compile(pattern, re.MULTILINE), replacement)
-    for pattern, replacement in (
-        (r"(?s)\A---\n.*?\n---\n|<!--.*?-->|^```.*?^```|<h\d.*?</h\d>", "\n\n"),
-        (r"^(([=~^*#-])\2{2,}\n)?.+\n([=~^*#-])\3{2,}[ \t]*$|^ {0,3}#.*", "\n\n"),  # headings
-        (r"^\.\. .*(\n[ \t]+.*)*|^\[[^]\n]+\]: .*|^\|.*", "\n\n"),  # directives, targets, tables
-        (r"!\[[^]\n]*\](\([^)\n]*\)|\[[^]\n]*\])|<[^<>]+>|https?://[^\s)]+", ""),  # badges, tags
-        (r"\[([^][]*)\](\([^)\n]*\)|\[[^]\n]*\])", r"\1"),  # links
-        (r"`_+|[`*]|^> ?", ""),
-    )
-]
+_NOT_PROSE = re.compile(
+    r"(?s:\A---\n.*?\n---\n|<!--.*?-->|^```.*?^```|<h\d.*?</h\d>)"
+    r"|^(([=~^*#-])\2{2,}\n)?.+\n([=~^*#-])\3{2,}[ \t]*$|^ {0,3}#.*"  # headings
+    r"|^\.\. .*(\n[ \t]+.*)*|^\[[^]\n]+\]: .*|^\|.*",  # directives, targets and tables
+    re.MULTILINE,
+)
+_PICTURE = re.compile(r"!\[[^]\n]*\](\([^)\n]*\)|\[[^]\n]*\])")
+# In Markdown, HTML and reStructuredText. One group holds the link's text.
+_LINK = re.compile(r"\[([^][]*)\](?:\([^)\n]*\)|\[[^]\n]*\])|<a [^<>]*>([^<]*)</a>|`([^`]*)`_+")
+_INLINE_MARKUP = re.compile(r"<[^<>]+>|https?://[^\s)]+|[`*]|^> ?", re.MULTILINE)
 
 
 def readme_pairs(
@@ -70,10 +69,12 @@ def readme_pairs(
 def _description(repository: Path, min_words: int) -> str:
     readmes = [p for p in repository.iterdir() if _README.fullmatch(p.name) and p.is_file()]
     text = _start(min(readmes), _CHARACTERS_OF_README) if readmes else ""
-    for pattern, replacement in _MARKUP:
-        text = pattern.sub(replacement, text)
-    paragraphs = [paragraph for paragraph in re.split(r"\n\s*\n", text) if words(paragraph)]
-    # A short line that comes first is a title or a row of links.
+    paragraphs = [
+        _INLINE_MARKUP.sub("", _LINK.sub(r"\1\2\3", paragraph))
+        for paragraph in re.split(r"\n\s*\n", _PICTURE.sub("", _NOT_PROSE.sub("\n\n", text)))
+        if words(_INLINE_MARKUP.sub("", _LINK.sub("", paragraph)))  # more than a row of links
+    ]
+    # A short line that comes first is a title.
     long_enough = (paragraph for paragraph in paragraphs if len(words(paragraph)) >= min_words)
     return next(long_enough, paragraphs[0] if paragraphs else "")
 
