@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from label_exports import answer, graded, save, task
 
@@ -188,3 +189,10 @@ def _same_figures(found, wanted):
     assert found["fleiss"]["kappa"] == pytest.approx(wanted["fleiss"]["kappa"])
     values = [found["alpha"][name] for name in ("n", "nominal", "ordinal", "interval")]
     assert values == pytest.approx(list(wanted["krippendorff"].values()))
+
+
+def test_an_export_that_went_through_pandas_or_a_spreadsheet(tmp_path):
+    export = save(tmp_path / "e.csv", [*graded([1, 0], [2, 0]), task(3)])
+    table = pd.read_csv(export).rename(columns=lambda name: name.replace("_", " ").title())
+    table.to_csv(tmp_path / "saved.csv", sep=";", index=False)
+    assert rows(read_judgments(tmp_path / "saved.csv")) == rows(read_judgments(export))

@@ -36,7 +36,8 @@ def pull(folder, *exports):
 def test_an_export_alone_gives_a_task_with_texts_and_no_addresses(tmp_path):
     tasks = graded(*CLOSE)
     for given in (given for each in tasks for given in each["annotations"]):
-        given["completed_by"] = {"id": given["completed_by"], "email": "someone@example.org"}
+        user = given["completed_by"]
+        given["completed_by"] = {"id": user, "email": f"user{user}@example.org"}
     built = label_studio(save(tmp_path / "e.json", tasks))
     assert (built.queries.texts, built.corpus.texts[0]) == (["about q"], "text 1")
     assert list(grades(built).values()) == [0, 1, 2, 2, 0, 2]

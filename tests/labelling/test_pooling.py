@@ -49,8 +49,8 @@ def labelled(tmp_path, **by_item):
 
 def test_a_system_outside_the_pool_is_flagged(tmp_path):
     built, judgments = labelled(tmp_path, a=[2, 2], b=[0, 0])
-    check = check_labels([Fixed("ab"), Fixed("ca")], built, judgments)
-    assert list(check.judged) == [1, 0.5]
+    check = check_labels([Fixed("ab"), Fixed("ca"), Fixed("")], built, judgments)
+    assert list(check.judged) == [1, 0.5, 1]
     assert (check.unfair, check.reversals, check.ok) == (["Fixed('ca')"], [], False)
 
 

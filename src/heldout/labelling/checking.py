@@ -69,7 +69,9 @@ def check_labels(
         system.fit(task.corpus)
         ranking = rank(system, task.corpus, task.queries, (query, item), retrieved=True)
         views = {who: _positions(task, grade, *ranking[:3]) for who, grade in labels.items()}
-        judged[name] = coverage(views[MERGED])[np.unique(query)].mean()
+        # An empty list has nothing left to judge.
+        covered = np.where(ranking.retrieved > 0, coverage(views[MERGED]), 1)
+        judged[name] = covered[np.unique(query)].mean()
         scores[name] = {who: _mean(measure, positions) for who, positions in views.items()}
     table = pd.DataFrame(scores).T.sort_values(MERGED, ascending=False, kind="stable")
     shares = pd.Series(judged, name=str(coverage))[table.index]
@@ -83,7 +85,8 @@ def check_labels(
     ]
     warnings = [
         f"The pool is unfair to {name}: {coverage} is {shares[name]:.2f} against "
-        f"{shares.max():.2f}, and unjudged results count as not relevant. Pool it and label again."
+        f"{shares.max():.2f}, and unjudged results count as not relevant. Pool it (deeper, if "
+        "its scores tie) and label again."
         for name in unfair
     ]
     if shares.max() < _THIN:

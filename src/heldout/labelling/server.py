@@ -163,8 +163,8 @@ def _installed() -> Path:
         if not (folder / "installed").exists():
             uv = [require("uv", "label").find_uv_bin(), "--quiet"]
             for step in (
-                ["venv", "--clear", "--no-project", "--python", sys.executable, folder],
-                ["pip", "install", "--python", folder, f"label-studio=={VERSION}"],
+                ["venv", "--clear", "--no-project", "--python", sys.executable, str(folder)],
+                ["pip", "install", "--python", str(folder), f"label-studio=={VERSION}"],
             ):
                 # Run outside the user's project, whose uv settings are not meant for the server.
                 if subprocess.run([*uv, *step], cwd=folder.parent).returncode:

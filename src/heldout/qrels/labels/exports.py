@@ -10,14 +10,13 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError, plural
-from heldout.qrels.labels.fields import by_role, id_from, roles, titled
+from heldout.qrels.labels.fields import by_role, id_from, number_as_text, roles, titled
 from heldout.qrels.labels.judgments import VOTE, Judgments, latest, vote_table
 from heldout.qrels.labels.scales import UNSORTED, Scale, choose_control
 
 Record = dict[str, Any]
 
 _KINDS = ("choices", "rating", "ranker", "number")
-BOOKKEEPING = ("annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 _ADDRESS = re.compile(r"[^\s,]+@[^\s,]+")
 
 
@@ -43,23 +42,23 @@ def _as_tasks(rows: list[Record], source: str, scale: Scale) -> list[Record]:
     known = roles(names)
     if rows and "annotator" not in known:
         raise InputError(f"{source} names no annotator: nothing is labelled, or it is no export.")
-    fields = [name for name in names if name not in (*known.values(), *BOOKKEEPING)]
+    fields = [name for name in names if name not in known.values()]
     control = _answer_field(rows, fields, known, source, scale)
     tasks = []
     for row in rows:
+        about = by_role(row)
+        results = [{"from_name": control, "value": value} for value in _values(row.get(control))]
         annotation = {
-            "id": row.get("annotation_id"),
-            "completed_by": row.get(known["annotator"]),
-            "updated_at": row.get("updated_at") or row.get("created_at"),
-            "result": [
-                {"from_name": control, "value": value} for value in _values(row.get(control))
-            ],
+            "id": about.get("annotation_id"),
+            "completed_by": about.get("annotator"),
+            "updated_at": about.get("updated_at") or about.get("created_at"),
+            "result": results,
         }
-        answered = annotation["completed_by"] or annotation["result"] or annotation["id"]
         # Here `id` is the task's own, even if the data had one.
-        data = {name: value for name, value in row.items() if name not in ("id", control)}
-        annotations = [annotation] if answered or annotation["completed_by"] == 0 else []
-        tasks.append({"id": row.get("id"), "data": data, "annotations": annotations})
+        data = {name: row[name] for name in row if name not in (known.get("id"), control)}
+        annotations = [annotation] if results or "annotator" in about else []
+        if annotations or about.keys() & {"query_id", "query", "item_id", "text"}:
+            tasks.append({"id": about.get("id"), "data": data, "annotations": annotations})
     return tasks
 
 
@@ -159,7 +158,7 @@ class _Reader:
 
     def _task(self, task: Record) -> Iterator[tuple[Any, ...]]:
         data = by_role(task["data"])
-        number = task.get("id") or None
+        number = number_as_text(task["id"]) if task.get("id") else None
         where = f"Task {number} of {self.source}" if number else f"A task of {self.source}"
         asked = {"text": data.get("query"), "image": data.get("query_image")}
         query = _remember(self.queries, data.get("query_id"), asked)
@@ -180,7 +179,8 @@ class _Reader:
             results = [r for r in annotation["result"] or () if r.get("from_name") == self.control]
             grades = [pair for r in results for pair in self._grades(r["value"], item, where)]
             if not grades:
-                self.left_out["empty results"] += 1
+                others = len(annotation["result"] or ()) > len(results)
+                self.left_out["answers to other questions" if others else "empty results"] += 1
                 continue
             if len(dict(grades)) < len(grades):
                 raise InputError(f"{where} has several grades in one answer. Keep one of them.")
@@ -224,12 +224,13 @@ class _Reader:
             return self.scale.grade(answer, where)  # fails again, now naming the task
 
     def _annotator(self, annotation: Record, where: str) -> str:
-        user, address = annotation.get("completed_by"), annotation.get("created_username")
+        user: Any = annotation.get("completed_by")
+        address = annotation.get("created_username")
         if isinstance(user, dict):
             user, address = user.get("id") or user.get("email"), user.get("email")
         if user in (None, ""):
             raise InputError(f"{where} has an answer without an annotator. Say whose it is.")
-        name = str(user).strip()
+        name = number_as_text(user)
         if found := _ADDRESS.search(address or ""):
             self.addresses[name] = found[0]
         return name

@@ -1,13 +1,16 @@
 """The usual names of queries' and documents' fields, in exports and in users' tables."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
-from heldout.files import slug
 from heldout.tables import Column
+from heldout.task.fingerprint import digest
 
+#: The columns that only Label Studio's flat exports have.
+BOOKKEEPING = ("annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 #: For each role, its spellings in order of preference, in lower case and without separators.
 ROLES = {
     "query_id": ("queryid", "qid", "topicid", "questionid", "topic"),
@@ -25,6 +28,7 @@ ROLES = {
     "image": ("image", "img", "imageurl", "imagepath"),
     "annotator": ("annotator", "annotatorid", "assessor", "rater", "judge", "labeler", "labeller"),
     "id": ("id",),
+    **{name: (name.replace("_", ""),) for name in BOOKKEEPING},
 }
 
 
@@ -53,13 +57,23 @@ def column(role: str, *, required: bool = True, blank: bool = False) -> Column:
 def by_role(record: Mapping[str, Any]) -> dict[str, str]:
     """A record's filled fields as text, under their roles' names."""
     values = {role: record[name] for role, name in roles(record).items()}
-    return {role: str(value) for role, value in values.items() if value not in (None, "")}
+    return {
+        role: number_as_text(value) if isinstance(value, float) else str(value)
+        for role, value in values.items()
+        if value not in (None, "")
+    }
 
 
 def id_from(content: str) -> str:
     """An id for a text that has none. Unlike a row number, it survives edits to other rows."""
-    return slug(" ".join(content.split()))
+    plain = " ".join(unicodedata.normalize("NFC", content).split())
+    return "-".join([*re.findall(r"\w+", plain[:40]), digest(plain)[:12]])
 
 
 def titled(title: str | None, text: str | None) -> str | None:
-    return " ".join(filter(None, [title, text])) or None
+    return " ".join(part.strip() for part in (title, text) if part).strip() or None
+
+
+def number_as_text(value: Any) -> str:
+    """A user's or a task's number, which pandas writes as 5.0 once the column has a gap."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", str(value).strip())

@@ -14,8 +14,8 @@ import pandas as pd
 from heldout.errors import InputError
 from heldout.files import PathLike
 from heldout.qrels.labels.documents import is_labelling_folder
-from heldout.qrels.labels.exports import BOOKKEEPING, read_export
-from heldout.qrels.labels.fields import column
+from heldout.qrels.labels.exports import read_export
+from heldout.qrels.labels.fields import BOOKKEEPING, column, roles
 from heldout.qrels.labels.judgments import Judgments, latest, vote_table
 from heldout.qrels.labels.merging import PAIR
 from heldout.qrels.labels.scales import Scale
@@ -77,7 +77,9 @@ def _graded(
         place = f"{where(row) if where else source} (query {query!r}, item {item!r})"
         worth[answer] = scale.grade(answer, place)
     graded = rows.loc[answers.index].assign(grade=answers.map(worth))
-    votes = vote_table(graded if "annotator" in rows else graded.assign(annotator=annotator))
+    names = graded.get("annotator", pd.Series(annotator, graded.index, "str"))
+    # A name typed once as Bo and once as bo is one person.
+    votes = vote_table(graded.assign(annotator=names.groupby(names.str.lower()).transform("first")))
     empty = Counter({"empty results": len(rows) - len(graded)})
     return Judgments(latest(votes, source), scale.grades, +empty)
 
@@ -123,7 +125,7 @@ def _read_file(path: Path, annotator: str, scale: Scale) -> Judgments:
     except InputError:
         # No header of ours: TREC qrels, or a fault that this reader reports as well.
         return _graded(read_qrels(path), str(path), scale, annotator)
-    if rows.columns.intersection(BOOKKEEPING).empty or "annotator" not in rows:
+    if roles(rows).keys().isdisjoint(BOOKKEEPING) or "annotator" not in rows:
         return read_grades(path, scale, annotator)
     records = rows.astype(object).where(rows.notna(), None).to_dict("records")
     return read_export(records, str(path), scale)
@@ -173,8 +175,6 @@ def _told_apart(parts: dict[Path, Judgments], names: dict[Path, str]) -> list[Ju
 
 
 def _combined(parts: list[Judgments]) -> Judgments:
-    if len(parts) == 1:
-        return parts[0]
     declared = {part.declared for part in parts if part.declared}
     if len(declared) > 1:
         raise InputError("The files are on different scales, so their grades cannot be mixed.")

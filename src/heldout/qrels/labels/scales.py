@@ -15,7 +15,9 @@ from heldout.files import PathLike
 #: Where a Ranker keeps the items that nobody moved into a bucket.
 UNSORTED = "_"
 _WORDS = {"relevant": 1.0, "not relevant": 0.0}
-_NUMBERED = re.compile(r"(-?\d+(?:[.,]\d+)?)(?:\s*[-\u2013\u2014:=(.)]\s*[^\d\s].*)?", re.S)
+_NUMBERED = re.compile(
+    r"(-?\d+(?:[.,]\d+)?(?:[eE][+-]?\d\d?)?)(?:\s*[-\u2013\u2014:=(.)]\s*[^\d\s].*)?", re.S
+)
 _DEFAULT_STARS = 5
 
 
@@ -128,7 +130,7 @@ def _offered(tag: ElementTree.Element, scale: Scale) -> tuple[list[float], dict[
     if tag.tag == "Rating":
         stars = int(_number(tag.get("maxRating", tag.get("maxrating", _DEFAULT_STARS))))
         return list(map(float, range(stars))), {}
-    words = {}
+    words: dict[str, float] = {}
     for option in (*tag.iter("Choice"), *tag.iter("Bucket")):
         texts = [text for key in ("alias", "value", "name", "title") if (text := option.get(key))]
         known = [grade for grade in map(scale.read, texts) if grade is not None]
