@@ -42,8 +42,14 @@ def test_duplicates_and_judgments_that_cannot_be_met(tmp_path):
     (tmp_path / "cat.png").write_bytes(b"cat")
     ending = " and so on" * 9
     items = {
-        "a": "one" + ending, "b": "one" + ending, "c": "two" + ending, "d": "", "e": "",
-        "f": {"image": tmp_path / "cat.png"}, "g": {"image": b"cat"}, "h": {"image": b"dog"},
+        "a": "one" + ending,
+        "b": "one" + ending,
+        "c": "two" + ending,
+        "d": "",
+        "e": "",
+        "f": {"image": tmp_path / "cat.png"},
+        "g": {"image": b"cat"},
+        "h": {"image": b"dog"},
     }
     task = Task(
         items,

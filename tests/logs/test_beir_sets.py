@@ -64,6 +64,8 @@ def test_mistakes_are_named(tmp_path):
         beir(make(tmp_path / "a"), "dev")
     with pytest.raises(HeldoutError, match="query 'lost'"):
         beir(make(tmp_path / "b", qrels="lost\t1\t1\n"))
+    with pytest.raises(HeldoutError, match=r"corpus\.jsonl (has no rows|is empty)"):
+        beir(make(tmp_path / "c", corpus=[]))
     (tmp_path / "a" / "corpus.jsonl").unlink()
     with pytest.raises(HeldoutError, match=r"no corpus\.jsonl"):
         beir(tmp_path / "a")

@@ -145,6 +145,11 @@ def test_ways_to_write_the_cut(rows, at):
     assert (task.name, task.fingerprint) == (expected.name, expected.fingerprint)
 
 
+def test_a_cut_among_sequence_numbers_is_one_of_them():
+    rows = [("u", "a", 5, 1), ("u", "b", 5, 44_999), ("u", "c", 5, 45_000), ("u", "d", 5, 90_000)]
+    assert held_out(temporal(log_of(rows), 45_000)) == {("u", "c"), ("u", "d")}
+
+
 def test_cold_items_have_no_training_rows(rows):
     task = cold_items(log_of(rows), 0.25, min_rating=4)
     items = {row[1] for row in rows}
@@ -180,6 +185,7 @@ def test_k_folds_hold_out_each_like_once_and_evenly(rows):
         assert training(fold) == Counter(row for row in rows if row[:2] not in pairs)
         assert all(abs(n - likes[u] / 4) < 1 for u, n in Counter(u for u, _ in pairs).items())
     assert len({fold.name for fold in folds}) == 4
+    assert list(map(str, k_folds(log_of(rows), 2, name="shop"))) == ["shop fold 1", "shop fold 2"]
 
 
 @pytest.mark.parametrize(

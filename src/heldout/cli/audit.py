@@ -69,7 +69,7 @@ def _maker(arguments: Namespace) -> Callable[..., Task]:
     path = Path(arguments.task).expanduser()
     if arguments.test or (path.suffix and not path.is_dir()) or path.is_file():
         logs = [log_from(file, arguments) for file in (arguments.task, arguments.test) if file]
-        split = qrels.given_split if arguments.test else qrels.leave_one_out
+        split: Callable[..., Task] = qrels.given_split if arguments.test else qrels.leave_one_out
         return partial(
             split, *logs, min_rating=arguments.min_rating, repeats=bool(arguments.repeats)
         )

@@ -12,6 +12,7 @@ from heldout.cli.log_options import add_log_options, log_from
 from heldout.errors import InputError, plural
 from heldout.qrels import splits
 from heldout.qrels.folder import check_vacant, save_task
+from heldout.qrels.splits.events import Options
 from heldout.task import Task
 
 _PROTOCOLS: dict[str, Callable[..., Task | list[Task]]] = {
@@ -67,7 +68,8 @@ def _split(arguments: Namespace) -> Task | list[Task]:
     name = arguments.protocol or "leave-one-out"
     protocol = splits.given_split if arguments.test else _PROTOCOLS[name]
     options = {key: value for key in _OPTIONS if (value := getattr(arguments, key)) is not None}
-    if unfit := [key for key in options if key not in inspect.signature(protocol).parameters]:
+    taken = {*inspect.signature(protocol).parameters, *Options.__annotations__}
+    if unfit := [key for key in options if key not in taken]:
         chosen = "--test" if arguments.test else f"--protocol {name}"
         raise InputError(f"--{unfit[0].replace('_', '-')} does not apply with {chosen}.")
     logs = (

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import DataUnavailable, InputError
-from heldout.qrels.item_files import once_each
+from heldout.qrels.item_files import filled, once_each
 from heldout.tables import Column, read_qrels, read_table
 from heldout.task import Task
 from heldout.task.entities import Entities
@@ -30,7 +30,7 @@ def read_judgments(folder: Path, split: str) -> pd.DataFrame:
 def read_texts(folder: Path, name: str) -> pd.DataFrame:
     """`text`, after any title and a space, by id. Identical repeats count once."""
     table = read_table(_part(folder, name), _TEXT_COLUMNS)
-    rows = table.frame
+    rows = filled(table)
     texts = rows["text"].fillna("") if rows["text"].hasnans else rows["text"]
     if "title" in rows and rows["title"].notna().any():
         texts = (rows["title"] + " ").fillna("") + texts

@@ -60,8 +60,10 @@ def beir(
             default only ArguAna, FiQA and Quora do, as elsewhere such a match means nothing.
     """
     folder, known = _find(name_or_folder)
-    if (folder / MANIFEST).exists() and split == "test" and drop_own_document is None:
+    if (folder / MANIFEST).exists() and split == "test":
         # Read as plain BEIR, a saved task would lose its histories and exclusions.
+        if drop_own_document is not None:
+            raise InputError(f"{folder} has its own exclusions, so leave out drop_own_document.")
         return load_task(folder, **({"name": name} if name else {}))
     qrels, queries = read_judgments(folder, split), read_texts(folder, "queries.jsonl")
     queries = queries[positions_in(qrels["query_id"].cat.categories, queries.index) >= 0]

@@ -66,6 +66,12 @@ def catalogue(
     return items.reindex(items.index.append(unlisted).rename("item_id")), [notice]
 
 
+def filled(table: Table) -> pd.DataFrame:
+    if table.frame.empty:
+        raise InputError(f"{table.label} has no rows.")
+    return table.frame
+
+
 def once_each(table: Table, rows: pd.DataFrame, key: str) -> pd.DataFrame:
     """The rows indexed by their key. Identical repeats count once, and others are an error."""
     rows = rows.set_index(key)
@@ -80,7 +86,7 @@ def once_each(table: Table, rows: pd.DataFrame, key: str) -> pd.DataFrame:
 
 
 def _with_roles(table: Table, source: Source, names: Mapping[str, Any]) -> pd.DataFrame:
-    rows = table.frame
+    rows = filled(table)
     text, image, features = (_headers(table, role, names) for role in _USUAL)
     items = rows.drop(columns=list(_USUAL), errors="ignore")
     if text:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from heldout.errors import InputError
-from heldout.qrels.item_files import ITEM_ROLES, ITEM_SPELLINGS, catalogue
+from heldout.qrels.item_files import ITEM_ROLES, ITEM_SPELLINGS, catalogue, filled
 from heldout.qrels.log import COLUMNS, NAME_IT, Log
 from heldout.qrels.times import parse_times
 from heldout.tables import Column, Source, Table, read_table
@@ -88,11 +88,10 @@ def read_log(
         others=True,
         headerless=[COLUMNS, COLUMNS[:3]],
     )
-    rows = table.frame
-    if rows.empty:
-        raise InputError(f"{table.label} has no rows.")
+    rows = filled(table)
     notices = [_layout_notice(table)] if table.layout else []
-    rows.drop(columns=ignored, errors="ignore", inplace=True)
+    for role in set(ignored) & set(rows):
+        del rows[role]
     if "timestamp" in rows:
         if "date" in rows and not columns.get("timestamp"):
             rows["timestamp"] = _date_and_time(table)

@@ -21,8 +21,11 @@ from heldout.tables.opening import RowError
 _NUMBER = re.compile(r"-?(\d+|\d{1,3}(\W\d{3})+)([.,]\d+)?([eE][+-]?\d+)?")
 _UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 # Between 1973 and 5138, each unit has a range of its own.
+_EARLIEST_EPOCH = 10**8
 _UNIT_LIMITS = (10**11, 10**14, 10**17)
 _EXCEL_DAY_OF_1970 = 25569
+#: 1990 to 2050. Were such numbers only an order, reading them as days would keep it.
+_EXCEL_DAYS = (32874, 54789)
 _SECONDS_A_DAY = 86400
 
 
@@ -52,10 +55,13 @@ def parse_times(
         raise InputError(f"{place(fault.row)}: the timestamp{value} {fault}") from None
 
 
-def parse_time(moment: str | date | float) -> pd.Timestamp:
-    """One moment, written as a log's times may be."""
+def parse_cut(moment: str | date | float, times: pd.Series) -> pd.Timestamp:
+    """A moment at which to cut these times, written as a log's times may be."""
     text = moment.isoformat() if isinstance(moment, date) else str(moment)
-    return pd.Timestamp(parse_times(pd.Series([text]), lambda _: "The cut")[0])
+    # Where the times are only a count, so is a number that happens to look like a date.
+    counted = _NUMBER.fullmatch(text) and times.max() < pd.Timestamp(_EARLIEST_EPOCH, unit="s")
+    cut = parse_times(pd.Series([text]), lambda _: "The cut", "s" if counted else None)
+    return pd.Timestamp(cut[0])
 
 
 def _parse(column: pa.ChunkedArray, time_format: str | None) -> Array:
@@ -79,6 +85,8 @@ def _parse(column: pa.ChunkedArray, time_format: str | None) -> Array:
         return written_times(pc.utf8_lpad(digits, 8, "0"), time_format)
     if ends[0] > 10**13 and are_digit_dates(*(end // 10**6 for end in ends)):
         return _by_pattern(_text(pa.chunked_array([numbers.astype(np.int64)])), "%Y%m%d%H%M%S")
+    if all(_EXCEL_DAYS[0] <= end < _EXCEL_DAYS[1] for end in ends):
+        return _since_1970(numbers, "excel")
     return _since_1970(numbers, _unit(numbers))
 
 
@@ -86,8 +94,9 @@ def _unit(numbers: Array) -> str:
     """The unit of epoch times. Small numbers that only give an order count as seconds."""
     low, high = int(numbers.argmin()), numbers.max()
     least, unit = (list(_UNITS)[bisect(_UNIT_LIMITS, end)] for end in (numbers[low], high))
-    # Nothing between 1973 and 1989: the small values are not early times, but something else.
-    apart = numbers[low] < 10**8 < high and not ((numbers >= 10**8) & (numbers < 6 * 10**8)).any()
+    # With nothing between 1973 and 1989, smaller values are not early times but something else.
+    apart = numbers[low] < _EARLIEST_EPOCH < high
+    apart = apart and numbers[numbers >= _EARLIEST_EPOCH].min() > 6 * _EARLIEST_EPOCH
     if apart or least != unit:
         kind = "a date or a placeholder" if apart else f"{_UNITS[least]} since 1970"
         raise Fault(
@@ -111,11 +120,11 @@ def _numbers(column: pa.ChunkedArray) -> Array | None:
     if not pa.types.is_floating(column.type):
         if not _NUMBER.fullmatch(_text(column[:1])[0].as_py()):
             return None
-        for tidy in (lambda cells: cells, _text):
+        for _ in ("as written", "trimmed"):
             with suppress(pa.ArrowInvalid):
-                whole: Array = tidy(column).cast(pa.int64()).to_numpy()
+                whole: Array = column.cast(pa.int64()).to_numpy()
                 return whole
-        column = _text(column)
+            column = _text(column)
         # A spreadsheet shows, and saves, 1700000123456 as 1.7E+12.
         if (row := _first(pc.match_substring_regex(column, r"^\d([.,]\d{0,7})?[eE]"))) >= 0:
             raise Fault(row, "has lost digits. Export the column again, as whole numbers.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -21,16 +21,35 @@ from heldout.task.ids import positions_in
 _ROWS_AT_ONCE = 1 << 16
 
 
+class Options(TypedDict, total=False):
+    """The keyword arguments that every protocol takes."""
+
+    #: First drop the users and items with fewer distinct partners than this, until none is left.
+    k_core: int | None
+    #: Columns of the log or of its items. Each value becomes a slice, `column=value`.
+    slice_by: str | Iterable[str]
+    #: The task's name, in place of the log's with the protocol and its settings.
+    name: str | None
+
+
 class Events:
     """The rows that a protocol cuts. `user`, `item`, `time` and `liked` have a value per row."""
 
-    def __init__(self, log: Log, min_rating: float | None, k_core: int | None = None) -> None:
+    def __init__(
+        self,
+        log: Log,
+        min_rating: float | None,
+        k_core: int | None = None,
+        slice_by: str | Iterable[str] = (),
+        name: str | None = None,
+    ) -> None:
         if not isinstance(log, Log):
             raise InputError(
                 f"A split needs a log, not {type(log).__name__}. Make one with read_log(...)."
             )
         self.log = log if k_core is None else _core(log, k_core)
-        self.min_rating, self.k_core = min_rating, k_core
+        self.min_rating, self.k_core, self.name = min_rating, k_core, name
+        self.slice_by = [slice_by] if isinstance(slice_by, str) else list(slice_by)
         self.rows = self.log.interactions
         users, items = self.rows["user_id"].array, self.rows["item_id"].array
         self.user, self.users = users.codes, users.categories
@@ -76,7 +95,8 @@ class Events:
 
     def items_per_user(self, rows: Array) -> Array:
         """Each user's number of distinct items in these rows."""
-        return np.diff(self.matrix(rows).indptr)
+        counts: Array = np.diff(self.matrix(rows).indptr)
+        return counts
 
     def draws(self, seed: int, rows: Array | slice = slice(None)) -> Array:
         """A pseudo-random uint64 for each of these rows, from its two ids and the seed alone."""
@@ -93,9 +113,6 @@ class Events:
         held: Array,
         protocol: str,
         settings: Mapping[str, Any],
-        *,
-        slice_by: str | Iterable[str],
-        name: str | None,
         notices: Iterable[str] = (),
     ) -> Task:
         """The task that trains on one mask of rows and asks for the items of another."""
@@ -118,7 +135,7 @@ class Events:
             popularity,
             np.bincount(self.user[training], minlength=len(self.users))[asked],
         )
-        for column in [slice_by] if isinstance(slice_by, str) else slice_by:
+        for column in self.slice_by:
             slices |= column_slices(self.log, column, held, (np.cumsum(asked) - 1)[self.user[held]])
         qrels = {
             "query_id": pd.Categorical.from_codes(row_numbers(answers.indptr), ids),
@@ -128,7 +145,7 @@ class Events:
             corpus,
             pd.DataFrame({"user": ids}, index=ids),
             pd.DataFrame(qrels),
-            name=name or f"{self.log.name} {call_name(protocol, **shown)}",
+            name=self.name or f"{self.log.name} {call_name(protocol, **shown)}",
             slices={label: ids[members] for label, members in slices.items()},
             times=self._earliest(held),
             repeats=bool(settings.get("repeats")),

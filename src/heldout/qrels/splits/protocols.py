@@ -4,13 +4,12 @@ They share these arguments:
     min_rating: Only rows rated this or more are liked, and can be held out. By default all are.
     min_liked: A user is tested only if the held-out item and the liked items in training are at
         least this many.
-    k_core: First drop the users and items with fewer than k distinct partners, until none is left.
     repeats: Users consume items again, so seen items are ranked and can be the answer.
-    slice_by: Columns of the log or of its items. Each value becomes a slice, `column=value`.
+    options: `k_core`, `slice_by` and `name`, which `Options` describes.
 """
 
-from collections.abc import Iterable, Iterator
 from datetime import date
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,8 +17,8 @@ import pandas as pd
 from heldout.arrays import Array, contains
 from heldout.errors import InputError, plural
 from heldout.qrels.log import Log, joined
-from heldout.qrels.splits.events import Events
-from heldout.qrels.times import parse_time
+from heldout.qrels.splits.events import Events, Options
+from heldout.qrels.times import parse_cut
 from heldout.task import Task
 from heldout.task.fingerprint import hash_texts
 
@@ -31,10 +30,8 @@ def leave_one_out(
     *,
     validation: bool = False,
     repeats: bool = False,
-    k_core: int | None = None,
-    slice_by: str | Iterable[str] = (),
     seed: int = 0,
-    name: str | None = None,
+    **options: Unpack[Options],
 ) -> Task:
     """Hold out each user's latest liked item, for users who like at least `min_liked` items.
 
@@ -42,7 +39,7 @@ def leave_one_out(
     leave training. With `validation`, the task is one to tune on: it holds out the liked item
     before that one, and has none of the rows that the test task hides.
     """
-    events = Events(log, min_rating, k_core)
+    events = Events(log, min_rating, **options)
     training, held, tied = _cut_latest(events, events.liked, min_liked, repeats, seed)
     if validation:
         tested = np.bincount(events.user[held], minlength=len(events.users)) > 0
@@ -56,8 +53,6 @@ def leave_one_out(
         held,
         "leave-one-out",
         settings,
-        slice_by=slice_by,
-        name=name,
         notices=[notice] if tied else [],
     )
 
@@ -70,23 +65,21 @@ def temporal(
     min_rating: float | None = None,
     min_liked: int = 1,
     repeats: bool = False,
-    k_core: int | None = None,
-    slice_by: str | Iterable[str] = (),
-    name: str | None = None,
+    **options: Unpack[Options],
 ) -> Task:
     """Train on the rows before one moment, and hold out the liked rows from it on.
 
     The moment is `at`, or else the one that leaves the latest `share` of the rows. Users who are
     new after it are tested too, with an empty history, unless `min_liked` is 2 or more.
     """
-    events = Events(log, min_rating, k_core)
+    events = Events(log, min_rating, **options)
     time, times = events.time, events.rows["timestamp"]
     if at is None:
         first = len(time) - _part(share, len(time))
         cut = np.partition(time, first)[first]
         training, moment = time < cut, times.iloc[(time == cut).argmax()]
     else:
-        moment = parse_time(at)
+        moment = parse_cut(at, times)
         training = (times < moment).to_numpy()
     if training.all() or not training.any():
         raise InputError(
@@ -101,14 +94,12 @@ def temporal(
         f"Left out {plural(len(again), 'later row')} whose user already had the item. "
         "To predict repeat consumption, split with repeats."
     )
-    when = {"share": share} if at is None else {"at": pd.Timestamp(moment).isoformat()}
+    when = {"share": share} if at is None else {"at": moment.isoformat()}
     return events.task(
         training,
         _with_history(events, training, held, min_liked),
         "temporal",
         {**when, "min_liked": min_liked, "repeats": repeats},
-        slice_by=slice_by,
-        name=name,
         notices=[notice] if len(again) and not repeats else [],
     )
 
@@ -119,22 +110,20 @@ def cold_items(
     *,
     min_rating: float | None = None,
     min_liked: int = 2,
-    k_core: int | None = None,
-    slice_by: str | Iterable[str] = (),
     seed: int = 0,
-    name: str | None = None,
+    **options: Unpack[Options],
 ) -> Task:
     """Take a random `share` of the items out of training altogether, and hold out their likes.
 
     They are ranked among the whole catalogue, as new items are in use.
     """
-    events = Events(log, min_rating, k_core)
+    events = Events(log, min_rating, **options)
     used = np.flatnonzero(np.bincount(events.item))
     shuffled = used[hash_texts(events.items[used], seed).argsort()]
     training = ~np.isin(events.item, shuffled[: _part(share, len(used))])
     held = _with_history(events, training, events.liked & ~training, min_liked)
     settings = {"share": share, "min_liked": min_liked, "seed": seed}
-    return events.task(training, held, "cold-items", settings, slice_by=slice_by, name=name)
+    return events.task(training, held, "cold-items", settings)
 
 
 def random_holdout(
@@ -143,19 +132,17 @@ def random_holdout(
     *,
     min_rating: float | None = None,
     min_liked: int = 2,
-    k_core: int | None = None,
-    slice_by: str | Iterable[str] = (),
     seed: int = 0,
-    name: str | None = None,
+    **options: Unpack[Options],
 ) -> Task:
     """Hold out a random `share` of each user's liked items, at least one. It needs no times."""
-    events = Events(log, min_rating, k_core)
+    events = Events(log, min_rating, **options)
     shuffle = _Shuffle(events, seed)
     spare = np.maximum(shuffle.sizes - max(min_liked - 1, 0), 0)
     hidden = shuffle.rows(np.zeros_like(spare), np.minimum(_part(share, shuffle.sizes), spare))
     settings = {"share": share, "min_liked": min_liked, "seed": seed}
     held = hidden & events.liked
-    return events.task(~hidden, held, "random-holdout", settings, slice_by=slice_by, name=name)
+    return events.task(~hidden, held, "random-holdout", settings)
 
 
 def k_folds(
@@ -164,36 +151,28 @@ def k_folds(
     *,
     min_rating: float | None = None,
     min_liked: int = 2,
-    k_core: int | None = None,
-    slice_by: str | Iterable[str] = (),
     seed: int = 0,
-    name: str | None = None,
+    **options: Unpack[Options],
 ) -> list[Task]:
     """k tasks that between them hold out every liked item once. It needs no times.
 
     Each user's liked items are dealt evenly. Here `min_liked` counts them over all the folds.
     """
     check_folds(k)
-    events = Events(log, min_rating, k_core)
+    events = Events(log, min_rating, **options)
     shuffle = _Shuffle(events, seed)
     sizes = np.where(shuffle.sizes >= min_liked, shuffle.sizes, 0)
     # Each user starts at another fold, or the last one would get all the remainders.
     start = (hash_texts(events.users, seed) % np.uint64(k)).astype(np.int64)
-
-    def folds() -> Iterator[Task]:
-        for fold in range(k):
-            turn = (fold + start) % k
-            hidden = shuffle.rows(turn * sizes // k, (turn + 1) * sizes // k)
-            yield events.task(
-                ~hidden,
-                hidden & events.liked,
-                "k-folds",
-                {"k": k, "fold": fold + 1, "min_liked": min_liked, "seed": seed},
-                slice_by=slice_by,
-                name=name and f"{name} fold {fold + 1}",
-            )
-
-    return list(folds())
+    tasks = []
+    for fold in range(k):
+        turn = (fold + start) % k
+        hidden = shuffle.rows(turn * sizes // k, (turn + 1) * sizes // k)
+        settings = {"k": k, "fold": fold + 1, "min_liked": min_liked, "seed": seed}
+        tasks.append(events.task(~hidden, hidden & events.liked, "k-folds", settings))
+        if events.name:
+            tasks[-1].name += f" fold {fold + 1}"
+    return tasks
 
 
 def given_split(
@@ -202,14 +181,13 @@ def given_split(
     *,
     min_rating: float | None = None,
     repeats: bool = False,
-    slice_by: str | Iterable[str] = (),
-    name: str | None = None,
+    **options: Unpack[Options],
 ) -> Task:
     """A split that was made elsewhere: train on one log, and hold out another's liked rows."""
-    events = Events(joined(train, test), min_rating)
+    events = Events(joined(train, test), min_rating, **options)
     training = np.arange(len(events.rows)) < len(train)
     held, settings = events.liked & ~training, {"repeats": repeats}
-    return events.task(training, held, "given-split", settings, slice_by=slice_by, name=name)
+    return events.task(training, held, "given-split", settings)
 
 
 def check_folds(k: int) -> None:
@@ -257,7 +235,6 @@ class _Shuffle:
 
     def __init__(self, events: Events, seed: int) -> None:
         # A row's key is its user, then its draw, so that one sort shuffles within every user.
-        self._user = events.user
         self._keys = events.draws(seed) >> np.uint64(32)
         self._keys |= events.user.astype(np.uint64) << np.uint64(32)
         liked = np.sort(self._keys[events.liked])
