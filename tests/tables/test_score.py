@@ -70,6 +70,8 @@ def means(*sources, metrics=METRICS, **options):
         text(RUN, "{q}\t{d}\t{v}"),
         text(RUN, "{q}\t{d}\t{r}"),
         text(RUN, "{v},text,{d},{q},9", "Score,Query,docno,qid,rank\n"),
+        text(RUN, "{q} {d} {v} {r}"),
+        text(RUN, "{q},{r},{d},{v}", "qid,docid,docno,score\n"),
         text(RUN, "{q},{d},{r}", "user_id,item_id,rank\n"),
         text(RUN, "{q},{d},-{v}", "query,doc,distance\n"),
         text(RUN, '{{"qid": "{q}", "pid": "{d}", "score": {v}}}'),
@@ -81,7 +83,7 @@ def means(*sources, metrics=METRICS, **options):
         json.dumps({q: [{"id": d, "score": v} for d, v in RUN[q].items()][::-1] for q in RUN}),
         pd.DataFrame(entries(RUN)).set_axis(["qid", "doc", "score", "rank"], axis=1).to_json(),
     ],
-    ids=range(25),
+    ids=itertools.count(),
 )
 def test_every_form_of_run(files, run):
     assert means(*files(run=run)) == EXPECTED
@@ -97,7 +99,7 @@ def test_every_form_of_run(files, run):
         text(QRELS, "{q},{d},9,{v}", "query_id,doc_id,score,grade\n"),
         json.dumps(QRELS | {"c": {}}),
     ],
-    ids=range(6),
+    ids=itertools.count(),
 )
 def test_every_form_of_qrels(files, qrels):
     assert means(*files(qrels=qrels)) == EXPECTED
@@ -133,10 +135,11 @@ def test_dicts_frames_folders_and_tasks(tmp_path):
         (TREC_QRELS, "query,doc,weight\na,x,1\n", "no column that orders the results.*'weight'"),
         (TREC_QRELS, "query,doc,score\n", "has no results"),
         ("query,doc,verdict\na,x,0\n", TREC_RUN, "no grade column, but has 'verdict'"),
+        ("a 0 caf\u00e9 1\n", "a Q0 cafe\u0301 1 1 t\n", "encodes the accents"),
         ("a 0 x 0\n", TREC_RUN, "No query of qrels has a relevant item"),
         ("a 0 x inf\n", TREC_RUN, "line 1: the grade is infinite"),
     ],
-    ids=range(17),
+    ids=itertools.count(),
 )
 def test_a_mistake_exits_2_with_one_message(files, capsys, qrels, run, message):
     with pytest.raises(InputError, match=message):

@@ -73,6 +73,8 @@ SPELLINGS = {
     "row numbers": FRAME.to_csv(),
     "row numbers headed #": FRAME.to_csv(index_label="#"),
     "repeated header": CLEAN.replace("7,1e5", "\ufeffuser_id,item_id,rating\n7,1e5"),
+    "header sorted into the rows": BODY.replace("007,café", "user,item,stars\n007,café"),
+    "header last": BODY + "user,item,stars\n",
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "no-break spaces": CLEAN.replace("NA,4.5", "NA\u00a0,\u00a04.5"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -163,12 +165,18 @@ def test_named_columns_and_the_others(saved):
         read_table(path, COLUMNS, names={"user_id": "client"})
 
 
+def test_other_columns_keep_newlines_and_make_no_row_of_spaces(saved):
+    path = saved('note,user,item,stars\r"a\nb",u,i,1\r  \r , , , \r')
+    assert rows(path, others=True) == [["u", "i", 1, "a\nb"]]
+
+
 def test_a_value_may_start_with_a_hash(saved):
     assert rows(saved(CLEAN + "#tag,C#,1\n"))[-1] == ["#tag", "C#", 1]
+    assert rows(saved("#tag,C#,1\n" + BODY))[0] == ["#tag", "C#", 1]
 
 
 def test_quotes_in_unquoted_text_are_kept(saved):
-    items = ['"Weird Al" live', '12" vinyl', '"never closed', "plain"]
+    items = ['"Weird Al" live', '12" vinyl', '"never closed', "plain", 'size 7"']
     text = "user\titem\tstars\n" + "".join(f"u\t{item}\t1\n" for item in items)
     assert [row[1] for row in rows(saved(text))] == items
 
@@ -215,7 +223,7 @@ def test_the_decimal_mark_is_proved_across_blocks(saved, small_blocks):
         ("user\titem\tstars\nu\ti\t1,234\n", "line 2: the comma.*may group thousands"),
         ("u1 a\nu1 b 1\nu2 c 1\n", "line 1: expected 3 fields and found 2"),
         ("ann lamp\nann desk 1\nbob sofa 1\n", "line 1: expected 3 fields and found 2"),
-        ("ann,lamp,x\nann,desk,1\nbob,sofa,1\n", "no user_id column.*'ann'"),
+        ("ann,lamp,x\nann,desk,1\nbob,sofa,1\n", "line 1: the rating 'x'"),
         ("1 2 3 4\n5 6 7 8\n", "fit none of these layouts: user_id item_id rating"),
         (CLEAN.encode("cp1252"), "line 4: the text is not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -258,6 +266,12 @@ def test_a_field_first_seen_in_a_later_block_is_kept(saved, small_blocks):
     assert frame["tags"].isna().sum() == 9
 
 
+def test_fields_that_are_not_wanted_may_hold_anything(saved):
+    extras = [{}, {"a": [1, {"b": None}]}, "text"]
+    records = [row | {"meta": x} for row, x in zip(FRAME.to_dict("records"), extras, strict=True)]
+    assert rows(saved("\n".join(map(json.dumps, records)))) == ROWS
+
+
 def test_limits_are_refused(saved):
     with pytest.raises(InputError, match="line 5: the line is longer than the limit of 16 MB"):
         rows(saved(CLEAN + "x" * (17 << 20)))
@@ -268,6 +282,8 @@ def test_limits_are_refused(saved):
         rows(saved("[" * 100_000))
     with pytest.raises(InputError, match="line 2: the JSON is nested too deeply"):
         rows(saved('{"user": 1, "item": 2, "stars": 3}\n{"user": ' + "[" * 100_000))
+    with pytest.raises(InputError, match="limit of 100,000 columns"):
+        rows(saved("a," * 200_000))
     os.truncate(huge := saved(CLEAN), 65 << 30)
     with pytest.raises(InputError, match="limit of 64 GB"):
         rows(huge)

@@ -14,7 +14,7 @@ from heldout.evaluation.provenance import provenance
 from heldout.evaluation.running import task_info
 from heldout.metrics import DEFAULT_METRICS, Metric, Positions, parse_metrics
 from heldout.result import Result, TaskInfo
-from heldout.scoring.placing import find, place, top_entries
+from heldout.scoring.placing import find, place, refuse_other_accents, top_entries
 from heldout.tables import Source, read_qrels
 from heldout.tables.keys import pair_keys, take
 from heldout.tables.runs import Run, file_stem, read_run
@@ -125,7 +125,9 @@ class Judgments:
         elif self._trec_eval:
             # To trec_eval a negative grade means "pooled, and not yet judged".
             kept &= self._grade >= 0
-        entries = find(run, self._pairs[kept], self._keys[kept])
+        pairs = self._pairs[kept]
+        entries = find(run, pairs, self._keys[kept])
+        refuse_other_accents(run, pairs[entries < 0])
         cutoff = measuring.deepest_cutoff(self.metrics)
         return Positions(
             len(self.queries),
@@ -153,7 +155,7 @@ class Judgments:
             yield f"Left out {plural(unjudged, 'query')} of the run with no judgments."
         if omitted:
             yield f"Counted 0 for {plural(omitted, 'query')} with no results in the run."
-        if not positions.above.any() and not positions.tied.any():
+        if not (positions.above.any() or positions.tied.any()):
             yield "The run has no relevant item at all. Check that its item ids match the qrels'."
 
     def _describe(self, name: str, convention: str, min_grade: float | None) -> TaskInfo:

@@ -60,7 +60,7 @@ def _text(value: Any, row: int, column: Column) -> str | None:
     if pd.isna(value):
         return None
     if isinstance(value, float | np.floating) and column.is_id:
-        if not (float(value).is_integer() and abs(value) < 2**53):
+        if not (float(value).is_integer() and abs(float(value)) < 2**53):
             raise _inexact_id(row, value, column)
         return str(int(value))
     return str(value).encode(errors="backslashreplace").decode()

@@ -30,6 +30,8 @@ class Column:
     blank: bool = False
     #: Read this column only if the table lacks that one.
     unless: str | None = None
+    #: What else to try, for the message that says the column is missing.
+    advice: str = ""
 
     @property
     def is_id(self) -> bool:
@@ -125,9 +127,8 @@ class Request:
         if column.name in self.names:
             return InputError(f"{self.label} has no column {self.names[column.name]!r}. {has}")
         spellings = ", ".join([column.name, *column.spellings][:6])
-        return InputError(
-            f"{self.label} has no {column.name} column. {has} Name one of them: {spellings}."
-        )
+        fix = f"Head the right one with any of: {spellings}. {column.advice}".rstrip()
+        return InputError(f"{self.label} has no {column.name} column. {has} {fix}")
 
 
 def quoted(value: Any) -> str:

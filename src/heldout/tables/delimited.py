@@ -13,10 +13,11 @@ from heldout.arrays import Array
 from heldout.errors import InputError
 from heldout.tables.columns import Request, quoted
 from heldout.tables.fields import SEPARATORS, SPACES, Rows, split
-from heldout.tables.header import SAMPLE_ROWS, Shape, find_shape, is_number
+from heldout.tables.header import NUMBER, SAMPLE_ROWS, Shape, find_shape
 from heldout.tables.opening import RowError, Stream, decoded
 from heldout.tables.table import Piece, Table, assemble
 
+_MOST_FIELDS = 100_000
 _FIRST_LINES = re.compile(rb"(?:(?:[ \t\r,;]*+\n|#.*\n)*+.*\n){0,%d}" % (2 * SAMPLE_ROWS))
 
 
@@ -43,6 +44,9 @@ def read_delimited(stream: Stream, request: Request, encoding: str | None) -> Ta
         for separator in SEPARATORS
         if separator in sample or separator in (",", SPACES)
     }
+    if max(rows.widths.max() for way, rows in ways.items() if way != SPACES) > _MOST_FIELDS:
+        raise InputError(f"{request.label} has more than the limit of {_MOST_FIELDS:,} columns.")
+    ways = {way: rows for way, rows in ways.items() if rows.widths.max() <= _MOST_FIELDS}
     shape = find_shape({way: rows.fields.to_pylist() for way, rows in ways.items()}, request)
     skipped = int(np.append(ways[shape.separator].lines, sample.count("\n"))[shape.start])
     return assemble(
@@ -66,7 +70,7 @@ def _parse(shape: Shape, block: bytes) -> Piece:
 def _parse_tidy(shape: Shape, block: bytes) -> Piece | None:
     """The block's cells, if each of its lines is one row of the usual width."""
     separator, places = shape.separator, [pick.place for pick in shape.picks]
-    if b"#" in block and re.search(rb"(?m)^[ \t]*#", block):
+    if b"#" in block and _matches(block, r"(?m)^[ \t]*#"):
         return None
     quotes = separator != "::" and b'"' in block
     if separator == "::":
@@ -95,6 +99,8 @@ def _parse_tidy(shape: Shape, block: bytes) -> Piece | None:
         )
     except pa.ArrowInvalid:
         return None
+    if b"\r" in block and len(table) != block.count(b"\n"):
+        return None  # Arrow took a lone carriage return for the end of a line.
     cells = [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
     return Piece(shape.picks, cells, len(table))
 
@@ -111,7 +117,10 @@ def _well_quoted(block: bytes, separator: str) -> bool:
     """Whether each quoted field ends on its own line, just before a separator."""
     stop = f"\\x{ord(separator):02x}"
     field = rf'(?:"(?:[^"\n]|"")*"| *(?:[^ "{stop}\n][^{stop}\n]*)?)'
-    pattern = rf"\A(?:{field}(?:{stop}|\r?\n))*\z"
+    return _matches(block, rf"\A(?:{field}(?:{stop}|\r?\n))*\z")
+
+
+def _matches(block: bytes, pattern: str) -> bool:
     return bool(pc.match_substring_regex(pa.scalar(block), pattern).as_py())
 
 
@@ -127,36 +136,40 @@ def _parse_untidy(shape: Shape, block: bytes) -> Piece:
 def _comments(shape: Shape, rows: Rows) -> Array:
     """Lines that start with #, except whole rows whose first value does, such as a hashtag."""
     first = pc.ascii_ltrim_whitespace(rows.column(0))
-    marked: Array = pc.starts_with(first, "#").to_numpy(False)
+    marked = _true(pc.starts_with(first, "#"))
     if shape.separator == SPACES or shape.open_ended is not None:
         return marked
     comment = rows.widths != shape.width
     if any(pick.place == 0 and pick.column.is_id for pick in shape.picks):
-        comment |= pc.match_substring_regex(first, r"^#+(\s|$)").to_numpy(False)
+        comment |= _true(pc.match_substring_regex(first, r"^#+(\s|$)"))
     marked &= comment
     return marked
 
 
 def _check_widths(shape: Shape, odd: Rows) -> None:
     """Refuse rows whose fields may have shifted. A row may lack, or add, blank cells at its end."""
-    for line, cells in zip(odd.lines, odd.fields.to_pylist(), strict=True):
-        if not "".join(cells).strip():
-            continue
-        if shape.open_ended is not None:
-            sound = all(
-                place < len(cells) and is_number(cells[place]) for place in shape.open_ended
-            )
-        elif len(cells) < shape.width:
-            sound = shape.separator != SPACES and len(cells) > 1
-        else:
-            extra = "".join(cells[shape.width :]).strip()
-            sound = not extra or (shape.separator == SPACES and extra.startswith("#"))
-        if not sound:
-            fix = "Complete the row, or start the line with # if it is a note."
-            if len(cells) > shape.width:
-                fix = "Put quotes around a value that holds the separator."
-            raise RowError(
-                int(line),
-                f"expected {shape.width} fields and found {len(cells)}: "
-                f"{quoted(shape.separator.join(cells))}. {fix}",
-            )
+    if not len(odd.lines):
+        return
+    filled = odd.filled()
+    if shape.open_ended is not None:
+        sound = np.ones(len(filled), bool)
+        for place in shape.open_ended:
+            sound &= _true(pc.match_substring_regex(odd.column(place), NUMBER))
+    elif shape.separator == SPACES:
+        sound = _true(pc.starts_with(odd.column(shape.width), "#"))
+    else:
+        sound = (filled <= shape.width) & (odd.widths > 1)
+    for row in np.flatnonzero(~sound & (filled > 0))[:1]:
+        cells = odd.fields[row].as_py()
+        fix = "Complete the row, or start the line with # if it is a note."
+        if len(cells) > shape.width:
+            fix = "Put quotes around a value that holds the separator."
+        raise RowError(
+            int(odd.lines[row]),
+            f"expected {shape.width} fields and found {len(cells)}: "
+            f"{quoted(shape.separator.join(cells))}. {fix}",
+        )
+
+
+def _true(flags: pa.Array) -> Array:
+    return np.array(flags.fill_null(False))

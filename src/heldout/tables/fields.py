@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.arrays import Array
+from heldout.arrays import Array, places_in_row
 from heldout.tables.opening import RowError
 
 #: Stands for any run of spaces and tabs.
@@ -28,6 +28,13 @@ class Rows(NamedTuple):
     def widths(self) -> Array:
         return np.diff(self.fields.offsets.to_numpy())
 
+    def filled(self) -> Array:
+        """Each row's number of fields, up to the last one that is not blank."""
+        offsets = self.fields.offsets.to_numpy()
+        has_text = pc.not_equal(pc.utf8_trim_whitespace(self.fields.flatten()), "").to_numpy(False)
+        counts = (places_in_row(offsets) + 1) * has_text
+        return np.asarray(np.maximum.reduceat(counts, offsets[:-1] - offsets[0]))
+
     def column(self, place: int) -> pa.Array:
         """Each row's field at this place, or null if the row is shorter."""
         starts = self.fields.offsets.to_numpy()[:-1]
@@ -46,19 +53,26 @@ def split(text: str, separator: str, *, strict: bool = True) -> Rows:
     return Rows(fields, np.arange(len(fields)))
 
 
-def _split_quoted(text: str, separator: str, strict: bool) -> Rows:
+def _fields(text: str, separator: str, *, multiline: bool) -> list[tuple[str, str, str]]:
+    """For each field: its text if it is quoted, its text if not, and the line end after it."""
     stops = " \t" if separator == SPACES else re.escape(separator)
     between = "[ \t]++" if separator == SPACES else stops
-    end = rf"(?:{between})?\r?\n" if separator == SPACES else r"\r?\n"
-    padding = "[ \t]*+" if separator == SPACES else ""
-    field = re.compile(
-        rf'{padding}(?: *+"((?:[^"]++|"")*+)" *?|([^{stops}\n]*+))(?:({end})|{between})'
-    )
-    # Tab-separated text is often written with no quoting at all.
-    strict = strict and separator not in ("\t", SPACES)
+    margin = "[ \t]*+" if separator == SPACES else ""
+    inside = '[^"]' if multiline else '[^"\n]'
+    field = rf' *+"((?:{inside}++|"")*+)" *?|([^{stops}\n]*+)'
+    return re.findall(rf"{margin}(?:{field})(?:({margin}\r?\n)|{between})", text)
+
+
+def _split_quoted(text: str, separator: str, strict: bool) -> Rows:
+    fields = _fields(text, separator, multiline=True)
+    if separator in ("\t", SPACES):
+        strict = False
+        # Such text is often written with no quoting at all. Two stray quotes must not join rows.
+        if any('"' in bare for _, bare, _ in fields):
+            fields = _fields(text, separator, multiline=False)
     cells: list[str] = []
     offsets, lines, line = [0], [0], 0
-    for inside, bare, ends_row in field.findall(text):
+    for inside, bare, ends_row in fields:
         if strict and bare.startswith('"') and bare.count('"') % 2:
             comment = len(cells) > offsets[-1] and cells[offsets[-1]].startswith("#")
             if not comment:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from heldout.errors import InputError
@@ -12,9 +12,11 @@ from heldout.tables.fields import SPACES
 
 #: The header must be among this many rows, not counting comments and blank rows.
 SAMPLE_ROWS = 100
-_NUMBER = re.compile(r"[+\-\u2212]?([.,]?\d[\d.,]*(e[+-]?\d+)?|inf(inity)?|nan)", re.I)
+NUMBER = "(?i)^\\s*[+\\-\u2212]?([.,]?\\d[\\d.,]*(e[+-]?\\d+)?|inf(inity)?|nan)\\s*$"
 
 Grid = Sequence[Sequence[Any]]
+#: Rows by their number in a grid.
+Sample = Mapping[int, Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -66,24 +68,43 @@ def find_header(grid: Grid, separator: str, request: Request) -> Shape | None:
         if row not in sample:
             # A comment is the header only if it lines up with the data just below it.
             cells = cells[1:] if separator == SPACES and list(cells[:1]) == ["#"] else cells
-            if row > first or len(cells) != len(grid[first]):
+            if not sample or row > first or len(cells) != len(grid[first]):
                 continue
         if request.is_header(cells):
-            headers = ["" if cell is None else str(cell).strip() for cell in cells]
+            headers = [str(cell).strip() for cell in cells]
             shapes.append(Shape(separator, row + 1, len(cells), (), headers))
     if not shapes:
         return None
     best = max(shapes, key=lambda shape: _support(shape, sample, request))
-    return Shape(separator, best.start, best.width, request.pick(best.headers), best.headers)
+    if separator == SPACES and not _support(best, sample, request)[0]:
+        return None  # It is prose that happens to hold the names.
+    best = replace(best, picks=request.pick(best.headers))
+    return replace(best, start=_first_data_row(best, sample))
 
 
 def is_number(cell: Any) -> bool:
-    return bool(_NUMBER.fullmatch(str(cell).strip()))
+    return bool(re.match(NUMBER, str(cell)))
 
 
-def _support(
-    shape: Shape, sample: Mapping[int, Sequence[Any]], request: Request
-) -> tuple[int, ...]:
+def _first_data_row(shape: Shape, sample: Sample) -> int:
+    """The row below the header, unless sorting the file has put rows of data above it."""
+    numbers = [pick.place for pick in shape.picks if pick.column.kind == "number"]
+    above = [
+        row
+        for row, cells in sample.items()
+        if row < shape.start - 1
+        and _filled(cells) == shape.width
+        and all(is_number(cells[place]) for place in numbers)
+    ]
+    if shape.start - 2 not in above:
+        return shape.start
+    first = sample[above[0]][0]
+    known = any(first == cells[0] for row, cells in sample.items() if row > above[0])
+    sure = known or len(above) > 2 or (numbers and shape.separator != SPACES)
+    return above[0] if sure else shape.start
+
+
+def _support(shape: Shape, sample: Sample, request: Request) -> tuple[int, ...]:
     """Tells a header from a title that mentions the columns, and one separator from another."""
     below = [cells for row, cells in sample.items() if row >= shape.start]
     aligned = sum(_filled(cells) <= shape.width <= len(cells) for cells in below)
@@ -96,11 +117,10 @@ def _support(
     )
 
 
-def _sample(grid: Grid) -> dict[int, Sequence[Any]]:
+def _sample(grid: Grid) -> Sample:
     """The first rows that are neither blank nor comments, by row number."""
     sample: dict[int, Sequence[Any]] = {}
     for row, cells in enumerate(grid):
-        # A column may well be headed "#".
         first = str(cells[0]).strip() if cells else ""
         if _filled(cells) and not first.startswith("#"):
             sample[row] = cells
@@ -111,7 +131,7 @@ def _sample(grid: Grid) -> dict[int, Sequence[Any]]:
 
 def _filled(cells: Sequence[Any]) -> int:
     """The number of cells up to the last one that is not blank."""
-    return max((n for n, cell in enumerate(cells, 1) if str(cell).strip()), default=0)
+    return next((n for n in range(len(cells), 0, -1) if str(cells[n - 1]).strip()), 0)
 
 
 def _number_places(layout: Layout, request: Request) -> list[int]:
@@ -134,15 +154,19 @@ def _headerless(
 ) -> Shape:
     sample = _sample(grid)
     width = Counter(len(grid[row]) for row in fitting).most_common(1)[0][0]
-    start = next(row for row in sample if not _is_title(grid, row, separator, fitting))
-    cells = grid[start]
+    first = next(row for row in sample if not _is_title(grid, row, separator, fitting))
+    cells = grid[first]
     numbers = _number_places(layout, request)
-    if start < fitting[0]:
-        is_header = not any(map(is_number, cells)) and _filled(cells) >= _filled(grid[fitting[0]])
+    if first < fitting[0]:
+        is_header = _filled(cells) >= _filled(grid[fitting[0]]) and not (
+            any(map(is_number, cells)) or any(cells[0] == grid[row][0] for row in fitting)
+        )
     else:
         is_header = not numbers and bool(request.places(cells))
     if is_header or request.names:
         raise request.lacks_column(cells)
+    # Whether a row that starts with # is a comment is for the parser to say.
+    start = first if not separator or first > min(sample) else 0
     picks = [
         Pick(request.named[name], place, name)
         for place, name in enumerate(layout)
@@ -166,7 +190,7 @@ def _is_title(grid: Grid, row: int, separator: str, fitting: Sequence[int]) -> b
     return prose and (set_apart or not could_be_row)
 
 
-def _no_table(samples: Mapping[str, Mapping[int, Sequence[Any]]], request: Request) -> InputError:
+def _no_table(samples: Mapping[str, Sample], request: Request) -> InputError:
     """Describe the row that comes closest to being a header."""
 
     def likeness(way: tuple[str, Sequence[Any]]) -> tuple[int, bool, int]:

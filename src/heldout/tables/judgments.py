@@ -20,8 +20,9 @@ ITEM = Column(
     "item_id",
     "key",
     (
-        *("doc_id", "corpus_id", "document_id", "docno", "passage_id", "pid", "did", "product_id"),
-        *("movie_id", "image_id", "iid", "doc", "document", "item", "passage", "product"),
+        # PyTerrier has both docno and docid, which is a number of its own making.
+        *("docno", "doc_id", "corpus_id", "document_id", "passage_id", "pid", "did", "product_id"),
+        *("movie_id", "image_id", "iid", "doc", "document", "item", "passage", "product", "id"),
     ),
 )
 _GRADE = Column(

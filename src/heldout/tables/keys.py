@@ -70,7 +70,7 @@ def repeated(pairs: pd.DataFrame, keys: Array) -> pd.DataFrame:
 
     # Rows that are grouped by query can be sorted a few queries at a time, within the cache.
     query = pairs["query_id"].array.codes
-    cuts = np.unique(query.searchsorted(query[::_ROWS_AT_ONCE])) if is_sorted(query) else []
+    cuts = np.unique(query.searchsorted(query[::_ROWS_AT_ONCE])) if is_sorted(query) else 1
     shared = np.concatenate(list(in_threads(shared_keys, np.split(keys, cuts))))
     suspects = pairs.iloc[among(keys, shared)] if len(shared) else pairs[:0]
     return suspects[suspects.duplicated(["query_id", "item_id"], keep=False)]

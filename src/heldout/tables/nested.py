@@ -108,7 +108,7 @@ def _entries(entries: Any, request: Request) -> Iterator[Any]:
         return
     for entry in entries if isinstance(entries, (*SEQUENCES, set, frozenset)) else [entries]:
         if isinstance(entry, Mapping):
-            fields = [request.nested[0], *(request.nested[1] if k == "id" else k for k in entry)]
+            fields = [request.nested[0], *entry]
             cells = [None, *entry.values()]
             picks = [
                 pick for pick in request.pick(fields) if pick.column.name in request.nested[1:]

@@ -1,6 +1,7 @@
 """Files as bytes: unpacked, cut into blocks of whole rows, and held to the limits."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,7 @@ class Stream:
         self.packed = file.peek(2).startswith(b"\x1f\x8b")
         self._file = gzip.GzipFile(fileobj=file) if self.packed else file
         self._size = path.stat().st_size
+        self._stored = file
         self._taken = 0
         check_size(path, self._size, self._size, LARGEST_FILE)
         #: The first bytes, from which the format is told.
@@ -54,7 +56,7 @@ class Stream:
     def blocks(self, *, quotes: bool) -> Iterator[bytes]:
         """Blocks that end with a line, and with `quotes` not inside a quoted field."""
         rest, more = b"", self.head
-        newline = b"\r" if b"\r" in more and b"\n" not in more else b"\n"
+        newline = b"\r" if re.match(rb'(?:[^\r\n"]++|"[^"]*+")*+\r(?=[^\n])', more) else b"\n"
         while more:
             if newline != b"\n":
                 more = more.replace(newline, b"\n")
@@ -81,7 +83,8 @@ class Stream:
     def _read(self, size: int, limit: int = LARGEST_FILE) -> bytes:
         content = self._file.read(size)
         self._taken += len(content)
-        check_size(self.path, self._size, self._taken, limit)
+        stored = self._stored.tell() if self._stored.seekable() else 0
+        check_size(self.path, stored, self._taken, limit)
         return content
 
 

@@ -120,22 +120,31 @@ def _lines(request: Request, block: bytes) -> Piece:
 
 
 def _flat_lines(request: Request, block: bytes) -> Piece | None:
-    """The block through Arrow, if every line is a record of plain values like the first."""
+    """The block through Arrow, if every line is a record like the first, of plain values."""
     try:
         first = _parse(block[: block.index(b"\n")])
-        schema = pa.schema({key: _ARROW_TYPES[type(value)] for key, value in first.items()})
+        keys, picks = list(first), request.pick(list(first))
+        # If the first line lacks a column, any field that it does not have may be that column.
+        complete = len(request.places(keys)) == len(request.columns) and not request.others
+        wanted = [keys[pick.place] for pick in picks] if complete else keys
+        types = {key: _ARROW_TYPES[type(first[key])] for key in wanted}
+        for pick in picks:
+            if pick.column.kind == "number" and types[keys[pick.place]] == pa.int64():
+                types[keys[pick.place]] = pa.float64()
         table = arrow_json.read_json(
             pa.BufferReader(block),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-            arrow_json.ParseOptions(schema, unexpected_field_behavior="error"),
+            read_options=arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            parse_options=arrow_json.ParseOptions(
+                explicit_schema=pa.schema(types),
+                unexpected_field_behavior="ignore" if complete else "error",
+            ),
         )
         table.validate(full=True)
-    except (RowError, AttributeError, KeyError, UnicodeError, pa.ArrowException):
+    except (RowError, InputError, LookupError, TypeError, UnicodeError, pa.ArrowException):
         return None
-    if len(table) != block.count(b"\n") or not request.is_header(table.column_names):
+    if len(table) != block.count(b"\n"):
         return None
-    picks = request.pick(table.column_names)
-    return Piece(picks, [table.column(pick.place).combine_chunks() for pick in picks], len(table))
+    return Piece(picks, [table[keys[pick.place]].combine_chunks() for pick in picks], len(table))
 
 
 def _as_record(row: Any, request: Request) -> Any:

@@ -158,8 +158,8 @@ def _scores(table: Table) -> tuple[Array, tuple[str, ...]]:
     frame = table.frame
     if "score" in frame:
         scores = frame["score"].to_numpy()
-        if table.layout == _LAYOUTS[-1] and _holds_ranks(table, scores):
-            return -scores, ("The run's third column counts up for each query, so it is the rank.",)
+        if table.layout in _LAYOUTS[2:] and _holds_ranks(table, scores):
+            return -scores, ("The run's last column counts up for each query, so it is the rank.",)
         return scores, ()
     for name in ("distance", "rank"):
         if name in frame:
@@ -176,20 +176,22 @@ def _scores(table: Table) -> tuple[Array, tuple[str, ...]]:
 def _holds_ranks(table: Table, values: Array) -> bool:
     """Whether an unnamed column is a rank, as in MS MARCO's runs, which a score would reverse."""
     ids = table.frame["query_id"].array
-    if values.min() not in (0, 1) or (values != np.round(values)).any():
+    if values.min() < 0 or (values != np.round(values)).any():
         return False
     starts, order = _by_query(ids.codes, len(ids.categories))
     listed = values if order is None else values[order]
     counting = places_in_row(starts) + values.min()
-    if np.array_equal(listed, counting):
-        return bool(values.max() > values.min())
-    within = np.diff(counting) > 0
-    if (np.diff(listed)[within] <= 0).all():
+    steps = np.diff(listed)[np.diff(counting) > 0]
+    if (steps <= 0).all():
         return False
-    best = np.minimum.reduceat(listed, starts[:-1])
-    if (best == values.min()).all() and not table.frame.duplicated(["query_id", "score"]).any():
+    counts_from = values.min() in (0, 1)
+    if counts_from and np.array_equal(listed, counting):
+        return True
+    if (steps > 0).all() or (
+        counts_from and not table.frame.duplicated(["query_id", "score"]).any()
+    ):
         raise InputError(
-            f"The third column of {table.label} could be a rank or a score. "
-            "Add the header query_id, item_id, and rank or score."
+            f"The last column of {table.label} could be a rank or a score. "
+            "Add a header with query_id, item_id, and rank or score."
         )
     return False

@@ -95,8 +95,8 @@ def assemble(
         for piece in in_threads(lambda part: _converted(parse(part), typed), parts):
             picks = picks | {p.column.name: p for p in piece.picks if p.column.name not in picks}
             chunks.append({p.column.name: c for p, c in zip(piece.picks, piece.cells, strict=True)})
-            whole = piece.lines is None
-            numbers.append(range(first, first + piece.length) if whole else first + piece.lines)
+            every = range(first, first + piece.length)
+            numbers.append(every if piece.lines is None else first + piece.lines)
             first += piece.length
     except RowError as error:
         raise error.within(request.label, unit, first) from error
@@ -149,7 +149,8 @@ def _converted(piece: Piece, typed: bool) -> Piece:
         error.line = error.line if piece.lines is None else int(piece.lines[error.line])
         raise
     piece = replace(piece, cells=cells)
-    if any(isinstance(c, pa.Array) and not c.null_count for c in cells):
+    ids = (c for c, pick in zip(cells, piece.picks, strict=True) if pick.column.is_id)
+    if not cells or not all(c.null_count for c in ids):
         return piece
     blank = np.logical_and.reduce([_blank(c, spaces=True) for c in cells])
     return piece.where(~blank) if blank.any() else piece
