@@ -162,6 +162,12 @@ def test_cold_items_have_no_training_rows(rows):
     assert list(task.slices["cold"]) == list(task.queries.ids)
 
 
+def test_cold_items_are_not_favoured_by_the_order_of_ties():
+    corpus = cold_items(log_of([("u", item, 5, 1) for item in range(500)])).corpus
+    first = corpus.shuffle.argsort()[:100]
+    assert 5 < np.count_nonzero(corpus.counts()[first] == 0) < 35
+
+
 def test_random_holdout_takes_a_share_of_each_users_likes(rows):
     task = random_holdout(log_of(rows), 0.3, min_rating=4)
     liked = {row[:2] for row in rows if row[2] >= 4}

@@ -20,7 +20,7 @@ from heldout.qrels.log import Log, joined
 from heldout.qrels.splits.events import Events, Options
 from heldout.qrels.times import parse_cut
 from heldout.task import Task
-from heldout.task.fingerprint import hash_texts
+from heldout.task.fingerprint import hash_texts, mix
 
 
 def leave_one_out(
@@ -119,7 +119,8 @@ def cold_items(
     """
     events = Events(log, min_rating, **options)
     used = np.flatnonzero(np.bincount(events.item))
-    shuffled = used[hash_texts(events.items[used], seed).argsort()]
+    # Mixed again, or the cold items would be those that come first among ties in top lists.
+    shuffled = used[mix(hash_texts(events.items[used], seed)).argsort()]
     training = ~np.isin(events.item, shuffled[: _part(share, len(used))])
     held = _with_history(events, training, events.liked & ~training, min_liked)
     settings = {"share": share, "min_liked": min_liked, "seed": seed}
