@@ -199,6 +199,13 @@ def test_row_order_does_not_matter():
     assert len(tasks[0].corpus) == 4
 
 
+def test_accents_match_however_they_are_stored():
+    task = column_pairs(
+        table([("Cafe\u0301 near me", " Caf\u00e9 near me: closed ")]), "title", "body"
+    )
+    assert (task.queries.texts, task.corpus.texts) == (["Caf\u00e9 near me"], ["closed"])
+
+
 def test_text_without_spaces():
     task = column_pairs(table([("如何排序", "问如何排序。用函数")]), "title", "body")
     assert task.corpus.texts == ["问用函数"]
@@ -218,7 +225,7 @@ def test_no_trace_of_a_phrase_is_left(text, phrase):
     ("make", "message"),
     [
         (lambda folder: docstring_pairs(folder / "absent"), "not a folder"),
-        (docstring_pairs, "no usable query, from 0 items"),
+        (docstring_pairs, "no usable query: 0 of 0 items"),
         (readme_pairs, "two or more repositories"),
         (lambda _: column_pairs(table(ROWS), "name", "body"), "name.*title"),
         (lambda _: column_pairs(table(ROWS), "body", "Body"), "two different columns"),

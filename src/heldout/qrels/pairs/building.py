@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -48,15 +49,15 @@ def pairs_task(
     """Every pair's item is in the corpus, even where its query is dropped."""
     if min_words < 1 or max_shared < 1:
         raise InputError("min_words and max_shared must be 1 or more.")
-    pairs = sorted(pairs)
+    pairs = sorted(Pair(item_id, _tidy(query), _tidy(text)) for item_id, query, text in pairs)
     dropped: Counter[str] = Counter()
-    blank = sum(not pair.text.strip() for pair in pairs)
-    pairs = [pair for pair in pairs if pair.text.strip()]
+    blank = sum(not pair.text for pair in pairs)
+    pairs = [pair for pair in pairs if pair.text]
     # Identical items are treated as one, so that no copy keeps the words that another loses.
     originals = [_identity(pair.text) for pair in pairs]
     owners: dict[str, list[int]] = defaultdict(list)
     for number, pair in enumerate(pairs):
-        if pair.query.strip():
+        if pair.query:
             owners[" ".join(words(pair.query))].append(number)
 
     phrases: dict[bytes, list[str]] = defaultdict(list)
@@ -96,7 +97,8 @@ def pairs_task(
         *(f"Dropped {plural(n, 'query')} as {why}." for why, n in sorted(dropped.items()) if n),
     ]
     if not queries:
-        found = f"{source} gives no usable query, from {plural(len(pairs), 'item')}."
+        asking = sum(bool(pair.query) for pair in pairs)
+        found = f"{source} gives no usable query: {asking} of {plural(len(pairs), 'item')} had one."
         raise InputError(" ".join([found, *notices]))
     limits = {"min_words": min_words, "max_shared": max_shared}
     usual = {"min_words": MIN_WORDS, "max_shared": MAX_SHARED}
@@ -112,7 +114,12 @@ def pairs_task(
 
 
 def short_hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return _identity(_tidy(text)).hex()[:16]
+
+
+def _tidy(text: str) -> str:
+    """One spelling of each accent, or a query could hide in its item under the other."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _identity(text: str) -> bytes:

@@ -56,9 +56,7 @@ def _given_ids(read: Table) -> list[str]:
 
 def _hashed_ids(queries: list[str], texts: list[str]) -> list[str]:
     """Ids that do not depend on the order of the rows."""
-    cells = (
-        " ".join(f"{query}\0{text}".split()) for query, text in zip(queries, texts, strict=True)
-    )
+    cells = map("{} \0 {}".format, queries, texts)
     hashes = pd.Series(list(map(short_hash, cells)), dtype="str")
     copies = hashes.groupby(hashes).cumcount()
     return [f"{code}-{n + 1}" if n else code for code, n in zip(hashes, copies, strict=True)]
