@@ -14,6 +14,7 @@ from heldout.files import PathLike
 from heldout.stats.intervals import Interval, mean_interval
 from heldout.stats.paired import Paired
 from heldout.stats.terms import group_codes, power, summary
+from heldout.task.ids import locate
 
 _SEED_ARGUMENT = re.compile(r"\b(seed|random_state)=\d+(, )?")
 
@@ -96,7 +97,10 @@ class Result:
                 f"{self.system} has one {name} for all of {self.task.name} and no per-query "
                 "values, so it has no interval or test. Compare the numbers themselves."
             )
-        return np.asarray(self.per_query[name], float)
+        values = np.asarray(self.per_query[name], float)
+        if not np.isfinite(values).all():
+            raise InputError(f"Some query's {name} of {self.system} is not a number.")
+        return values
 
     def interval(self, metric: str) -> Interval:
         """The metric's 95% bootstrap interval."""
@@ -140,7 +144,9 @@ class Result:
         keep = self.slices[name].to_numpy()
         if not keep.any():
             raise InputError(f"The slice {name!r} of {self.task.name} has no queries.")
-        per_query = self.per_query[keep]
+        per_query, top = self.per_query[keep], self.top
+        if len(top):
+            top = top[locate(per_query.index, top["query_id"].astype("category")) >= 0]
         return replace(
             self,
             task=replace(
@@ -153,7 +159,7 @@ class Result:
             per_query=per_query,
             slices=self.slices[keep],
             groups=None if self.groups is None else self.groups[keep],
-            top=self.top[self.top["query_id"].isin(per_query.index)] if len(self.top) else self.top,
+            top=top,
             curves={},
             tie_ranges={},
         )

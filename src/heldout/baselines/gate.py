@@ -45,6 +45,9 @@ def judge(
     """
     if not 0 <= tolerance < 1:
         raise InputError(f"The tolerance is a share from 0 to 1, such as 0.01, not {tolerance}.")
+    for metric, value in result.metrics.items():
+        if not np.isfinite(value):
+            raise InputError(f"{result.system} has a {metric} of {value}, which cannot be gated.")
     parts = {None: result} | {name: result.slice(name) for name in slices}
     if baseline is None:
         return Verdict("missing", reasons=["It has no baseline."])
@@ -91,8 +94,7 @@ class _Check:
             return False
         fall = self.before - rounded(self.result[self.metric])
         allowed = tolerance * abs(self.before) + 1e-12
-        # Written so that a NaN fails.
-        return not (-fall if lower_is_better(self.metric) else fall) <= allowed
+        return (-fall if lower_is_better(self.metric) else fall) > allowed
 
     def paired(self) -> Paired | None:
         if self.old is None or self.metric not in self.result.per_query:

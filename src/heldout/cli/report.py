@@ -8,7 +8,8 @@ from heldout.errors import InputError, plural
 from heldout.files import write_text
 from heldout.reports import exports
 from heldout.reports.boards import boards_of
-from heldout.reports.records import merge_runs
+from heldout.reports.page import report_page
+from heldout.reports.records import merge_runs, without_examples
 from heldout.reports.schema import Run, read_run
 from heldout.reports.writing import write_report
 
@@ -26,6 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="a folder for html (default: the input's), or a file for the others (default: stdout)",
     )
+    parser.add_argument(
+        "--without-examples",
+        action="store_true",
+        help="leave out queries, histories, titles and thumbnails, for a copy to share",
+    )
 
 
 def add_results_argument(parser: argparse.ArgumentParser) -> None:
@@ -42,23 +48,23 @@ def add_results_argument(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     paths, out = arguments.results, arguments.out
     merged = read_merged(paths)
+    if arguments.without_examples:
+        merged = without_examples(merged)
     kind = arguments.format or _SUFFIXES.get(out.suffix.lower() if out else "", "html")
-    if kind != "html":
-        text = _EXPORTS[kind](merged)
-        if out:
-            write_text(out, text)
-        else:
-            sys.stdout.buffer.write(text.encode())
+    if kind != "html" and out:
+        write_text(out, _EXPORTS[kind](merged))
+    elif kind != "html":
+        sys.stdout.buffer.write(_EXPORTS[kind](merged).encode())
     elif out and out.suffix.lower() in (".html", ".json"):
         raise InputError(f"--out names the folder for index.html and results.json, not {out}.")
-    elif len(paths) > 1 and not out:
+    elif out:
+        print(write_report(merged, boards_of(merged), out))
+    elif len(paths) > 1:
         raise InputError("Name the folder for the merged report with --out.")
     else:
-        folder = out or _results_file(paths[0]).parent
-        inputs = {_results_file(path).resolve() for path in paths}
-        if not out and (folder / "results.json").resolve() not in inputs:
-            raise InputError(f"Name the folder for the report of {paths[0]} with --out.")
-        print(write_report(merged, boards_of(merged), folder))
+        page = _results_file(paths[0]).with_name("index.html")
+        write_text(page, report_page(merged, boards_of(merged)))
+        print(page)
 
 
 def read_merged(paths: list[Path]) -> Run:

@@ -90,7 +90,7 @@ def _outcomes(reports: list[pytest.TestReport]) -> dict[str, Outcome]:
             outcomes[report.nodeid] = Outcome(outcome="skipped", reason=reason)
         elif report.passed:
             outcomes.setdefault(report.nodeid, Outcome(outcome="passed", reason=""))
-        elif error == "GateFailed":
+        elif any(sent["gate"]["reasons"] for sent in _messages([report], "gate")):
             outcomes[report.nodeid] = Outcome(outcome="gated", reason="")
         else:
             reason = f"{error or 'It failed'}. See pytest's output."

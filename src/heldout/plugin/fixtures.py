@@ -22,10 +22,6 @@ from heldout.result import Result, mean_of_seeds
 from heldout.task import Task
 
 
-class GateFailed(AssertionError):
-    """A result did not pass its gate."""
-
-
 class Evaluator:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
@@ -92,7 +88,7 @@ class Gate:
             lines.append(f"Baseline: {self._shown(path)}")
             if not isinstance(trouble, NewerFormat):
                 lines.append(f"To accept this result: {self._accept_command()}")
-            raise GateFailed("\n".join(lines))
+            raise AssertionError("\n".join(lines))
 
     def _shown(self, path: Path) -> Path:
         here = self._config.invocation_params.dir

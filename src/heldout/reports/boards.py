@@ -115,6 +115,8 @@ class Board:
         score = f"{self.metric} {leader['metrics'][self.metric]:.4f}"
         if not others:
             return leader["system"], f"scores {score}."
+        if self.rank(others[0]) == 1:
+            return leader["system"], f"shares first place with {others[0]['system']} at {score}."
         if rivals := self._rivals(leader, self.metric):
             named = " or ".join(rivals) if len(rivals) < 3 else f"{len(rivals)} other systems"
             return leader["system"], f"leads with {score}, but cannot be told apart from {named}."
@@ -123,7 +125,7 @@ class Board:
             return leader[
                 "system"
             ], f"leads with {score}. Without per-query values, it is untested."
-        field = others[0]["system"] if len(others) == 1 else f"all {len(others)} others"
+        field = others[0]["system"] if len(others) == 1 else "every other system"
         return leader["system"], f"is best with {score}, significantly ahead of {field}."
 
     @cached_property
@@ -205,4 +207,6 @@ def boards_of(run: Run) -> list[Board]:
     boards = {name: Board(name, run["tasks"][name], found) for name, found in results.items()}
     for board in boards.values():
         board.full = boards.get(board.task["full"] or "")
-    return sorted(boards.values(), key=lambda b: ((b.task["full"] or b.name).lower(), b.name))
+    return sorted(
+        boards.values(), key=lambda b: ((b.task["full"] or b.name).lower(), bool(b.full), b.name)
+    )

@@ -34,10 +34,10 @@ def pair_data(board: Board, *, with_queries: bool) -> dict[str, Any]:
     if not preview or not preview["labels"]:
         return {"pairs": pairs, "labels": {}}
     labels = json.loads(unpack(preview["labels"]))
-    rows.update(map(int, preview["examples"]))
+    rows.update(int(row) for result in board.results for row in result["top"])
     return {
         "pairs": pairs,
-        "labels": {row: labels[row] for row in sorted(rows) if row < len(labels)},
+        "labels": {row: labels[row] for row in sorted(rows)},
     }
 
 

@@ -110,11 +110,19 @@ def _csv_rows(result: ResultRecord) -> Iterator[dict[str, Any]]:
         for metric, value in (scores["metrics"] | ({} if name else result["measurements"])).items():
             low, high = scores["intervals"].get(metric, (None, None))
             yield {
-                **{"task": result["task"], "system": result["system"], "slice": name},
-                **{"queries": scores["n_queries"], "metric": metric, "value": value},
-                **{"low": low, "high": high, "baseline": None if name else baseline.get(metric)},
-                **{"gate": status_label(result), "depth": result["depth"] or ""},
-                **{"commit": result["commit"], "time": result["time"]},
+                "task": result["task"],
+                "system": result["system"],
+                "slice": name,
+                "queries": scores["n_queries"],
+                "metric": metric,
+                "value": value,
+                "low": low,
+                "high": high,
+                "baseline": None if name else baseline.get(metric),
+                "gate": status_label(result),
+                "depth": result["depth"] or "",
+                "commit": result["commit"],
+                "time": result["time"],
             }
 
 

@@ -14,6 +14,7 @@ from heldout.images import read_image
 from heldout.reports.schema import Entity, Example, Preview, pack
 from heldout.result import Result
 from heldout.task import Task
+from heldout.task.ids import positions_in
 
 _LABEL_LENGTH, _ITEM_LENGTH, _QUERY_LENGTH = 100, 140, 500
 _LISTED = 12
@@ -36,10 +37,13 @@ class Previewer:
         ids, top = result.per_query.index, result.top
         shown = _example_ids(task, top)
         examples = self._examples(task, ids, shown.difference(list(self._queries)))
-        wanted = set(top["item_id"][top["query_id"].isin(shown)].tolist()) if len(top) else set()
+        listed = (
+            top["item_id"][shown.get_indexer(top["query_id"]) >= 0] if len(top) else pd.Series()
+        )
+        wanted = set(listed.tolist())
         for example in examples.values():
             wanted.update(example["relevant"], (item for item, _ in example["history"]))
-        items = task.corpus.ids.intersection(sorted(wanted - self._items))
+        items = positions_in(task.corpus.ids, pd.Index(sorted(wanted - self._items), dtype="str"))
         labels = None if self._labelled else self._labels(task, ids)
         self._labelled = True
         self._queries.update(shown)
@@ -48,7 +52,7 @@ class Previewer:
             labels=labels,
             min_grade=task.min_grade,
             examples=examples,
-            items=_entities(task.corpus.items.loc[items], _ITEM_LENGTH),
+            items=_entities(task.corpus.items.iloc[items[items >= 0]], _ITEM_LENGTH),
         )
 
     def _labels(self, task: Task, ids: pd.Index) -> str | None:
@@ -66,15 +70,15 @@ class Previewer:
     def _examples(self, task: Task, ids: pd.Index, new: pd.Index) -> dict[str, Example]:
         if not len(new):
             return {}
-        queries = task.queries.table.loc[new]
+        places = positions_in(task.queries.ids, new)
+        queries = task.queries.table.iloc[places]
         histories = _histories(task, queries["user"]) if "user" in queries else {}
         query, item, grade, relevant = task.judged
         examples = {}
         entities = _entities(queries, _QUERY_LENGTH).values()
         users = queries["user"] if "user" in queries else [None] * len(new)
-        places = task.queries.ids.get_indexer(new)
         for row, place, user, entity in zip(
-            ids.get_indexer(new), places, users, entities, strict=True
+            positions_in(ids, new), places, users, entities, strict=True
         ):
             pairs = np.arange(*query.searchsorted([place, place + 1]))
             pairs = pairs[relevant[pairs]]
@@ -93,7 +97,7 @@ class Previewer:
 def _example_ids(task: Task, top: pd.DataFrame) -> pd.Index:
     ids = pd.Index(top["query_id"].unique() if len(top) else [], dtype="str")
     if task.corpus.has("image") and task.corpus.column("image").count() > _MANY_IMAGES:
-        order = np.argsort(task.queries.shuffle[task.queries.ids.get_indexer(ids)])
+        order = np.argsort(task.queries.shuffle[positions_in(task.queries.ids, ids)])
         return ids[order[:_EXAMPLES_OF_MANY_IMAGES]]
     return ids
 

@@ -22,7 +22,6 @@ def result_record(result: Result) -> ResultRecord:
     """Queries go by their row, so the record holds no query id."""
     metrics = _finite(result.metrics)
     values = {name: result.values(name) for name in result.per_query if name in metrics}
-    values = {name: column for name, column in values.items() if np.isfinite(column).all()}
     groups = group_codes(result.groups)
     masks = {name: mask.to_numpy() for name, mask in result.slices.items() if mask.any()}
     provenance = dict(result.provenance)

@@ -1,6 +1,7 @@
 """The format of `results.json`, and reading it back."""
 
 import base64
+import json
 import math
 import zlib
 from functools import cache
@@ -144,8 +145,8 @@ def check(value: Any, kind: Any, where: str) -> None:
     if kind is Any or (value is None and type(None) in arguments):
         return
     if origin is UnionType:
-        return check(value, arguments[0], where)
-    if is_typeddict(kind) and isinstance(value, dict):
+        check(value, arguments[0], where)
+    elif is_typeddict(kind) and isinstance(value, dict):
         parts = [(key, value.get(key, ...), part) for key, part in _fields(kind).items()]
     elif origin is dict and isinstance(value, dict):
         parts = [(key, part, arguments[1]) for key, part in value.items()]
@@ -180,4 +181,6 @@ def _check_consistent(run: Run) -> None:
             raise ValueError(f"{what} lists an unknown query")
     for task in run["tasks"].values():
         if task["preview"] and task["preview"]["labels"]:
-            unpack(task["preview"]["labels"])
+            labels = json.loads(unpack(task["preview"]["labels"]))
+            if not isinstance(labels, list) or len(labels) != task["n_queries"]:
+                raise ValueError("a task lacks a label for some query")

@@ -38,7 +38,9 @@ def _leaderboard(board: Board) -> list[str]:
             lines.append(f"  {name}")
             name = ""
         lines.append("  " + "  ".join(map(str.ljust, [name, *others], widths)).rstrip())
-    notes = [board.sampling_note, *(notice for system, notice in board.notices if not system)]
+    said = board.full.notices if board.full else []
+    new = [entry for entry in board.notices if entry not in said]
+    notes = [board.sampling_note, *(notice for system, notice in new if not system)]
     return [*lines, *(f"  Note: {note}" for note in notes if note), ""]
 
 

@@ -13,7 +13,7 @@ from heldout.stats.terms import independent, power
 Interval = tuple[float, float]
 
 _RESAMPLES = 2000
-_BINS = 32
+_BINS = 16
 
 
 def mean_interval(
@@ -23,8 +23,8 @@ def mean_interval(
     terms = np.asarray(values, float) ** power(metric)
     units = independent(terms, groups)
     lowest, highest = float(terms.min()), float(terms.max())
-    # A share that reaches one end of 0 to 1 could reach the other.
-    share = lowest >= 0 and highest <= 1 and (lowest == 0 or highest == 1)
+    # A share that reaches one end of 0 to 1 could reach the other, as could one seen few times.
+    share = lowest >= 0 and highest <= 1 and (lowest == 0 or highest == 1 or len(units) < 10)
     bounds = (0.0, 1.0) if share else (lowest, highest)
     ends = np.clip(_bootstrap(units, bounds, 0.5, seed), *bounds) ** (1 / power(metric))
     return float(ends[0]), float(ends[1])
@@ -45,7 +45,7 @@ def _bootstrap(units: Array, extremes: Interval, added: float, seed: int) -> Int
     shapes = np.append(counts, [added, added])
     weights = np.random.default_rng(seed).standard_gamma(shapes, (_RESAMPLES, len(shapes)))
     means = weights @ np.append(centres, extremes) / weights.sum(axis=1)
-    low, high = np.quantile(means, [0.025, 0.975])
+    low, high = np.sort(means)[[_RESAMPLES // 40, -1 - _RESAMPLES // 40]]
     mean = float(units.mean())
     return min(float(low), mean), max(float(high), mean)
 

@@ -9,7 +9,7 @@ import numpy as np
 from heldout.arrays import Array
 from heldout.errors import InputError, plural
 from heldout.metrics import lower_is_better
-from heldout.stats.intervals import Interval, difference_interval
+from heldout.stats.intervals import difference_interval
 from heldout.stats.randomization import tail_chances
 from heldout.stats.terms import independent, power, summary
 

@@ -1,17 +1,18 @@
 // A task's charts. Each function describes one, or gives nothing if the task lacks its data.
-const MOST_SLICES = 4;
+const SLICE_TONES = ["var(--ink)", "var(--c6)", "var(--c1)", "var(--c3)", "var(--c4)", "var(--c5)"];
 
 function setUpCharts(section, task) {
   const card = section.querySelector(".explore");
   const box = card.querySelector(".charts");
   const choice = card.querySelector(".metric");
+  const slicesOn = new Set(Object.keys(task.systems[0].slices).slice(0, 2));
   const chartsOf = (metric) => {
     const systems = task.systems.filter((system) => metric in system.metrics);
     const tradeOffs = task.beyond.filter((other) => other !== metric);
     return present([
       againstFull(task, systems, metric),
       againstCutoff(systems, metric),
-      bySlice(systems, metric),
+      bySlice(systems, metric, slicesOn, redraw),
       againstTime(systems, metric),
       ...tradeOffs.map((other) => againstMetric(task, systems, metric, other)),
     ]);
@@ -89,7 +90,6 @@ function againstCutoff(systems, metric) {
     options() {
       const points = highlightedLast(drawn).flatMap((system) =>
         curveOf(system).map(([k, value]) => ({ ...system, k, value })));
-      const last = (system) => curveOf(system).at(-1);
       return {
         insetRight: 8,
         color: { type: "identity" },
@@ -97,7 +97,6 @@ function againstCutoff(systems, metric) {
         y: axis(`${measure}@k`, { grid: true, zero: true, nice: true, ticks: 5 }),
         marks: [
           Plot.line(points, { x: "k", y: "value", z: "name", stroke: "colour", strokeWidth: (p) => (p.on ? 2 : 1) }),
-          numberedDots(drawn.filter((system) => system.on), (system) => last(system)[0], (system) => last(system)[1]),
           tip(points, "k", "value", (p) => `${p.name}\n${measure}@${p.k} ${fixed(p.value)}`),
         ],
       };
@@ -105,23 +104,33 @@ function againstCutoff(systems, metric) {
   };
 }
 
-function bySlice(systems, metric) {
+function bySlice(systems, metric, slicesOn, redraw) {
   const all = new Map(systems.flatMap((system) => Object.entries(system.slices)));
-  const names = [...all.keys()].filter((name) => metric in all.get(name).metrics).slice(0, MOST_SLICES);
-  if (!names.length) return null;
-  const tones = ["var(--ink)", "var(--c6)", "var(--c1)", "var(--c3)"];
+  const offered = [...all.keys()].filter((name) => metric in all.get(name).metrics);
+  if (!offered.length) return null;
+  const names = offered.filter((name) => slicesOn.has(name));
+  const tone = (name) => (slicesOn.has(name) ? SLICE_TONES[offered.indexOf(name) % SLICE_TONES.length] : "var(--line)");
   const points = systems.flatMap((system, row) => names.flatMap((slice, n) => {
     const scores = system.slices[slice];
     if (scores?.metrics?.[metric] === undefined) return [];
     const [low, high] = scores.intervals[metric] ?? [];
     const y = row + (n - (names.length - 1) / 2) * (0.6 / names.length);
-    return { name: system.name, slice, y, value: scores.metrics[metric], low, high, tone: tones[n] };
+    return { name: system.name, slice, y, value: scores.metrics[metric], low, high, tone: tone(slice) };
   }));
-  const swatch = (name, n) =>
-    make("span.swatch", { style: `--tone: ${tones[n]}` }, `${name} (${all.get(name).n_queries.toLocaleString("en")}) `);
+  const swatch = (name, n) => make("button.swatch", {
+    type: "button",
+    style: `--tone: ${tone(name)}`,
+    "aria-pressed": slicesOn.has(name),
+    onclick({ target }) {
+      const box = target.closest(".charts");
+      if (!slicesOn.delete(name)) slicesOn.add(name);
+      redraw();
+      box.querySelectorAll(".swatch")[n].focus();
+    },
+  }, name);
   return {
     title: `${metric} by slice`,
-    note: [...names.map(swatch), all.size > names.length && "The Slices table has the rest."],
+    note: offered.map(swatch),
     options(width) {
       const marginLeft = Math.min(width * 0.4, 170, 30 + 6.5 * d3.max(systems, (system) => system.name.length));
       const label = (row) => shorten(`${systems[row].rank}. ${systems[row].name}`, Math.floor(marginLeft / 6.3));
@@ -133,7 +142,7 @@ function bySlice(systems, metric) {
         x: axis(metric, { grid: true, nice: true, ticks: 4 }),
         y: { axis: null, domain: [systems.length - 0.5, -0.5] },
         marks: [
-          Plot.axisY(d3.range(systems.length), { text: label, tickSize: 0, textAnchor: "start", dx: 3 - marginLeft }),
+          Plot.axisY(d3.range(systems.length), { text: label, label: null, tickSize: 0, textAnchor: "start", dx: 3 - marginLeft }),
           Plot.ruleY(points, { y: "y", x1: "low", x2: "high", stroke: "tone", strokeOpacity: 0.35, strokeWidth: 2 }),
           Plot.dot(points, { x: "value", y: "y", fill: "tone", r: 3.2 }),
           tip(points, "value", "y", (p) => `${p.name}\n${p.slice}: ${fixed(p.value)}\n${fixed(p.low)} to ${fixed(p.high)}`),

@@ -6,6 +6,8 @@ function setUpDuel(section, task) {
 
 const count = (number) => number.toLocaleString("en");
 const signed = (value) => (value < 0 ? "−" : "+") + fixed(Math.abs(value));
+// A, B, … Z, AA: a number would be taken for the user's id.
+const letters = (row) => (row < 26 ? "" : letters(Math.floor(row / 26) - 1)) + String.fromCharCode(65 + (row % 26));
 const SIDES = ["first", "second"];
 
 class Duel {
@@ -31,7 +33,7 @@ class Duel {
   }
 
   label(row) {
-    return this.task.labels[row] || `${this.task.noun} #${row + 1}`;
+    return this.task.labels[row] || `${this.task.noun} ${letters(row)}`;
   }
 
   show() {

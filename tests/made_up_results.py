@@ -1,0 +1,60 @@
+"""Results and runs from given numbers, for the tests of statistics, gates and reports."""
+
+import numpy as np
+import pandas as pd
+
+from heldout import Result, Task, evaluate
+from heldout.adapters import Popularity, Random
+from heldout.reports.previews import Previewer
+from heldout.reports.records import result_record, run_record, task_record
+from heldout.result import TaskInfo
+from heldout.stats.terms import summary
+from heldout.task import Corpus
+
+HOSTILE = r"</script><img src=x onerror=alert(1)> |*a*_`[b](c) @you \input{d} 50% & $x^2$"
+
+
+def result_of(system, values, metric="ndcg@10", *, task="task", groups=None, slices=None):
+    values = np.asarray(values, float)
+    ids = pd.Index([f"secret-{n:06}" for n in range(len(values))])
+    return Result(
+        system,
+        TaskInfo(task, f"print-of-{task}"),
+        {metric: summary(metric, values)},
+        pd.DataFrame({metric: values}, ids),
+        pd.DataFrame(slices or {}, ids),
+        groups=None if groups is None else pd.Series(groups, ids),
+    )
+
+
+def run_of(*results, tasks=(), **options):
+    known = {task.name: (task, Previewer()) for task in tasks}
+    records = []
+    for result in results:
+        task, previewer = known.get(result.task.name, (None, None))
+        records.append(
+            (result.task.name, task_record(result, task and previewer.news(task, result)))
+        )
+    return run_record(map(result_record, results), records, **options)
+
+
+def shop(title="Product {}", name="shop"):
+    """60 users with ids that must stay private. Low-numbered items are the popular ones."""
+    random = np.random.default_rng(0)
+    users = [f"secret-{n}" for n in range(60)]
+    appeal = 1 / np.arange(1, 41)
+    picks = [random.choice(40, 5, False, appeal / appeal.sum()) for _ in users]
+    rows = [(user, f"i{n}") for user, own in zip(users, picks, strict=True) for n in own[1:]]
+    items = {f"i{n}": title.format(n) for n in range(40)}
+    return Task(
+        Corpus(items, pd.DataFrame(rows, columns=["user_id", "item_id"])),
+        pd.DataFrame({"user": users}, users),
+        {user: [f"i{own[0]}"] for user, own in zip(users, picks, strict=True)},
+        name=name,
+        slices={"early": users[:20], "late": users[20:], "odd": users[1::2]},
+    )
+
+
+def shop_run(task=None):
+    task = task or shop()
+    return run_of(*(evaluate(ranker, task) for ranker in (Popularity(), Random())), tasks=[task])

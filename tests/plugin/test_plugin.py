@@ -1,0 +1,267 @@
+"""The plugin, through whole pytest runs in a folder of their own."""
+
+import json
+import shlex
+
+import pytest
+
+# pytester unloads what a run imports, and NumPy and its kin cannot be loaded twice.
+import heldout.adapters.simple
+import heldout.plugin.finishing
+import heldout.plugin.fixtures  # noqa: F401
+
+PRELUDE = """
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from heldout import Corpus, Scorer, Task
+
+def make_task(n_items=30):
+    users = [f"secret-{n}" for n in range(24)]
+    rows = pd.DataFrame({"user_id": users, "item_id": "i0"})
+    return Task(
+        Corpus({f"i{n}": f"Title {n}" for n in range(n_items)}, rows),
+        pd.DataFrame({"user": users}, users),
+        {user: [f"i{1 + n % 8}"] for n, user in enumerate(users)},
+        name="shop",
+        slices={"cold": users[:6]},
+    )
+
+class Model(Scorer):
+    def __init__(self, depth=1):
+        self.depth = depth
+
+    def score(self, queries):
+        sign = 1 if os.environ.get("BROKEN") else -1
+        return np.tile(sign * np.arange(queries.history.shape[1]), (len(queries), 1))
+
+@pytest.fixture(scope="session")
+def task():
+    return make_task(int(os.environ.get("ITEMS", 30)))
+"""
+GATED = """
+def test_gate(evaluate, baseline, task):
+    baseline.check(evaluate(Model(), task))
+"""
+BASELINE = "benchmarks/baselines/shop/Model.json"
+
+
+class Suite:
+    def __init__(self, pytester):
+        self.pytester, self.path = pytester, pytester.path
+        pytester.makeini("[pytest]")
+        self.write(GATED)
+
+    def write(self, tests):
+        imports = "from heldout.adapters import Popularity, Random\n"
+        self.pytester.makepyfile(**{"benchmarks/test_shop": PRELUDE + imports + tests})
+
+    def run(self, *options, **settings):
+        return self.pytester.runpytest("-p", "heldout", "-q", *options, **settings)
+
+    def spawn(self, *options):
+        return self.pytester.runpytest_subprocess("-p", "heldout", "-p", "xdist", *options)
+
+    def results(self, folder="reports"):
+        return json.loads((self.path / folder / "results.json").read_text())
+
+    def files(self, folder):
+        found = (path for path in (self.path / folder).rglob("*") if path.is_file())
+        return {str(path.relative_to(self.path / folder)): path.read_bytes() for path in found}
+
+
+@pytest.fixture
+def suite(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    return Suite(pytester)
+
+
+def test_the_life_of_a_baseline(suite, monkeypatch):
+    missing = suite.run()
+    missing.assert_outcomes(failed=1)
+    missing.stdout.fnmatch_lines(["*It has no baseline.", "*--heldout-update"])
+    assert not (suite.path / "benchmarks/baselines").exists()
+
+    suite.run("--heldout-update").stdout.fnmatch_lines(["Wrote 1 baseline."])
+    accepted = suite.files("benchmarks/baselines")
+    passing = suite.run()
+    passing.assert_outcomes(passed=1)
+    passing.stdout.fnmatch_lines(["shop: 24 queries, 30 items", "  Model * passed", "Report: *"])
+
+    monkeypatch.setenv("BROKEN", "1")
+    failing = suite.run()
+    failing.assert_outcomes(failed=1)
+    failing.stdout.fnmatch_lines(["*ndcg@10 fell from * to 0.0000 *24 lost*", "*Worst*secret-0*"])
+    assert suite.results()["results"][0]["gate"]["status"] == "regressed"
+    assert "1 result regressed." in (suite.path / "reports/index.html").read_text("utf-8")
+    assert not any(b"secret-" in content for content in suite.files("reports").values())
+    assert suite.files("benchmarks/baselines") == accepted
+
+    monkeypatch.delenv("BROKEN")
+    monkeypatch.setenv("ITEMS", "31")
+    suite.run().stdout.fnmatch_lines(["*The task's fingerprint changed*", "1 failed*"])
+
+
+@pytest.mark.parametrize("folder", [".", "benchmarks"])
+def test_the_printed_command_accepts_the_result(suite, monkeypatch, folder):
+    suite.pytester.makeini("[pytest]\naddopts = -m 'not slow'\nmarkers = slow")
+    marks = "@pytest.mark.slow\n@pytest.mark.parametrize('n', [\"it's (a, b) $HOME\"])"
+    suite.write(marks + GATED.replace("task):", "task, n):"))
+    monkeypatch.chdir(suite.path / folder)
+    [command] = {
+        line.partition("To accept this result: ")[2]
+        for line in suite.run("-m", "slow").outlines
+        if "To accept" in line
+    }
+    program, *options = shlex.split(command)
+    assert program == "pytest"
+    suite.run(*options).assert_outcomes(passed=1)
+    suite.run("-m", "slow").assert_outcomes(passed=1)
+
+
+def test_an_update_mends_a_damaged_baseline_and_spares_a_newer_one(suite):
+    path = suite.path / BASELINE
+    path.parent.mkdir(parents=True)
+    path.write_text("<<<<<<< HEAD")
+    suite.run().stdout.fnmatch_lines(["*Model.json is damaged*", "*--heldout-update", "1 failed*"])
+    assert str(suite.path) not in json.dumps(suite.results())
+    suite.run("--heldout-update").assert_outcomes(passed=1)
+
+    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"version": 99}))
+    suite.run("--heldout-update").stdout.fnmatch_lines(["*version 99*Upgrade*", "1 failed*"])
+    assert path.read_text() == newer
+
+
+@pytest.mark.parametrize(
+    "ending", ["    assert False", "def test_stop():\n    raise KeyboardInterrupt"]
+)
+def test_a_failed_test_or_an_interrupted_run_writes_no_baseline(suite, ending):
+    suite.write(GATED + ending)
+    run = suite.run("--heldout-update", no_reraise_ctrlc=True)
+    run.stdout.fnmatch_lines(["Did not write 1 baseline*"])
+    assert not (suite.path / "benchmarks/baselines").exists()
+    assert sorted(suite.files("reports")) == ["index.html", "results.json"]
+    assert suite.results()["complete"] == ("assert" in ending)
+    assert suite.results()["results"][0]["gate"] is None
+
+
+def test_workers_write_the_same_files_as_one_process(suite):
+    suite.write("""
+@pytest.mark.parametrize("ranker", [Model(), Popularity(), Random(), Random(seed=1)], ids=str)
+def test_gate(evaluate, baseline, task, ranker):
+    baseline.check(evaluate(ranker, task))
+    baseline.check(evaluate(ranker, task, ["mrr", "coverage@5"]))
+    baseline.check(evaluate(ranker, task.sampled(5)))
+
+def test_skipped(evaluate):
+    pytest.skip("not today")
+""")
+    outputs = []
+    for run, options in ((suite.run, []), (suite.spawn, ["-n", "2"])):
+        run("--heldout-update", *options).assert_outcomes(passed=4, skipped=1)
+        results = suite.results()
+        for result in results["results"]:
+            del result["time"], result["timings"], result["provenance"]["versions"]
+        outputs.append((json.dumps(results), suite.files("benchmarks/baselines")))
+        (suite.path / "benchmarks/baselines").rename(suite.path / f"old{len(outputs)}")
+    assert outputs[0] == outputs[1]
+    assert len(outputs[0][1]) == 16
+    assert {"ndcg@10", "coverage@5"} <= results["results"][0]["metrics"].keys()
+
+
+CLASH = """
+@pytest.mark.parametrize("depth", [1, 2])
+def test_gate(evaluate, baseline, task, depth):
+    baseline.check(evaluate(Model(depth, name="mine"), task))
+"""
+
+
+def test_one_name_for_two_rankers_or_tasks_is_an_error(suite):
+    tasks = "def test_tasks(evaluate):\n    evaluate(Random(), make_task(40))"
+    suite.write(CLASH + tasks)
+    run = suite.run("--heldout-update")
+    run.assert_outcomes(passed=1, failed=2)
+    run.stdout.fnmatch_lines(["*rankers have the name 'mine'*", "*tasks have the name 'shop'*"])
+
+
+@pytest.mark.full
+def test_a_clash_between_workers_is_an_error(suite):
+    suite.write(CLASH)
+    run = suite.spawn("--heldout-update", "-n", "2")
+    assert run.ret == 1
+    run.stdout.fnmatch_lines(["ERROR: *rankers have the name 'mine'*"])
+    assert not (suite.path / "benchmarks/baselines").exists()
+
+
+def test_unavailable_data_is_an_error_unless_the_suite_skips_it(suite):
+    suite.write("""
+from heldout import DataUnavailable
+
+@pytest.fixture
+def absent(tmp_path):
+    raise DataUnavailable(f"Put the files in {tmp_path}/big.")
+
+def test_absent(evaluate, absent): ...
+
+def test_present(evaluate, task):
+    evaluate(Model(), task)
+""")
+    suite.run().assert_outcomes(passed=1, errors=1)
+    suite.pytester.makeini("[pytest]\nheldout_skip_unavailable = true")
+    run = suite.run()
+    run.assert_outcomes(passed=1, skipped=1)
+    run.stdout.fnmatch_lines(["Skipped *test_absent: Put the files in *test_absent0/big."])
+    assert "Put the files in …/big." in (suite.path / "reports/index.html").read_text("utf-8")
+    suite.run("--heldout-require-data").assert_outcomes(passed=1, errors=1)
+
+
+def test_part_of_the_suite_reports_only_itself(suite):
+    suite.write("""
+@pytest.mark.parametrize("ranker", [Model(), Random()], ids=str)
+def test_all(evaluate, task, ranker):
+    evaluate(ranker, task)
+""")
+    suite.run()
+    suite.run("-k", "Random")
+    assert [result["system"] for result in suite.results()["results"]] == ["Random"]
+    assert "This is part of the suite" in (suite.path / "reports/index.html").read_text("utf-8")
+
+
+def test_settings_seeds_and_slices(suite):
+    settings = "heldout_report = out\nheldout_metrics = hit@3 mrr\nheldout_show_ids = true"
+    suite.pytester.makeini(f"[pytest]\n{settings}")
+    suite.write("""
+def test_seeds(evaluate, baseline, task):
+    runs = [evaluate(Random(seed=seed), task) for seed in range(3)]
+    baseline.check(runs, slices=["cold"], significant=True)
+""")
+    suite.run("--heldout-update", "--heldout-report=elsewhere").assert_outcomes(passed=1)
+    suite.run().assert_outcomes(passed=1)
+    [mean] = (result for result in suite.results("out")["results"] if result["gate"])
+    assert (mean["system"], list(mean["metrics"])) == ("Random, mean of 3 seeds", ["hit@3", "mrr"])
+    assert b"secret-0" in suite.files("elsewhere")["index.html"]
+
+
+def test_a_report_that_cannot_be_written_fails_the_run(suite):
+    (suite.path / "reports").write_text("a file")
+    run = suite.run("--heldout-update")
+    assert run.ret == 1
+    run.stdout.fnmatch_lines(["ERROR: Could not write *"])
+
+
+def test_a_run_that_evaluates_nothing_loads_prints_and_writes_nothing(suite):
+    suite.pytester.makepyfile(
+        test_other="""
+        import sys
+
+        def test_other():
+            assert not {"numpy", "pandas", "jinja2"} & set(sys.modules)
+        """
+    )
+    run = suite.spawn("-q", "test_other.py")
+    run.assert_outcomes(passed=1)
+    assert not any("heldout" in line for line in run.outlines[1:])
+    assert not (suite.path / "reports").exists()

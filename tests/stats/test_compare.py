@@ -1,0 +1,143 @@
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from made_up_results import result_of
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+from heldout import HeldoutError, compare
+from heldout.result import mean_of_seeds
+from heldout.stats.intervals import mean_interval
+from heldout.stats.randomization import holm, tail_chances
+
+
+def systems(*lifts, queries=300, metric="ndcg@10"):
+    random = np.random.default_rng(0)
+    base = random.uniform(0.2, 0.5, queries)
+    return [
+        result_of(f"s{n}", base + lift + random.uniform(-0.1, 0.1, queries), metric)
+        for n, lift in enumerate(lifts)
+    ]
+
+
+@pytest.mark.parametrize("gains", [[1, 1, 1, 1, 0, 0], [1, 1, 1, -1, 1 / 3, 0.5, -0.25, 0.7, 0.1]])
+def test_p_values_match_enumeration(gains):
+    sums = np.array(list(product([-1, 1], repeat=len(gains)))) @ gains
+    equal = np.isclose(sums, sum(gains))
+    exact = np.mean((sums > sum(gains)) & ~equal) + equal.mean() / 2
+    assert tail_chances([np.array(gains, float)])[0] == pytest.approx(exact, abs=0.005)
+
+
+@pytest.mark.parametrize("outlier", [0, 60])
+def test_many_queries_match_flipping_every_one(outlier):
+    gains = np.append(np.random.default_rng(1).normal(0.03, 1, 2000), outlier)
+    signs = np.random.default_rng(2).integers(0, 2, (5000, len(gains)), np.int8) * 2 - 1
+    plain = np.mean(signs @ gains >= abs(gains.sum()))
+    assert 0.01 < plain < 0.45
+    assert tail_chances([gains])[0] == pytest.approx(plain, abs=0.02)
+
+
+def test_holm_matches_statsmodels():
+    p = np.random.default_rng(0).random(30) ** 4
+    assert holm(p) == pytest.approx(multipletests(p, method="holm")[1])
+
+
+def test_intervals_match_scipy_and_jeffreys():
+    values = np.random.default_rng(0).beta(1, 4, 500)
+    theirs = stats.bootstrap([values], np.mean, n_resamples=2000, rng=0).confidence_interval
+    assert mean_interval("ndcg", values) == pytest.approx(tuple(theirs), abs=0.002)
+    jeffreys = stats.beta(3.5, 37.5).ppf([0.025, 0.975])
+    assert mean_interval("hit", np.arange(40) < 3) == pytest.approx(jeffreys, abs=0.01)
+    low, high = mean_interval("hit", np.zeros(40))
+    assert (low, high) == (0, pytest.approx(0.06, abs=0.01))
+
+
+def test_compare_orders_and_groups_the_systems():
+    results = systems(0, 0.1, 0.1, 0.3)
+    found = compare(results)
+    assert found.systems[0] == "s3"
+    assert found.best == ["s3"]
+    assert [sorted(group) for group in found.groups] == [["s3"], ["s1", "s2"], ["s0"]]
+    assert list(found.table["group"]) == ["a", "b", "b", "c"]
+    assert (found.table["low"] < found.table["value"]).all()
+    difference = found.difference(results[0], "s3")
+    assert difference.difference == pytest.approx(results[0]["ndcg@10"] - results[3]["ndcg@10"])
+    assert (difference.wins, difference.ties, difference.losses) == (0, 0, 300)
+    assert found.pairs.equals(compare(*results[::-1], "NDCG@10").pairs)
+    assert "s3 against s0: +0." in str(found)
+
+
+def test_two_systems_share_a_group_exactly_when_they_do_not_differ():
+    found = compare(systems(*np.arange(12) * 0.006))
+    assert len(found.groups) > 2
+    for a, b in combinations(found.systems, 2):
+        assert any({a, b} <= set(group) for group in found.groups) == (found.p_value(a, b) > 0.05)
+
+
+def test_clear_differences_survive_the_correction_for_more_pairs_than_permutations():
+    assert len(compare(systems(*np.arange(30) * 0.2), permutations=100).groups) == 30
+
+
+def test_identical_results_tie_under_distinct_names():
+    [result] = systems(0)
+    found = compare(result, replace(result))
+    assert found.best == ["s0", "s0 #2"]
+    assert found.p_value(*found.systems) == 1
+    with pytest.raises(AssertionError, match="0 queries won, 0 lost, 300 tied"):
+        result.assert_beats(result, "ndcg@10")
+
+
+def test_assert_beats_is_one_sided():
+    worse, better = systems(0, 0.05)
+    better.assert_beats(worse, "ndcg@10")
+    with pytest.raises(AssertionError, match=r"s0 does not beat s1 .*95% interval -0"):
+        worse.assert_beats(better, "ndcg@10")
+    with pytest.raises(AssertionError, match=r"needs about \d+ queries"):
+        result_of("a", [1, 1, 0, 0, 1]).assert_beats(result_of("b", [0, 0, 1, 0, 1]), "ndcg@10")
+
+
+def test_copies_of_a_query_are_no_more_evidence_than_the_query():
+    first, second, groups = np.repeat([1, 1, 1, 0], 20), np.zeros(80), np.repeat([*"abcd"], 20)
+    result_of("a", first).assert_beats(result_of("b", second), "ndcg@10")
+    with pytest.raises(AssertionError):
+        result_of("a", first, groups=groups).assert_beats(result_of("b", second), "ndcg@10")
+
+
+def test_rmse_is_a_root_mean_square_and_lower_is_better():
+    # The uneven errors have the lower mean and the higher root mean square.
+    even = result_of("even", np.full(400, 1.0), "rmse")
+    uneven = result_of("uneven", [0, 1.8] * 200, "rmse", slices={"all": [True] * 400})
+    even.assert_beats(uneven, "rmse")
+    found = compare(uneven, even)
+    assert found.best == ["even"]
+    assert found.difference(uneven, even).difference == pytest.approx(1.8 / 2**0.5 - 1)
+    low, high = uneven.interval("rmse")
+    assert low < uneven.slice("all")["rmse"] == uneven["rmse"] < high
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (result_of("b", [1, 0], task="other"), "different tasks"),
+        (result_of("b", [1, 0, 1]), "different tasks"),
+        (replace(result_of("b", [1, 0]), per_query=result_of("b", [1]).slices[:0]), "no per-query"),
+        (0.5, "Expected a Result"),
+    ],
+)
+def test_what_cannot_be_paired_is_refused(other, message):
+    result = result_of("a", [0, 1])
+    with pytest.raises(HeldoutError, match=message):
+        compare(result, other)
+    with pytest.raises(HeldoutError, match=message):
+        result.assert_beats(other, "ndcg@10")
+
+
+def test_seeds_average_under_one_name():
+    runs = [result_of(f"BPR(factors=8, seed={n})", [n, 1]) for n in (0, 1)]
+    mean = mean_of_seeds(runs)
+    assert mean.system == "BPR(factors=8), mean of 2 seeds"
+    assert (mean["ndcg@10"], list(mean.values("ndcg@10"))) == (0.75, [0.5, 1])
+    with pytest.raises(HeldoutError, match="differ only in seed"):
+        mean_of_seeds([runs[0], result_of("BPR(factors=9, seed=1)", [0, 1])])
