@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -9,15 +11,17 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import contains
+from heldout.arrays import contains, spans
 from heldout.errors import InputError, plural
 from heldout.task import Corpus, Queries, Task
+from heldout.task.fingerprint import hash_texts
 from heldout.task.ids import locate, positions_in
 
 if TYPE_CHECKING:
     from heldout.result import Result
 
 _EXAMPLES = 3
+_ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -156,19 +160,22 @@ def _copies(entities: Corpus | Queries) -> pd.Index:
     content = {name: entities.column(name) for name in ("text", "image") if entities.has(name)}
     if not content:
         return entities.ids[:0]
-    table = pd.DataFrame(content)
+    table = pd.DataFrame(content, copy=False)
     # Comparing a short key first spares copying a whole corpus, or reading every image.
-    keys = pd.DataFrame({name: _short_key(column) for name, column in content.items()})
-    table = table[keys.duplicated(keep=False) & keys.fillna("").ne("").any(axis=1)]
+    keys = pd.concat(_short_keys(table.iloc[span]) for span in spans(len(table), _ROWS_AT_ONCE))
+    table = table[(keys.duplicated(keep=False) & (keys != 0)).to_numpy()]
     if "image" in table:
         table["image"] = table["image"].map(_image_hash, na_action="ignore")
     return table.index[table.duplicated()]
 
 
-def _short_key(column: pd.Series) -> pd.Series:
-    if column.name == "text":
-        return column.astype("str").str[-40:]
-    return column.map(_image_size, na_action="ignore").astype("str")
+def _short_keys(table: pd.DataFrame) -> pd.Series:
+    """A hash of each row's last few letters and image size, or 0 if it has neither."""
+    parts = [table["text"].astype("str").str[-40:]] if "text" in table else []
+    if "image" in table:
+        parts.append(table["image"].map(_image_size, na_action="ignore").astype("Int64"))
+    keys = reduce(add, (part.astype("str").fillna("") for part in parts))
+    return pd.Series(np.where(keys == "", np.uint64(0), hash_texts(keys)))
 
 
 def _image_size(image: str | Path | bytes) -> int | None:
