@@ -62,7 +62,7 @@ class Comparison:
         totals = (self.paired(*pair).totals for pair in pairs)
         p_values = 2 * tail_chances(totals, permutations=permutations, seed=seed)
         self._unadjusted = dict(zip(pairs, p_values.tolist(), strict=True))
-        self._adjusted = dict(zip(pairs, holm(p_values).tolist(), strict=True))
+        self._adjusted = dict(zip(pairs, map(float, holm(p_values)), strict=True))
 
     def paired(self, a: Result | str, b: Result | str) -> Paired:
         first, second = (self._values[self._name(system)] for system in (a, b))

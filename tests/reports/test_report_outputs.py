@@ -17,7 +17,7 @@ from heldout.adapters import Random
 from heldout.cli import main
 from heldout.reports import exports
 from heldout.reports.boards import boards_of
-from heldout.reports.duels import example_data, pair_data
+from heldout.reports.duels import duel_data
 from heldout.reports.overview import overview_of
 from heldout.reports.page import report_page
 from heldout.reports.terminal import leaderboards
@@ -106,11 +106,17 @@ def test_the_largest_wins_are_of_all_queries_and_examples_keep_to_their_budget()
     [board] = boards_of(run_of(*results, tasks=[task]))
     results.sort(key=lambda result: -result["ndcg@10"])
     gains = results[0].per_query["ndcg@10"] - results[1].per_query["ndcg@10"]
-    data = pair_data(board, with_queries=True)
+    data = duel_data(board, 10**7)
     won = [data["labels"][row] for row, _, _ in data["pairs"]["0,1"]["won"]]
     assert won == [f"about {query}" for query in gains.nlargest(8).index]
-    assert len(example_data(board, 10**7)["examples"]) == 300
-    assert 10_000 < len(json.dumps(example_data(board, 20_000))) <= 20_000
+    assert len(data["examples"]) == 300
+    assert 10_000 < len(json.dumps(duel_data(board, 20_000)["examples"])) <= 20_000
+
+
+def test_a_lone_systems_examples_show_their_queries():
+    task = Task(["a", "b"], {"q": "the question"}, {"q": ["a"]})
+    [board] = boards_of(run_of(evaluate(Random(), task), tasks=[task]))
+    assert duel_data(board, 10**6)["labels"] == {0: "the question"}
 
 
 def test_markdown_renders_names_as_text():

@@ -14,35 +14,39 @@ from heldout.reports.schema import unpack, unpack_values
 _LARGEST_SHOWN = 8
 
 
-def pair_data(board: Board, *, with_queries: bool) -> dict[str, Any]:
+def duel_data(board: Board, budget: int) -> dict[str, Any]:
+    """The pairs' tests, as many examples as fit in `budget` bytes, and their queries' labels."""
+    pairs, examples, preview = (
+        _pairs(board),
+        _fitting_examples(board, budget),
+        board.task["preview"],
+    )
+    rows = {row for pair in pairs.values() for row, _, _ in pair["won"] + pair["lost"]}
+    rows.update(example["row"] for example in examples["examples"])
+    labels = json.loads(unpack(preview["labels"])) if preview and preview["labels"] else None
+    named = {row: labels[row] for row in sorted(rows)} if labels else {}
+    return {"pairs": pairs, "labels": named, **examples}
+
+
+def _pairs(board: Board) -> dict[str, dict[str, Any]]:
     """For each pair of leaderboard places, as "0,1": the test, and the largest wins and losses."""
     comparison = board.comparison(board.metric)
     if comparison is None:
-        return {"pairs": {}, "labels": {}}
+        return {}
     places = {result["system"]: place for place, result in enumerate(board.results)}
-    pairs, rows = {}, set()
+    pairs = {}
     for a, b in combinations(comparison.systems, 2):
         paired = comparison.paired(a, b)
-        found = {key: _short(value) for key, value in asdict(paired.difference()).items()}
-        pair = found | {"p": _short(comparison.p_value(a, b))}
+        found = asdict(paired.difference()) | {"p": comparison.p_value(a, b)}
+        pair: dict[str, Any] = {key: _short(value) for key, value in found.items()}
         for key, gains in (("won", paired.gains), ("lost", -paired.gains)):
-            largest = _largest(gains) if with_queries else []
+            largest = _largest(gains) if board.task["preview"] else []
             pair[key] = [[n, _short(paired.first[n]), _short(paired.second[n])] for n in largest]
-            rows.update(largest)
         pairs[f"{places[a]},{places[b]}"] = pair
-    preview = board.task["preview"]
-    if not preview or not preview["labels"]:
-        return {"pairs": pairs, "labels": {}}
-    labels = json.loads(unpack(preview["labels"]))
-    rows.update(int(row) for result in board.results for row in result["top"])
-    return {
-        "pairs": pairs,
-        "labels": {row: labels[row] for row in sorted(rows)},
-    }
+    return pairs
 
 
-def example_data(board: Board, budget: int) -> dict[str, Any]:
-    """The example queries with each system's top list: as many as fit in `budget` bytes."""
+def _fitting_examples(board: Board, budget: int) -> dict[str, Any]:
     preview = board.task["preview"]
     listed = {row for result in board.results for row in result["top"]}
     # Every listed query has a preview, unless it was passed over to save thumbnails.

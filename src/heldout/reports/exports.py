@@ -28,7 +28,8 @@ def markdown(run: Run) -> str:
     lines += [f"> {_prose(caveat)}\n" for caveat in overview.caveats]
     for result in overview.failed_gates:
         lines.append(f"- {_code(result['system'])} on {_code(result['task'])}:")
-        lines += [f"  - {_prose(reason)}" for reason in result["gate"]["reasons"] if result["gate"]]
+        reasons = result["gate"]["reasons"] if result["gate"] else []
+        lines += [f"  - {_prose(reason)}" for reason in reasons]
     for word, tests in (("Failed", overview.failed), ("Skipped", overview.skipped)):
         lines += [f"- {word} {_code(test)}: {_prose(reason)}" for test, reason in tests.items()]
     for board in boards_of(run):

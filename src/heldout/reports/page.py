@@ -12,7 +12,7 @@ from markupsafe import Markup
 from heldout.errors import plural
 from heldout.metrics import DEFINITIONS, lower_is_better
 from heldout.reports.boards import Board
-from heldout.reports.duels import example_data, pair_data
+from heldout.reports.duels import duel_data
 from heldout.reports.overview import overview_of, status_label
 from heldout.reports.records import newest
 from heldout.reports.schema import Run
@@ -78,8 +78,7 @@ def _board_data(board: Board, budget: int) -> dict[str, Any]:
         "beyond": [metric for metric in board.metrics if measure(metric) in _BEYOND_ACCURACY],
         "noun": "User" if board.task["personal"] else "Query",
         "systems": systems,
-        **pair_data(board, with_queries=board.task["preview"] is not None),
-        **example_data(board, budget),
+        **duel_data(board, budget),
     }
 
 

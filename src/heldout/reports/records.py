@@ -146,7 +146,8 @@ def _merged_tasks(tasks: Iterable[tuple[str, TaskRecord]]) -> dict[str, TaskReco
             )
         fullest = max(reversed(records), key=lambda task: task["n_queries"])
         previews = [task["preview"] for task in records if task["preview"]]
-        merged[name] = {**fullest, "preview": _merged_previews(previews) if previews else None}
+        merged[name] = fullest.copy()
+        merged[name]["preview"] = _merged_previews(previews) if previews else None
     return merged
 
 

@@ -79,12 +79,12 @@ class Duel {
     ]);
   }
 
-  gain([first, second]) {
+  gain([first, second = 0]) {
     return (this.task.lower.includes(this.task.metric) ? second - first : first - second) || 0;
   }
 
   queryRow(row, values) {
-    const gains = [this.gain(values), -this.gain(values)];
+    const gains = values.length > 1 ? [this.gain(values), -this.gain(values)] : [];
     const scores = values.flatMap((value, side) =>
       [side && " · ", make(`span.${gains[side] > 0 ? `ahead.${SIDES[side]}` : "behind"}`, {}, fixed(value, 3))]);
     const parts = [make("span.clip", {}, this.label(row)), make("span.scores", {}, scores)];
@@ -103,13 +103,15 @@ class Duel {
     const sides = this.sides;
     const words = this.find("input").value.toLowerCase().split(/\s+/);
     const values = (example) => sides.map((side) => example.values[side]);
+    const contain = (texts) => words.every((word) => texts.join(" ").toLowerCase().includes(word));
+    const own = (example) => [this.label(example.row), example.text];
     const matches = (example) => {
       const items = [sides.map((side) => example.lists[side] ?? []), example.relevant ?? [], example.history?.map(([item]) => item) ?? []];
-      const text = [this.label(example.row), example.text, ...items.flat(2).map((item) => titles[item])].join(" ").toLowerCase();
-      return words.every((word) => text.includes(word));
+      return contain([...own(example), ...items.flat(2).map((item) => titles[item])]);
     };
     const direction = { wins: -1, losses: 1, row: 0 }[this.find(".order").value];
-    const found = d3.sort(examples.filter(matches), (example) => direction * this.gain(values(example)));
+    // A query that has the words itself comes before one whose results have them.
+    const found = d3.sort(examples.filter(matches), (e) => !contain(own(e)), (e) => direction * this.gain(values(e)));
     this.find(".found").textContent = `${count(found.length)} of ${count(examples.length)} examples`;
     this.find(".queries").replaceChildren(...found.map((example) => this.queryRow(example.row, values(example))));
     if (found.length) this.showExample(found[0].row);
