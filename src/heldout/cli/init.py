@@ -1,10 +1,12 @@
 """`heldout init`: a starter suite that runs at once, offline."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,12 +16,13 @@ from heldout.errors import HeldoutError
 from heldout.files import write_text
 
 _BENCHMARK = "benchmarks/test_recommender.py"
+_WORKFLOW = ".github/workflows/heldout.yml"
 _TEMPLATES = {
     _BENCHMARK: "test_recommender.py",
     "benchmarks/conftest.py": "conftest.py",
     "benchmarks/pytest.ini": "pytest.ini",
     "adapters/my_model.py": "my_model.py",
-    ".github/workflows/heldout.yml": "workflow.yml",
+    _WORKFLOW: "workflow.yml",
 }
 _USERS, _ITEMS, _TASTES = 400, 300, 12
 
@@ -32,6 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
     root: Path = arguments.folder
     starter = files("heldout") / "starter"
     contents = {path: (starter / name).read_text("utf-8") for path, name in _TEMPLATES.items()}
+    if source := _public_source():
+        filled = f"HELDOUT_SOURCE: {json.dumps(source)}"
+        contents[_WORKFLOW] = contents[_WORKFLOW].replace('HELDOUT_SOURCE: ""', filled)
     contents["benchmarks/data/generated-clicks.csv"] = _generated_clicks()
     contents["reports/.gitignore"] = "*\n"
     written = [path for path in contents if not os.path.lexists(root / path)]
@@ -46,6 +52,17 @@ def run(arguments: argparse.Namespace) -> None:
         "\nNext, run `pytest benchmarks/` and open reports/index.html."
         f"\nThe data is generated. {_BENCHMARK} shows where yours goes."
     )
+    if _WORKFLOW in written and not source:
+        print(f"For CI, set HELDOUT_SOURCE in {_WORKFLOW} to where heldout installs from.")
+
+
+def _public_source() -> str | None:
+    """The git address and commit that this heldout came from, if CI could install it too."""
+    origin = json.loads(distribution("heldout").read_text("direct_url.json") or "{}")
+    address = origin.get("url", "")
+    if "vcs_info" not in origin or not address.startswith("https://") or "@" in address:
+        return None
+    return f"git+{address}@{origin['vcs_info']['commit_id']}"
 
 
 def _generated_clicks() -> str:
