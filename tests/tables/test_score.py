@@ -71,6 +71,7 @@ def means(*sources, metrics=METRICS, **options):
         text(RUN, "{q}\t{d}\t{r}"),
         text(RUN, "{v},text,{d},{q},9", "Score,Query,docno,qid,rank\n"),
         text(RUN, "{q} {d} {v} {r}"),
+        text(RUN, "{q} Q0 {d} {r} {v} bm25,0.9,0.4"),
         text(RUN, "{q},{r},{d},{v}", "qid,docid,docno,score\n"),
         text(RUN, "{q},{d},{r}", "user_id,item_id,rank\n"),
         text(RUN, "{q},{d},-{v}", "query,doc,distance\n"),
@@ -136,6 +137,7 @@ def test_dicts_frames_folders_and_tasks(tmp_path):
         (TREC_QRELS, "query,doc,score\n", "has no results"),
         ("query,doc,verdict\na,x,0\n", TREC_RUN, "no grade column, but has 'verdict'"),
         ("a 0 caf\u00e9 1\n", "a Q0 cafe\u0301 1 1 t\n", "encodes the accents"),
+        (TREC_QRELS, "a Q0 x 1 -inf t\n", "every score is -inf"),
         ("a 0 x 0\n", TREC_RUN, "No query of qrels has a relevant item"),
         ("a 0 x inf\n", TREC_RUN, "line 1: the grade is infinite"),
     ],
@@ -153,6 +155,11 @@ def test_ids_are_opaque(files):
     qrels = 'query,doc,grade\n01,007,1\n1,1e5,1\nred boots,"a, b #2",1\n'
     run = '{"01": ["7", "007"], "1": ["100000", "NA", "1e5"], "red boots": ["a", "a, b #2"]}'
     assert score(*files(qrels, run), "mrr").per_query["mrr"].tolist() == [1 / 2, 1 / 3, 1 / 2]
+
+
+def test_an_id_may_look_like_a_header_or_hold_spaces(files):
+    assert score(*files("query 0 doc 1\n", "query Q0 doc 1 1 score\n"), "mrr")["mrr"] == 1
+    assert score(*files("red boots\t12\t1\n", "red boots, 12, 0.5\n"), "mrr")["mrr"] == 1
 
 
 def test_scores_compare_as_float64(files):

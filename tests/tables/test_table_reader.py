@@ -103,7 +103,15 @@ def test_every_spelling_gives_the_clean_table(saved, spelling):
         FRAME.set_index(["user_id", "item_id"]),
         FRAME.astype("category"),
         FRAME.astype(object),
+        FRAME.set_index(["user_id", "item_id"])["rating"],
         pa.table(FRAME),
+        pa.table(
+            {
+                "user": pa.array(FRAME["user_id"].tolist(), pa.string_view()).dictionary_encode(),
+                "item": pa.array(FRAME["item_id"].tolist(), pa.string_view()),
+                "stars": FRAME["rating"],
+            }
+        ),
         FRAME.to_dict("list"),
         FRAME.to_dict("records"),
         list(FRAME.itertuples()),

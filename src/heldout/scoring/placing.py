@@ -79,7 +79,7 @@ def place(run: Run, entries: Array, cutoff: int | None, *, by_id: bool) -> tuple
             pairs, rows = pairs[unsettled], rows[unsettled]
             above[pairs] += _greater_ids(items, cells, scores, rows, entries[pairs], run.scores)
 
-    list(in_threads(work, _spans(run.lengths[queries])))
+    list(in_threads(work, list(_spans(run.lengths[queries]))))
     return above, np.minimum(tied, 1) if by_id else tied
 
 

@@ -15,6 +15,7 @@ from heldout.tables.opening import RowError
 #: An Arrow array, a pandas Series or a list of Python values.
 Cells = Any
 _PADDING = " \t\r\n\u00a0\u202f\u200b\ufeff"
+_LIST_TYPES: dict[type, pa.DataType] = {str: pa.string(), float: pa.float64()}
 _NOTHING = pa.scalar(None, pa.string())
 
 
@@ -28,6 +29,8 @@ def convert(cells: Cells, column: Column, *, typed: bool) -> Cells:
             return pd.Series([None if isinstance(c, str) and not c else c for c in cells])
         return _blanks_as_nulls(cells) if isinstance(cells, pa.Array) else cells
     cells = cells if isinstance(cells, pa.Array) else _to_arrow(cells, column)
+    if pa.types.is_dictionary(cells.type) and cells.type.value_type == pa.string_view():
+        cells = cells.cast(pa.dictionary(cells.type.index_type, pa.string()))  # as from Polars
     if column.kind == "id":
         return _category(cells, column, typed)
     if pa.types.is_dictionary(cells.type):
@@ -45,7 +48,9 @@ def _to_arrow(values: Sequence[Any] | pd.Series, column: Column) -> pa.Array:
     first = next((value for value in values[:1]), None)
     try:
         if not isinstance(first, list | dict):
-            array = pa.array(values, from_pandas=gaps)
+            # Naming the type of a list spares Arrow a pass over it.
+            known = _LIST_TYPES.get(type(first)) if isinstance(values, list) else None
+            array = pa.array(values, known, from_pandas=gaps)
             array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
             if not isinstance(values, list) or not (column.is_id and array.type == pa.float64()):
                 return array

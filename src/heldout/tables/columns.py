@@ -122,7 +122,7 @@ class Request:
     def lacks_column(self, headers: Sequence[Any]) -> InputError:
         found = self.places(headers)
         column = next((c for c in self.needed if c.name not in found), self.columns[0])
-        shown = ", ".join(quoted(header) for header in headers[:_HEADERS_SHOWN] if header)
+        shown = ", ".join(quoted(header) for header in headers[:_HEADERS_SHOWN] if header != "")
         has = f"Its columns are: {shown or 'none'}."
         if column.name in self.names:
             return InputError(f"{self.label} has no column {self.names[column.name]!r}. {has}")

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from io import BytesIO
 from itertools import chain, islice
 
 import numpy as np
@@ -18,7 +19,8 @@ from heldout.tables.opening import RowError, Stream, decoded
 from heldout.tables.table import Piece, Table, assemble
 
 _MOST_FIELDS = 100_000
-_FIRST_LINES = re.compile(rb"(?:(?:[ \t\r,;]*+\n|#.*\n)*+.*\n){0,%d}" % (2 * SAMPLE_ROWS))
+_MOST_LEADING_LINES = 20_000
+_FILLER = re.compile(rb"[ \t\r,;]*$|#")
 
 
 def read_delimited(stream: Stream, request: Request, encoding: str | None) -> Table:
@@ -32,8 +34,7 @@ def read_delimited(stream: Stream, request: Request, encoding: str | None) -> Ta
             first += block
     except RowError as error:
         raise error.within(request.label, "line", first.count(b"\n") + 1) from error
-    # Bytes that are not UTF-8 are refused later, with their line.
-    sample = (_FIRST_LINES.match(first)[0] or first or b"\n").decode(errors="replace")  # type: ignore[index]
+    sample = _sample(first)
     if "\0" in sample:
         raise InputError(
             f"{request.label} is not UTF-8 text, Parquet or Excel. Save it as one of those "
@@ -60,6 +61,17 @@ def read_delimited(stream: Stream, request: Request, encoding: str | None) -> Ta
         typed=True,
         decimal_comma=shape.separator == ";",
     )
+
+
+def _sample(block: bytes) -> str:
+    """Enough lines to hold the rows among which the header is looked for."""
+    lines, rows = [], 0
+    for line in islice(BytesIO(block or b"\n"), _MOST_LEADING_LINES):
+        lines.append(line)
+        if (rows := rows + (not _FILLER.match(line))) > 2 * SAMPLE_ROWS:
+            break
+    # Bytes that are not UTF-8 are refused later, with their line.
+    return b"".join(lines).decode(errors="replace")
 
 
 def _parse(shape: Shape, block: bytes) -> Piece:

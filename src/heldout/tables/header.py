@@ -12,7 +12,7 @@ from heldout.tables.fields import SPACES
 
 #: The header must be among this many rows, not counting comments and blank rows.
 SAMPLE_ROWS = 100
-NUMBER = "(?i)^\\s*[+\\-\u2212]?([.,]?\\d[\\d.,]*(e[+-]?\\d+)?|inf(inity)?|nan)\\s*$"
+NUMBER = "(?i)^\\s*[+\\-\u2212]?([.,]?\\d+([.,]\\d+)*\\.?(e[+-]?\\d+)?|inf(inity)?|nan)\\s*$"
 
 Grid = Sequence[Sequence[Any]]
 #: Rows by their number in a grid.
@@ -48,7 +48,9 @@ def find_shape(grids: Mapping[str, Grid], request: Request) -> Shape:
         for number, layout in enumerate(request.headerless)
     }
     if any(fits.values()):
-        separator, number = max(fits, key=lambda way: len(fits[way]))
+        # Between equals: a tab is hardly ever part of a value, and more numbers are more proof.
+        proof = [len(_number_places(layout, request)) for layout in request.headerless]
+        separator, number = max(fits, key=lambda w: (len(fits[w]), w[0] == "\t", proof[w[1]]))
         return _headerless(
             grids[separator],
             separator,
@@ -63,6 +65,7 @@ def find_header(grid: Grid, separator: str, request: Request) -> Shape | None:
     """The shape under the row that names the most columns, if any row names all that are needed."""
     sample = _sample(grid)
     first, last = min(sample, default=0), max(sample, default=0)
+    numbered = [layout for layout in request.headerless if _number_places(layout, request)]
     shapes = []
     for row, cells in enumerate(grid[: last + 1]):
         if row not in sample:
@@ -70,7 +73,7 @@ def find_header(grid: Grid, separator: str, request: Request) -> Shape | None:
             cells = cells[1:] if separator == SPACES and list(cells[:1]) == ["#"] else cells
             if not sample or row > first or len(cells) != len(grid[first]):
                 continue
-        if request.is_header(cells):
+        if request.is_header(cells) and not any(_fits(cells, x, request) for x in numbered):
             headers = [str(cell).strip() for cell in cells]
             shapes.append(Shape(separator, row + 1, len(cells), (), headers))
     if not shapes:
@@ -200,6 +203,11 @@ def _no_table(samples: Mapping[str, Sample], request: Request) -> InputError:
 
     rows = [(separator, cells) for separator in samples for cells in samples[separator].values()]
     _, cells = max(rows, key=likeness)
+    if request.is_header(cells) and not any(map(is_number, cells)):
+        return InputError(
+            f"The header of {request.label} has {len(cells)} fields, and most rows below it do "
+            "not. Separate the fields with tabs or commas, and name every column."
+        )
     if not request.headerless or request.places(cells) or not any(map(is_number, cells)):
         return request.lacks_column(cells)
     layouts = dict.fromkeys(

@@ -42,7 +42,8 @@ def pair_keys(pairs: pd.DataFrame) -> Array:
         rows = slice(part[1], part[1] + len(part[0]))
         np.add(_hashes(part[0][0]), salts.take(queries.codes[rows]), out=keys[rows])
 
-    list(in_threads(fill, zip(batches, np.cumsum([0, *map(len, batches)]), strict=False)))
+    starts = np.cumsum([0, *map(len, batches)])
+    list(in_threads(fill, list(zip(batches, starts, strict=False))))
     return keys
 
 
@@ -70,7 +71,11 @@ def repeated(pairs: pd.DataFrame, keys: Array) -> pd.DataFrame:
 
     # Rows that are grouped by query can be sorted a few queries at a time, within the cache.
     query = pairs["query_id"].array.codes
-    cuts = np.unique(query.searchsorted(query[::_ROWS_AT_ONCE])) if is_sorted(query) else 1
+    cuts = (
+        np.unique(query.searchsorted(query[_ROWS_AT_ONCE::_ROWS_AT_ONCE]))
+        if is_sorted(query)
+        else 1
+    )
     shared = np.concatenate(list(in_threads(shared_keys, np.split(keys, cuts))))
     suspects = pairs.iloc[among(keys, shared)] if len(shared) else pairs[:0]
     return suspects[suspects.duplicated(["query_id", "item_id"], keep=False)]

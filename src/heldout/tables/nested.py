@@ -33,10 +33,12 @@ class _NotPlain(Exception):
 
 def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
     """Each outer key's entries may also be a list of inner keys, of pairs, or of records."""
-    outer: list[Any] = []
+    owners: list[Any] = []
+    sizes: list[int] = []
     inner: list[Any] = []
     values: list[Any] = []
     for key, entries in _items(content):
+        before = len(inner)
         if isinstance(entries, Mapping) and not isinstance(entries, Repeats):
             inner += entries
             values += entries.values()
@@ -44,12 +46,15 @@ def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
             for entry in _entries(entries, request):
                 inner.append(entry[0])
                 values += entry[1:]
-        outer += [key] * (len(inner) - len(outer))
+        owners.append(key)
+        sizes.append(len(inner) - before)
     if values and len(values) != len(inner):
         raise InputError(f"{request.label} must give every entry one {request.nested[2]}, or none.")
-    ordered = not any(isinstance(entries, set | frozenset) for entries in content.values())
+    codes, keys = pd.factorize(np.fromiter(owners, object))
+    outer = pd.Series(pd.Categorical.from_codes(np.repeat(codes, sizes), keys))
     cells = [outer, inner, values] if values else [outer, inner]
     piece = Piece(_picks(request)[: len(cells)], cells, len(inner))
+    ordered = not any(isinstance(entries, set | frozenset) for entries in content.values())
     layout = tuple(request.nested[:2]) if ordered and not values else None
     return assemble(request, [piece], lambda piece: piece, unit=None, headers=(), layout=layout)
 

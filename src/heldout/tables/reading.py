@@ -51,16 +51,16 @@ def read_table(
         return _read_file(Path(source).expanduser(), request, encoding)
     if isinstance(source, pd.DataFrame):
         return read_frame(source, request)
-    if hasattr(source, "__arrow_c_stream__") and not isinstance(source, pd.Series):
+    if isinstance(source, pd.Series):
+        return read_frame(source.explode().to_frame(), request)
+    if hasattr(source, "__arrow_c_stream__"):
         return read_arrow(pa.table(source), request)
     return read_values(source, request)
 
 
 def _read_file(path: Path, request: Request, encoding: str | None) -> Table:
     with opened(path) as stream:
-        if stream.head.startswith(b"PAR1\x15") or (
-            stream.head.startswith(b"PAR1") and b"\0" in stream.head
-        ):
+        if stream.head.startswith(b"PAR1\x15"):
             return read_parquet(stream, request)
         if stream.head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return read_workbook(stream, request)

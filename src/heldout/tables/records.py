@@ -19,6 +19,8 @@ from heldout.tables.nested import SEQUENCES, Repeats, read_nested, read_nested_t
 from heldout.tables.opening import RowError, Stream, decoded, opened
 from heldout.tables.table import Piece, Table, assemble
 
+# A mapping with more keys than this has one for each row.
+_LIKELY_COLUMNS = 5000
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
@@ -46,16 +48,18 @@ def read_values(content: Any, request: Request) -> Table:
     """Records, rows, `{column: values}`, or the caller's nested mapping."""
     if isinstance(content, Mapping):
         values = list(content.values())
-        if request.is_header(list(content)):
+        if len(content) <= _LIKELY_COLUMNS and request.is_header(list(content)):
             if not any(isinstance(value, (*SEQUENCES, Mapping)) for value in values):
                 return read_values([content], request)
             return _read_columns(content, request)
-        if {"columns", "data"} <= set(content):  # As pandas writes with orient="split".
-            rows = [dict(zip(content["columns"], row, strict=False)) for row in content["data"]]
-            return read_values(rows, request)
+        match content:
+            case {"columns": [*keys], "data": [*rows]} if all(isinstance(r, list) for r in rows):
+                # As pandas writes with orient="split".
+                named = [dict(zip(map(str, keys), row, strict=False)) for row in rows]
+                return read_values(named, request)
         # A table inside a wrapper, as in {"data": [...], "count": 2}.
         lists = [v for v in values if isinstance(v, list) and v and isinstance(v[0], Mapping)]
-        if len(tables := [v for v in lists if request.is_header(list(v[0]))]) == 1:
+        if len(tables := [v for v in lists[:99] if request.is_header(list(v[0]))]) == 1:
             return read_values(tables[0], request)
         if not content:
             raise InputError(f"{request.label} is empty.")
@@ -179,7 +183,7 @@ def _read_columns(content: Mapping[Any, Any], request: Request) -> Table:
     if all(isinstance(column, Mapping) for column in columns):  # As pandas writes by default.
         rows = list(dict.fromkeys(chain.from_iterable(columns)))
         columns = [[column.get(row) for row in rows] for column in columns]
-    if len({len(c) if isinstance(c, SEQUENCES) else -1 for c in columns}) > 1:
+    if not all(isinstance(c, SEQUENCES) and len(c) == len(columns[0]) for c in columns):
         raise InputError(f"The columns of {request.label} are not lists of one length.")
     piece = Piece(picks, [list(column) for column in columns], len(columns[0]))
     return assemble(request, [piece], lambda piece: piece, unit="row", headers=keys)

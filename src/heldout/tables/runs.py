@@ -99,6 +99,8 @@ def read_run(source: Source) -> Run:
     query = ids.codes
     if scores.min() == -np.inf:
         kept = scores > -np.inf
+        if not kept.any():
+            raise InputError(f"{table.label} has no results: every score is -inf.")
         query, items, scores, keys = query[kept], items.filter(kept), scores[kept], keys[kept]
     return Run(table.label, ids.categories, query, items, scores, keys, notices)
 

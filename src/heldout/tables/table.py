@@ -1,7 +1,7 @@
 """A table as read, and how one is put together from the pieces of its source."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -123,6 +123,9 @@ def assemble(
 
 def in_threads(function: Callable[[Part], Outcome], parts: Iterable[Part]) -> Iterator[Outcome]:
     """Results in order, with only a few parts in memory at once."""
+    if isinstance(parts, Sized) and len(parts) < 2:
+        yield from map(function, parts)
+        return
     threads = min(pa.cpu_count(), _MOST_THREADS)
     pending: deque[Future[Outcome]] = deque()
     with ThreadPoolExecutor(threads) as pool:
