@@ -5,7 +5,7 @@ from beir.retrieval.search.dense import DenseRetrievalExactSearch
 from search_helpers import hashed_words, topic_task
 
 from heldout import HeldoutError, Task, evaluate, top_results
-from heldout.adapters import BM25, Dense
+from heldout.adapters import BM25, Dense, SentenceEncoder
 from heldout.beir import BeirSearch
 from heldout.qrels import beir
 from heldout.testing import check_ranker
@@ -68,6 +68,15 @@ def test_a_document_with_the_querys_id_is_kept_and_titles_are_not_doubled():
     ranker = BeirSearch(DenseRetrievalExactSearch(encoder))
     assert evaluate(ranker, Task(items, {"1": "apple"}, {"1": "1"}), "mrr@10")["mrr@10"] == 1
     assert {"title": "Red", "text": "apple"} in encoder.documents
+
+
+@pytest.mark.full
+def test_beirs_own_wrapper_of_a_real_model_agrees_with_ours():
+    from beir.retrieval.models import SentenceBERT
+
+    name, task = "sentence-transformers/all-MiniLM-L6-v2", topic_task(60, 20)
+    theirs = evaluate(BeirSearch(DenseRetrievalExactSearch(SentenceBERT(name))), task)
+    assert theirs.metrics == pytest.approx(evaluate(Dense(SentenceEncoder(name)), task).metrics)
 
 
 def test_a_bare_encoder_is_refused():

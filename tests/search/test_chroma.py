@@ -51,6 +51,7 @@ def test_the_overlap_is_the_share_of_the_exact_top_that_a_poor_index_finds():
     )
     assert poor.measurements()["overlap@10"] == pytest.approx(len(found) / 300)
     assert len(found) < 250
+    assert "figures vary" in poor.notices()[0]
 
 
 @pytest.mark.parametrize("space", ["l2", "cosine", "ip"])

@@ -14,7 +14,7 @@ from PIL import Image
 from search_helpers import Given, grid, hashed_words, topic_task
 
 from heldout import DataUnavailable, HeldoutError, evaluate
-from heldout.adapters import BM25, EASE, Dense, Rerank
+from heldout.adapters import BM25, EASE, ClipEncoder, Dense, Rerank
 from heldout.mteb import mteb_task
 from heldout.qrels import save_task
 from heldout.testing import planted_task
@@ -169,6 +169,21 @@ def test_image_retrieval(category):
     result = evaluate(colours, mteb_task(source))
     assert result["ndcg@10"] == mtebs_own_score(colours, source)
     assert result["ndcg@10"] > 0.7
+
+
+@pytest.mark.full
+def test_clip_on_an_image_task():
+    names = list(COLOURS)
+    split = {
+        "corpus": Dataset.from_dict({"id": names, "image": pictures(names)}),
+        "queries": Dataset.from_dict({"id": names, "text": [f"the colour {x}" for x in names]}),
+        "relevant_docs": {name: {name: 1} for name in names},
+        "top_ranked": None,
+    }
+    source = retrieval({"test": split}, category="t2i", modalities=["text", "image"])
+    clip = ClipEncoder("ViT-B-32-quickgelu", "openai")
+    assert evaluate(clip, mteb_task(source))["ndcg@10"] == 1
+    assert evaluate(clip, mteb_task(classification()))["accuracy"] == 1
 
 
 def classification(labels=(0, 1, 2) * 4):

@@ -25,6 +25,7 @@ from heldout.task import Corpus, Queries
 #: This many queries are sent one at a time, timed, and checked against exact search.
 _PROBES = 200
 _OVERLAP_CUTOFFS = (10, 100)
+_STEADY_OVERLAP = 0.99
 _ROWS_AT_ONCE = 2048
 # Scores this close, relative to the largest, are equal but for rounding.
 _ROUNDING = 1e-6
@@ -114,9 +115,11 @@ class Chroma(Searcher):
         return {**self._ranker.provenance(), "index": self._configuration}
 
     def notices(self) -> list[str]:
-        notices = self._ranker.notices()
+        notices = [*self._ranker.notices()]
         if absent := len(self._ids) - len(self._items):
-            notices = [*notices, f"The collection lacks {plural(absent, 'item')} of the corpus."]
+            notices.append(f"The collection lacks {plural(absent, 'item')} of the corpus.")
+        if self.collection is None and self.measurements().get("overlap@10", 1) < _STEADY_OVERLAP:
+            notices.append("Chroma's index differs from one build to the next, so figures vary.")
         return notices
 
     def _fitted_tower(self, corpus: Corpus) -> TwoTower:

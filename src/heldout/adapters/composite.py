@@ -49,5 +49,7 @@ class Composite(Scorer):
 def with_candidates(queries: Queries, candidates: csr_matrix) -> Queries:
     """The same queries, for a part that is to score only these items."""
     return Queries(
-        queries.table, lambda name: candidates if name == "candidates" else getattr(queries, name)
+        queries.table,
+        lambda name: candidates if name == "candidates" else getattr(queries, name),
+        all_ids=queries.all_ids,
     )

@@ -15,6 +15,7 @@ from heldout.errors import RankerError, plural, require
 from heldout.mteb.content import images_of
 from heldout.ranking import Ranker, rank
 from heldout.task import Task
+from heldout.task.ids import as_ids, positions_in
 
 #: An MTEB task's subset and split.
 Part = tuple[str, str]
@@ -46,7 +47,7 @@ class SearchModel(_Model):
         self, queries: Any, *, hf_subset: str, hf_split: str, top_k: int, **_: Any
     ) -> dict[str, dict[str, float]]:
         task = self._tasks[hf_subset, hf_split]
-        wanted = task.queries.ids.isin([str(query) for query in queries["id"]])
+        wanted = positions_in(as_ids(list(queries["id"]), "An id").unique(), task.queries.ids) >= 0
         asked = task.queries[wanted]
         query, item, _grade, relevant = task.judged
         relevant = relevant & wanted[query]
@@ -125,8 +126,8 @@ def _columns(loader: Any) -> dict[str, list[Any]]:
     """The texts and images behind one of MTEB's data loaders."""
     dataset = loader.dataset
     if hasattr(dataset, "column_names"):
-        readers = {"text": lambda: list(dataset["text"]), "image": lambda: images_of(dataset)}
-        return {name: read() for name, read in readers.items() if name in dataset.column_names}
+        present = {"text", "image"} & set(dataset.column_names)
+        return {n: images_of(dataset) if n == "image" else list(dataset[n]) for n in present}
     columns: dict[str, list[Any]] = {}
     for batch in loader:
         for name in batch.keys() & {"text", "image"}:

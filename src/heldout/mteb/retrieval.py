@@ -10,6 +10,7 @@ from heldout.errors import require
 from heldout.mteb.content import images_of
 from heldout.mteb.models import Part
 from heldout.task import Task
+from heldout.task.ids import locate
 
 #: Our measures, by the names of MTEB's per-query values. It keeps none for "mrr".
 _PER_QUERY = {
@@ -53,7 +54,7 @@ def record_per_query(task: Any, metrics: Sequence[str]) -> dict[Part, pd.DataFra
                 return _reciprocal_rank(run[query], qrels[query], k)
             return float(scores[query][f"{_PER_QUERY[measure]}_{k}"])
 
-        columns = {name: [value(query, *cut) for query in scores] for name, *cut in wanted}
+        columns = {name: [value(query, m, k) for query in scores] for name, m, k in wanted}
         tables[part["hf_subset"], part["hf_split"]] = pd.DataFrame(columns, index=list(scores))
         return own_scores(scores, qrels, run, **part)
 
@@ -77,11 +78,11 @@ def _as_task(task: Any, data: Mapping[str, Any]) -> Task:
     items = _table(task, data["corpus"], roles.document)
     queries = _table(task, data["queries"], roles.query)
     judged = {str(query): grades for query, grades in data["relevant_docs"].items() if grades}
-    queries = queries[queries.index.isin(list(judged))]
+    queries = queries[[query in judged for query in queries.index]]
     candidates = None
     if (listed := data.get("top_ranked")) is not None:
         candidates = _pairs((query, item) for query, found in listed.items() for item in found)
-        candidates = candidates[candidates["item_id"].isin(items.index)]
+        candidates = candidates[locate(items.index, candidates["item_id"].astype("category")) >= 0]
     own = _pairs(zip(queries.index, queries.index, strict=True))
     return Task(
         items,
