@@ -64,7 +64,8 @@ def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def run(arguments: argparse.Namespace) -> int:
     judgments = read_judgments(arguments.files, **reading_options(arguments))
-    names = judgments.addresses
+    numbered = {name: f"user {name}" for name in judgments.annotators if name.isdecimal()}
+    names = judgments.addresses if arguments.json else numbered | judgments.addresses
     figures = judgments.agreement(names)
     value = overall(figures, arguments.statistic)
     threshold = MIN_AGREEMENT if arguments.min_agreement is None else arguments.min_agreement

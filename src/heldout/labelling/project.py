@@ -35,7 +35,7 @@ class Status:
     #: The tasks with an answer from `overlap` different people. The server's own figure counts
     #: empty answers too.
     finished: int
-    #: By address, how many pairs each annotator has graded.
+    #: By user number and address, how many pairs each annotator has graded.
     annotators: dict[str, int]
     left_out: dict[str, int]
 
@@ -95,7 +95,9 @@ class Project:
         project, n_tasks, judgments = self._read()
         votes, overlap = judgments.votes, project.maximum_annotations
         people = votes.groupby("task")["annotator"].nunique()
-        counts = Counter(judgments.addresses.get(name, name) for name in votes["annotator"])
+        counts = Counter(
+            f"user {user} {judgments.addresses.get(user, '')}" for user in votes["annotator"]
+        )
         finished = int((people >= overlap).sum())
         left_out = dict(judgments.left_out)
         return Status(self.url, n_tasks, overlap, finished, dict(counts.most_common()), left_out)

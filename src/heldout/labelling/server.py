@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
@@ -47,8 +47,13 @@ class Server:
 
 @dataclass(frozen=True)
 class RunningServer(Server):
-    #: Blocks until the server's process ends.
-    wait: Callable[[], int] = field(repr=False)
+    process: "subprocess.Popen[bytes]" = field(repr=False)
+
+    def wait(self) -> None:
+        """Block until the server ends."""
+        # Polled, as a blocking wait sleeps through a signal that lands on another thread.
+        while self.process.poll() is None:
+            time.sleep(0.25)
 
 
 def data_folder() -> Path:
@@ -118,7 +123,7 @@ def serve(port: int = DEFAULT_PORT) -> Iterator[RunningServer]:
             )
         try:
             _wait_until_healthy(process, port, log)
-            yield RunningServer(login["url"], login["token"], process.wait)
+            yield RunningServer(login["url"], login["token"], process)
         finally:
             process.terminate()
             process.wait()

@@ -157,7 +157,7 @@ def _overlap_notices(figures: dict[str, Any]) -> list[str]:
     if not checked:
         return ["Each pair has a single label, so agreement is not measured."]
     if checked < max(_FEW_ITEMS, items / 2):
-        return [f"Agreement rests on only {checked:,} of {plural(items, 'judged pair')}."]
+        return [f"Agreement rests on only {plural(checked, 'pair')}, of {items:,} judged."]
     return []
 
 

@@ -90,8 +90,10 @@ def _files(sources: Sources) -> list[Path]:
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"Judgments are read from paths, not from a {type(source).__name__}.")
         found = [path := Path(source).expanduser()]
-        if (path / JUDGMENTS).exists() or is_labelling_folder(path):
+        if (path / JUDGMENTS).exists():
             found = [path / JUDGMENTS]
+        elif is_labelling_folder(path):
+            raise InputError(f"{path} has no {JUDGMENTS} yet. Run `heldout label pull {path}`.")
         elif path.is_dir():
             found = sorted(f for f in path.glob("[!.]*") if f.is_file() and f.suffix != ".xml")
         # The same file twice would agree with itself perfectly.
