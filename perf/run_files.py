@@ -6,11 +6,12 @@ Name cases to time only those: `python perf/run_files.py trec shuffled`.
 import gzip
 import json
 import sys
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from harness import SCRATCH, Row, main, run_process
+from harness import SCRATCH, Row, best_of, main, run_process
 from pyarrow import parquet
 
 FOLDER = SCRATCH / "run-files"
@@ -131,8 +132,26 @@ def write_case(case):
     qrels_path.write_bytes(lines(*qrels))
 
 
+def in_memory():
+    """`heldout.score` on dicts, which is how pytrec_eval takes its input."""
+    import pytrec_eval
+
+    from heldout import score
+
+    qrels_path, run_path = paths("json")
+    qrels = pytrec_eval.parse_qrel(qrels_path.read_text().splitlines())
+    run = json.loads(run_path.read_bytes())
+    seconds, result = best_of(lambda: score(qrels, run, METRICS))
+    evaluator = partial(pytrec_eval.RelevanceEvaluator, qrels, METRICS.values())
+    peer_seconds, values = best_of(lambda: evaluator().evaluate(run))
+    for ours, theirs in METRICS.items():
+        np.testing.assert_allclose(result[ours], np.mean([v[theirs] for v in values.values()]))
+    return Row("Score a run of 2,000,000 entries: dicts", "pytrec_eval", peer_seconds, seconds)
+
+
 def measure():
-    for case in [name for name in sys.argv[1:] if name in CASES] or CASES:
+    cases = [name for name in sys.argv[1:] if name in CASES] or CASES
+    for case in cases:
         description, _, shape = CASES[case]
         qrels, run = paths(case)
         if not qrels.exists():
@@ -153,6 +172,8 @@ def measure():
             target=5 if case == "trec" else None,
             note=f"Peak memory {memory / 1e9:.2f} GB against {peer[1] / 1e9:.2f} GB.",
         )
+    if "json" in cases:
+        yield in_memory()
 
 
 if __name__ == "__main__":

@@ -81,8 +81,11 @@ def test_a_result_keeps_no_ranker_alive_and_still_exports(task, tmp_path):
 
 
 def test_an_export_that_would_not_match_is_refused(task, tmp_path):
+    scored = score(QRELS, run := {"q1": {"d1": 1.0, "d2": 2.0}})
+    run["q1"]["d1"] = 3.0
     single = Task(ITEMS, ["q1"], {"q1": ["d1"]})
     for result, message in [
+        (scored, "has changed since it was scored"),
         (evaluate(Unseeded(), task), "ranks differently"),
         (evaluate(Levels(5), single.sampled(10)), "expectation over all draws"),
         (score({"q": ["red boots"]}, {"q": ["red boots"]}), "cannot hold the id 'red boots'"),

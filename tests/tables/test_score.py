@@ -14,6 +14,7 @@ import pytrec_eval
 from heldout import Task, compare, score
 from heldout.cli import main
 from heldout.errors import InputError
+from heldout.qrels import save_task
 from heldout.scoring import placing
 from heldout.tables import keys, nested, read_qrels
 
@@ -151,6 +152,14 @@ def test_a_mistake_exits_2_with_one_message(files, capsys, qrels, run, message):
     assert (out, err.count("\n")) == ("", 1)
 
 
+def test_a_task_folder_keeps_its_rules(files, tmp_path, capsys):
+    barred = pd.DataFrame({"query_id": ["a"], "item_id": ["y"]})
+    save_task(Task(list("vwxyz"), ["a", "b"], QRELS, excluded=barred, min_grade=2), tmp_path / "t")
+    assert main(["score", str(tmp_path / "t"), files()[1], "-m", "recall@1", "--json"]) == 0
+    [result] = json.loads(capsys.readouterr().out)["results"]
+    assert (result["metrics"], result["queries"]) == ({"recall@1": 1}, 1)
+
+
 def test_ids_are_opaque(files):
     qrels = 'query,doc,grade\n01,007,1\n1,1e5,1\nred boots,"a, b #2",1\n'
     run = '{"01": ["7", "007"], "1": ["100000", "NA", "1e5"], "red boots": ["a", "a, b #2"]}'
@@ -216,6 +225,7 @@ TREC_NAMES |= {
 def test_random_runs_agree_with_pytrec_eval(files, monkeypatch, seed):
     monkeypatch.setattr(placing, "_CELLS", 2000)
     monkeypatch.setattr(nested, "BLOCK", 500)
+    monkeypatch.setattr(nested, "_ENTRIES_AT_ONCE", 500)
     if seed == 0:
         # Keys that collide may cost time, and must change nothing.
         monkeypatch.setattr(keys, "_LONGEST_HASHED", 8)
@@ -234,8 +244,8 @@ def test_random_runs_agree_with_pytrec_eval(files, monkeypatch, seed):
     paths = files(json.dumps(qrels), "".join(lines) if seed % 2 else json.dumps(run))
     expected = pd.DataFrame(pytrec_eval.RelevanceEvaluator(qrels, TREC_NAMES).evaluate(run)).T
     expected = expected.rename(columns=TREC_NAMES).sort_index()
-    for metrics in (list(expected), ["ndcg@10", "map@20"]):
-        found = score(*paths, metrics, convention="trec_eval").per_query
+    for sources, metrics in ((paths, list(expected)), ((qrels, run), ["ndcg@10", "map@20"])):
+        found = score(*sources, metrics, convention="trec_eval").per_query
         np.testing.assert_allclose(found, expected[metrics], atol=1e-12)
 
 
@@ -308,5 +318,5 @@ def test_the_command_loads_no_heavy_library(files):
     code = "import sys; from heldout.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code, "score", *files()], capture_output=True)
     assert b"0.7500" in done.stdout
-    heavy = {"torch", "scipy.stats", "scipy.linalg", "jinja2", "pytest", "dask", "pooch"}
+    heavy = {"torch", "scipy.stats", "scipy.sparse", "jinja2", "pytest", "dask", "pooch"}
     assert not heavy & set(done.stdout.decode().split())

@@ -11,7 +11,6 @@ from scipy.sparse import csr_matrix
 
 from heldout.arrays import row_numbers
 from heldout.errors import RankerError, plural
-from heldout.naming import describe
 from heldout.ranking import Scorer
 from heldout.tables import Source
 from heldout.tables.keys import strings
@@ -31,8 +30,10 @@ class RunFile(Scorer):
 
     def __post_init__(self) -> None:
         # The name gets published, so it shows neither the folder nor the content.
-        is_file = isinstance(self.source, str | os.PathLike)
-        self.name = self.name or "RunFile" + (f"({describe(Path(self.source))})" if is_file else "")  # type: ignore[arg-type]
+        if self.name is None:
+            self.name = "RunFile"
+            if isinstance(self.source, str | os.PathLike):
+                self.name += f"({Path(self.source).name!r})"
 
     def fit(self, corpus: Corpus) -> None:
         self._run = run = read_run(self.source)

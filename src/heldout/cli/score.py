@@ -38,15 +38,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from heldout.scoring import Judgments
+    from heldout.scoring import scorer
     from heldout.tables import csv_text
 
     metrics = arguments.metrics and [m for given in arguments.metrics for m in given.split(",")]
-    judgments = Judgments(
-        arguments.qrels, metrics, convention=arguments.convention, min_grade=arguments.min_grade
-    )
-    named = zip(arguments.runs, _names(arguments.runs), strict=True)
-    results = [judgments.score(path, name, full=False) for path, name in named]
+    score = scorer(arguments.qrels, metrics, arguments.convention, arguments.min_grade, full=False)
+    results = list(map(score, arguments.runs, _names(arguments.runs)))
     if arguments.json:
         print(json.dumps(_as_json(results, arguments.per_query)))
         return

@@ -1,5 +1,5 @@
 """Scoring run files against qrels, with no ranker and no corpus."""
 
-from heldout.scoring.results import CONVENTIONS, Judgments, score
+from heldout.scoring.results import score, scorer
 
-__all__ = ["CONVENTIONS", "Judgments", "score"]
+__all__ = ["score", "scorer"]

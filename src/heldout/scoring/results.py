@@ -1,17 +1,20 @@
 """`score`: a run and its judgments in, a `Result` out."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import pandas as pd
 
+import heldout.adapters
+import heldout.qrels
 from heldout.arrays import Array
 from heldout.errors import InputError, plural
-from heldout.evaluation import measuring
+from heldout.evaluation import evaluate, measuring
 from heldout.evaluation.provenance import provenance
-from heldout.evaluation.running import task_info
 from heldout.metrics import DEFAULT_METRICS, Metric, Positions, parse_metrics
 from heldout.result import Result, TaskInfo
 from heldout.scoring.placing import find, place, refuse_other_accents, top_entries
@@ -20,8 +23,6 @@ from heldout.tables.keys import pair_keys, take
 from heldout.tables.runs import Run, file_stem, read_run
 from heldout.task import Task
 from heldout.task.fingerprint import digest, hash_texts, mix
-
-CONVENTIONS = ("heldout", "trec_eval")
 
 
 def score(
@@ -36,40 +37,62 @@ def score(
     """Measure a run against judgments. Each is a file, a DataFrame or a dict.
 
     Args:
-        qrels: The judgments, or a `Task` that holds them.
+        qrels: The judgments. A `Task`, or its folder, also removes seen items and gives slices.
         metrics: By default ndcg@10, recall@10, recall@100 and mrr@10.
         convention: "trec_eval" breaks ties by descending id, and counts the queries with nothing
             relevant, as `trec_eval -c` does.
         min_grade: The lowest relevant grade. By default every positive grade is relevant.
         name: The system's name; by default the file's.
     """
-    judgments = Judgments(qrels, metrics, convention=convention, min_grade=min_grade)
-    return judgments.score(run, name)
+    return scorer(qrels, metrics, convention, min_grade)(run, name or file_stem(run) or "run")
 
 
-class Judgments:
-    """Qrels and the rules of scoring, read once for any number of runs."""
+def scorer(
+    qrels: Source | Task,
+    metrics: str | Iterable[str] | None,
+    convention: str,
+    min_grade: float | None,
+    *,
+    full: bool = True,
+) -> Callable[[Source, str], Result]:
+    """Read the judgments once, and give a function of a run and its system's name.
 
+    `full` adds what only reports show: curves, examples and provenance.
+    """
+    wanted = parse_metrics(DEFAULT_METRICS if metrics is None else metrics)
+    if convention not in ("heldout", "trec_eval"):
+        raise InputError(f"Unknown convention {convention!r}. Use heldout or trec_eval.")
+    if min_grade is not None and not min_grade > 0:
+        raise InputError(f"The lowest relevant grade must be above 0, not {min_grade}.")
+    if isinstance(qrels, str | os.PathLike) and Path(qrels, "task.json").is_file():
+        qrels = heldout.qrels.load_task(qrels)
+    if not isinstance(qrels, Task):
+        return partial(_Judgments(qrels, wanted, convention, min_grade).score, full=full)
+    if convention == "trec_eval":
+        raise InputError(
+            f"trec_eval knows only qrels, and the task {qrels} has rules of its own. For its "
+            "numbers, give the task's qrels in place of the task (in a folder, qrels/test.tsv)."
+        )
+    task = qrels if min_grade is None else qrels.replace(min_grade=min_grade)
+    return lambda run, name: evaluate(
+        heldout.adapters.RunFile(run, name=name), task, map(str, wanted)
+    )
+
+
+class _Judgments:
     def __init__(
-        self,
-        qrels: Source | Task,
-        metrics: str | Iterable[str] | None = None,
-        *,
-        convention: str = "heldout",
-        min_grade: float | None = None,
+        self, qrels: Source, metrics: list[Metric], convention: str, min_grade: float | None
     ) -> None:
-        self.metrics = parse_metrics(DEFAULT_METRICS if metrics is None else metrics)
-        _check_rules(self.metrics, convention, min_grade)
+        for metric in metrics:
+            if not metric.from_positions:
+                raise InputError(f"{metric} needs a task, with its catalogue, in place of qrels.")
+        self.metrics = metrics
         self._trec_eval = convention == "trec_eval"
-        self._task = qrels if isinstance(qrels, Task) else None
-        if self._task:
-            _check_task(self._task)
-            min_grade = min_grade or self._task.min_grade
-        self._pairs = read_qrels(qrels.qrels if isinstance(qrels, Task) else qrels)
+        self._pairs = read_qrels(qrels)
         self._keys = pair_keys(self._pairs)
         self._grade = self._pairs["grade"].to_numpy()
         self._relevant = self._grade > 0 if min_grade is None else self._grade >= min_grade
-        name = qrels.name if isinstance(qrels, Task) else file_stem(qrels) or "qrels"
+        name = file_stem(qrels) or "qrels"
         if not self._relevant.any() and not self._trec_eval:
             raise InputError(
                 f"No query of {name} has a relevant item, so there is nothing to measure. "
@@ -80,10 +103,12 @@ class Judgments:
         counted = np.bincount(ids.codes, self._relevant | self._trec_eval) > 0
         self.queries = ids.categories[counted].sort_values().rename("query_id")
         self._query = self.queries.get_indexer(ids.categories)[ids.codes]
-        self._info = self._describe(name, convention, min_grade)
+        rules = {"convention": convention, "min_grade": min_grade and float(min_grade)}
+        content = int(mix(self._keys + mix((self._grade + 0.0).view(np.uint64))).sum())
+        # Query ids from a file may be those of users, so reports treat them as private.
+        self._info = TaskInfo(name, digest([content, rules]), protocol=rules, personal=True)
 
-    def score(self, source: Source, name: str | None = None, *, full: bool = True) -> Result:
-        """The run's result. `full` adds what only reports show: curves, examples and provenance."""
+    def score(self, source: Source, name: str, *, full: bool) -> Result:
         started = perf_counter()
         run = read_run(source)
         read = perf_counter()
@@ -97,21 +122,20 @@ class Judgments:
         means = {metric: float(column.mean()) for metric, column in values.items()}
         ranges = measuring.tie_ranges(self.metrics, positions)
         return Result(
-            system=name or file_stem(source) or "run",
+            system=name,
             task=self._info,
             metrics=means,
             per_query=pd.DataFrame(values, self.queries),
-            **measuring.slices_and_groups(self._task, self.queries) if self._task else {},
             top=self._examples(run, own) if full else pd.DataFrame(),
             curves=curves,
             tie_ranges=ranges,
             depth=run.depth,
-            lists=partial(_lists_again, source),
+            lists=partial(_lists_again, source, _checksum(run)) if full else None,
             notices=(
                 *run.notices,
                 *self._notices(run, positions, own),
                 *measuring.tie_notices(means, ranges),
-                *measuring.depth_notices(self.metrics, run.depth, self._info.n_items),
+                *measuring.depth_notices(self.metrics, run.depth, None),
             ),
             timings={"read": read - started, "rank": perf_counter() - read},
             provenance=provenance() if full else {},
@@ -158,31 +182,6 @@ class Judgments:
         if not (positions.above.any() or positions.tied.any()):
             yield "The run has no relevant item at all. Check that its item ids match the qrels'."
 
-    def _describe(self, name: str, convention: str, min_grade: float | None) -> TaskInfo:
-        rules = {"convention": convention, "min_grade": min_grade and float(min_grade)}
-        if self._task and not self._trec_eval and min_grade == self._task.min_grade:
-            return task_info(self._task)
-        content = int(mix(self._keys + mix((self._grade + 0.0).view(np.uint64))).sum())
-        # Query ids from a file may be those of users, so reports treat them as private.
-        return TaskInfo(name, digest([content, rules]), protocol=rules, personal=True)
-
-
-def _check_rules(metrics: list[Metric], convention: str, min_grade: float | None) -> None:
-    if convention not in CONVENTIONS:
-        raise InputError(f"Unknown convention {convention!r}. Use {' or '.join(CONVENTIONS)}.")
-    if min_grade is not None and not min_grade > 0:
-        raise InputError(f"The lowest relevant grade must be above 0, not {min_grade}.")
-    for metric in metrics:
-        if not metric.from_positions:
-            raise InputError(
-                f"{metric} needs more than a run and qrels. Use evaluate(RunFile(run), task)."
-            )
-
-
-def _check_task(task: Task) -> None:
-    if task.negatives:
-        raise InputError(f"A run cannot be scored on the sampled {task}. Use {task.full}.")
-
 
 def _lists(run: Run, queries: Array, depth: int | None) -> pd.DataFrame:
     rows, ranks = top_entries(run, queries, depth)
@@ -194,6 +193,12 @@ def _lists(run: Run, queries: Array, depth: int | None) -> pd.DataFrame:
     )
 
 
-def _lists_again(source: Source, depth: int | None) -> pd.DataFrame:
+def _checksum(run: Run) -> int:
+    return int(np.dot(run.keys, run.scores.view(np.uint64)) ^ run.keys.sum())
+
+
+def _lists_again(source: Source, checksum: int, depth: int | None) -> pd.DataFrame:
     run = read_run(source)
+    if _checksum(run) != checksum:
+        raise InputError(f"{run.label} has changed since it was scored. Score it again.")
     return _lists(run, np.arange(len(run.queries)), depth)

@@ -1,7 +1,9 @@
 """Mappings of the form `{outer: {inner: value}}`, in which qrels and runs are often kept."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
+from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from heldout.arrays import row_numbers
 from heldout.errors import InputError
+from heldout.tables.cells import convert
 from heldout.tables.columns import Pick, Request
 from heldout.tables.opening import BLOCK
 from heldout.tables.table import Piece, Table, assemble
 
 SEQUENCES = (list, tuple, np.ndarray, pd.Series, pd.Index, range)
 
+_ENTRIES_AT_ONCE = 1 << 15
 _KEY = r'\s*"[^"\\{}\x00-\x1f]*"\s*:\s*'
 _ENTRY = rf"{_KEY}-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?\s*"
 _LIST = rf"{_KEY}\{{(?:{_ENTRY}(?:,{_ENTRY})*|\s*)\}}\s*"
@@ -33,12 +38,22 @@ class _NotPlain(Exception):
 
 def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
     """Each outer key's entries may also be a list of inner keys, of pairs, or of records."""
-    owners: list[Any] = []
-    sizes: list[int] = []
+    lists = list(_items(content))
+    sizes = np.cumsum([len(x) if isinstance(x, Sized) else 1 for _, x in lists])
+    # Each Python object is touched several times, so few enough at once stay in the cache.
+    cuts = [0, *np.flatnonzero(np.diff(sizes // _ENTRIES_AT_ONCE)) + 1, len(lists)]
+    parts = [lists[start:stop] for start, stop in pairwise(cuts)]
+    table = assemble(request, parts, partial(_python_lists, request), unit=None, headers=())
+    if request.nested[2] in table.frame or any(isinstance(x, Set) for _, x in lists):
+        return table
+    return replace(table, layout=tuple(request.nested[:2]))
+
+
+def _python_lists(request: Request, lists: Sequence[tuple[Any, Any]]) -> Piece:
     inner: list[Any] = []
     values: list[Any] = []
-    for key, entries in _items(content):
-        before = len(inner)
+    ends = [0]
+    for _, entries in lists:
         if isinstance(entries, Mapping) and not isinstance(entries, Repeats):
             inner += entries
             values += entries.values()
@@ -46,17 +61,13 @@ def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
             for entry in _entries(entries, request):
                 inner.append(entry[0])
                 values += entry[1:]
-        owners.append(key)
-        sizes.append(len(inner) - before)
+        ends.append(len(inner))
     if values and len(values) != len(inner):
         raise InputError(f"{request.label} must give every entry one {request.nested[2]}, or none.")
-    codes, keys = pd.factorize(np.fromiter(owners, object))
-    outer = pd.Series(pd.Categorical.from_codes(np.repeat(codes, sizes), keys))
-    cells = [outer, inner, values] if values else [outer, inner]
-    piece = Piece(_picks(request)[: len(cells)], cells, len(inner))
-    ordered = not any(isinstance(entries, set | frozenset) for entries in content.values())
-    layout = tuple(request.nested[:2]) if ordered and not values else None
-    return assemble(request, [piece], lambda piece: piece, unit=None, headers=(), layout=layout)
+    picks = _picks(request)
+    keys = convert([key for key, _ in lists], picks[0].column, typed=False)
+    cells = [keys.take(row_numbers(np.array(ends))), inner, *([values] if values else [])]
+    return Piece(picks[: len(cells)], cells, len(inner))
 
 
 def read_nested_text(text: bytes, request: Request) -> Table | None:
@@ -111,7 +122,7 @@ def _entries(entries: Any, request: Request) -> Iterator[Any]:
     if isinstance(entries, Repeats | pd.Series):
         yield from _items(entries)
         return
-    for entry in entries if isinstance(entries, (*SEQUENCES, set, frozenset)) else [entries]:
+    for entry in entries if isinstance(entries, (*SEQUENCES, Set)) else [entries]:
         if isinstance(entry, Mapping):
             fields = [request.nested[0], *entry]
             cells = [None, *entry.values()]
