@@ -196,6 +196,12 @@ def test_a_clash_between_workers_is_an_error(suite):
     assert not (suite.path / "benchmarks/baselines").exists()
 
 
+@pytest.mark.full
+def test_a_test_that_kills_its_worker_counts_as_failed(suite):
+    suite.write(GATED + "def test_crash(evaluate):\n    os._exit(1)")
+    suite.spawn("--heldout-update", "-n", "1").stdout.fnmatch_lines(["1 test failed."])
+
+
 def test_unavailable_data_is_an_error_unless_the_suite_skips_it(suite):
     suite.write("""
 from heldout import DataUnavailable

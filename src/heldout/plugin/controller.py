@@ -10,6 +10,9 @@ class Controller:
         self._errors: list[str] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # The report of a test that crashed its worker is made here, without our attributes.
+        if report.failed and any(earlier.nodeid == report.nodeid for earlier in self._reports):
+            vars(report).setdefault("heldout", [])
         if hasattr(report, "heldout"):
             self._reports.append(report)
 

@@ -84,7 +84,7 @@ def _outcomes(reports: list[pytest.TestReport]) -> dict[str, Outcome]:
     """Fit to publish: an error's message may name a user, and a skip's may name local folders."""
     outcomes: dict[str, Outcome] = {}
     for report in reports:
-        error = vars(report)["heldout_error"]
+        error = vars(report).get("heldout_error")
         if report.skipped:
             reason = _FOLDERS.sub("…", _skip_reason(report).replace(str(Path.home()), "/~"))
             outcomes[report.nodeid] = Outcome(outcome="skipped", reason=reason)

@@ -13,6 +13,10 @@ on:
 permissions:
   contents: read
 
+env:
+  # Where to install heldout from: a git+https address, or the address or path of a wheel.
+  HELDOUT_SOURCE: ""
+
 jobs:
   gate:
     runs-on: ubuntu-latest
@@ -35,7 +39,7 @@ jobs:
       - name: Install
         run: |
           if [ -f requirements.txt ]; then pip install --requirement requirements.txt; fi
-          pip install heldout
+          pip install "heldout @ ${HELDOUT_SOURCE:?Set HELDOUT_SOURCE in this workflow}"
       - name: Run the gate
         run: pytest benchmarks/ --heldout-report=reports --heldout-require-data
       # These steps also run after a failed gate, which is when the report is most needed.
@@ -69,7 +73,8 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install heldout
-        run: pip install heldout
+        run: |
+          pip install "heldout @ ${HELDOUT_SOURCE:?Set HELDOUT_SOURCE in this workflow}"
       - uses: actions/download-artifact@v5
         with:
           name: report

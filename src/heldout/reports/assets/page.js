@@ -70,5 +70,5 @@ const reading = new IntersectionObserver((entries) => {
     const link = document.querySelector(`nav a[href="#${target.id}"]`);
     link.ariaCurrent = isIntersecting ? "location" : null;
   }
-}, { rootMargin: "-15% 0px -84% 0px" });
+}, { rootMargin: "-10% 0px -89% 0px" });
 document.querySelectorAll("main > section").forEach((section) => reading.observe(section));

@@ -6,7 +6,7 @@ document.querySelectorAll(".trend").forEach((section, n) => {
 
   function options(width) {
     const metric = choice.value;
-    const points = systems.toReversed().flatMap((system) => system.runs
+    const points = systems.filter((system) => system.on).flatMap((system) => system.runs
       .filter((run) => metric in run.metrics)
       .map((run) => ({ ...system, ...run, value: run.metrics[metric] })));
     const every = Math.ceil(DATA.runs.length / (width / 90));
@@ -18,7 +18,7 @@ document.querySelectorAll(".trend").forEach((section, n) => {
       x: axis(null, { domain: [0, DATA.runs.length - 1], ticks, tickFormat: (run) => DATA.runs[run] }),
       y: axis(metric, { grid: true, nice: true, ticks: 5 }),
       marks: [
-        Plot.line(points, { x: "run", y: "value", z: (p) => p.version + p.name, stroke: "colour", strokeWidth: (p) => (p.on ? 2 : 1) }),
+        Plot.line(points, { x: "run", y: "value", z: (p) => p.version + p.name, stroke: "colour", strokeWidth: 2 }),
         Plot.dot(points, { x: "run", y: "value", fill: "colour", r: DATA.runs.length > 60 ? 1.5 : 3 }),
         tip(points, "run", "value", (p) => `${p.name}\n${metric} ${fixed(p.value)}\n${DATA.runs[p.run]}`),
       ],
