@@ -1,12 +1,12 @@
 """`python use_extra.py NAME` runs the feature of one extra. It needs nothing else installed."""
 
-import os
 import socket
 import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import heldout
 from heldout import adapters, qrels
@@ -105,20 +105,15 @@ def label():
     """The SDK and uv load, and the command gets as far as calling a server."""
     import uv
 
-    from heldout.labelling.client import connect
+    from heldout.labelling.client import invitation
+    from heldout.labelling.server import Server
 
     assert Path(uv.find_uv_bin()).exists()
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        os.environ["LABEL_STUDIO_URL"] = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        os.environ["LABEL_STUDIO_API_KEY"] = "0" * 40
-        try:
-            with connect() as client:
-                client.users.list()
-        except heldout.HeldoutError as error:
-            assert os.environ["LABEL_STUDIO_URL"] in str(error)
-        else:
-            raise AssertionError("A closed port answered.")
+        server = Server(f"http://127.0.0.1:{closed.getsockname()[1]}", "0" * 40)
+        with pytest.raises(heldout.HeldoutError, match="does not answer"):
+            invitation(server)
 
 
 def cluster():
