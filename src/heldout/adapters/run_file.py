@@ -27,6 +27,7 @@ class RunFile(Scorer):
 
     source: Source
     thread_safe = True
+    data_arguments = ("source",)
 
     def __post_init__(self) -> None:
         # The name gets published, so it shows neither the folder nor the content.

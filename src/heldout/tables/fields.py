@@ -26,14 +26,16 @@ class Rows(NamedTuple):
 
     @property
     def widths(self) -> Array:
-        return np.diff(self.fields.offsets.to_numpy())
+        widths: Array = np.diff(self.fields.offsets.to_numpy())
+        return widths
 
     def filled(self) -> Array:
         """Each row's number of fields, up to the last one that is not blank."""
         offsets = self.fields.offsets.to_numpy()
         has_text = pc.not_equal(pc.utf8_trim_whitespace(self.fields.flatten()), "").to_numpy(False)
         counts = (places_in_row(offsets) + 1) * has_text
-        return np.asarray(np.maximum.reduceat(counts, offsets[:-1] - offsets[0]))
+        filled: Array = np.maximum.reduceat(counts, offsets[:-1] - offsets[0])
+        return filled
 
     def column(self, place: int) -> pa.Array:
         """Each row's field at this place, or null if the row is shorter."""

@@ -1,22 +1,24 @@
 """Relevance judgments (qrels) from files and from Python."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError
-from heldout.tables.columns import Column, quoted
+from heldout.tables.columns import Column, Layout, quoted
 from heldout.tables.keys import pair_keys, repeated
 from heldout.tables.reading import Source, read_table
+from heldout.tables.table import Table
 
-QUERY = Column(
+_QUERY = Column(
     "query_id",
     "id",
     ("qid", "topic_id", "question_id", "user_id", "topic", "query", "question", "user", "uid"),
 )
-ITEM = Column(
+_ITEM = Column(
     "item_id",
     "key",
     (
@@ -42,6 +44,15 @@ _LAYOUTS = (
 )
 
 
+def read_pairs(
+    source: Source, what: str, values: Sequence[Column], layouts: Sequence[Layout]
+) -> Table:
+    """Queries, items and these columns, the first of which is a nested mapping's value."""
+    columns = (_QUERY, _ITEM, *values)
+    nested = [column.name for column in columns[:3]]
+    return read_table(source, columns, what=what, headerless=layouts, nested=nested)
+
+
 def read_qrels(source: Source) -> pd.DataFrame:
     """`query_id`, `item_id` and `grade`, a row per pair, as a `Task` takes them.
 
@@ -50,13 +61,7 @@ def read_qrels(source: Source) -> pd.DataFrame:
     """
     if isinstance(source, str | os.PathLike) and Path(source, "qrels", "test.tsv").is_file():
         source = Path(source, "qrels", "test.tsv")
-    table = read_table(
-        source,
-        (QUERY, ITEM, _GRADE, _RUN_SCORE),
-        what="the qrels",
-        headerless=_LAYOUTS,
-        nested=("query_id", "item_id", "grade"),
-    )
+    table = read_pairs(source, "the qrels", (_GRADE, _RUN_SCORE), _LAYOUTS)
     qrels = table.frame
     if qrels.empty:
         raise InputError(f"{table.label} has no judgments.")

@@ -19,7 +19,7 @@ LONGEST_LINE = 16 << 20
 #: Real tables unpack to at most about 30 times their size. Small files may unpack to any multiple.
 MOST_EXPANSION = 200
 _SMALL_FILE = 32 << 20
-BLOCK = 2 << 20
+BLOCK = 4 << 20
 BOM = b"\xef\xbb\xbf"
 
 

@@ -16,9 +16,9 @@ from heldout.arrays import Array, places_in_row
 from heldout.errors import InputError
 from heldout.files import PathLike, atomic
 from heldout.tables.columns import Column, quoted
-from heldout.tables.judgments import ITEM, QUERY
+from heldout.tables.judgments import read_pairs
 from heldout.tables.keys import is_sorted, pair_keys, repeated, strings
-from heldout.tables.reading import Source, read_table
+from heldout.tables.reading import Source
 from heldout.tables.table import Table, in_threads
 from heldout.tables.writing import write_csv
 
@@ -80,13 +80,7 @@ class Run:
 
 def read_run(source: Source) -> Run:
     """A run from a file, a DataFrame, `{query: {item: score}}` or `{query: [items in order]}`."""
-    table = read_table(
-        source,
-        (QUERY, ITEM, _SCORE, _RANK, _DISTANCE),
-        what="the run",
-        headerless=_LAYOUTS,
-        nested=("query_id", "item_id", "score"),
-    )
+    table = read_pairs(source, "the run", (_SCORE, _RANK, _DISTANCE), _LAYOUTS)
     frame = table.frame
     if frame.empty:
         raise InputError(f"{table.label} has no results.")
