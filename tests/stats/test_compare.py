@@ -54,6 +54,12 @@ def test_intervals_match_scipy_and_jeffreys():
     assert (low, high) == (0, pytest.approx(0.06, abs=0.01))
 
 
+def test_a_grouped_interval_is_as_wide_as_that_of_the_groups_means():
+    errors = np.random.default_rng(0).exponential(1, (100, 200))
+    grouped = mean_interval("mae", errors.ravel(), np.repeat(np.arange(100), 200))
+    assert grouped == pytest.approx(mean_interval("mae", errors.mean(axis=1)))
+
+
 def test_compare_orders_and_groups_the_systems():
     results = systems(0, 0.1, 0.1, 0.3)
     found = compare(results)

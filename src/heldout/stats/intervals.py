@@ -26,7 +26,8 @@ def mean_interval(
     # A share that reaches one end of 0 to 1 could reach the other, as could one seen few times.
     share = lowest >= 0 and highest <= 1 and (lowest == 0 or highest == 1 or len(units) < 10)
     bounds = (0.0, 1.0) if share else (lowest, highest)
-    ends = np.clip(_bootstrap(units, bounds, 0.5, seed), *bounds) ** (1 / power(metric))
+    extremes = bounds if share else (units.min(), units.max())
+    ends = np.clip(_bootstrap(units, extremes, 0.5, seed), *bounds) ** (1 / power(metric))
     return float(ends[0]), float(ends[1])
 
 
