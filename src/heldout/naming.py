@@ -7,7 +7,7 @@ from abc import ABCMeta
 from collections.abc import Mapping
 from functools import partial
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,8 @@ class Named(metaclass=_RecordsArguments):
     """Prints as its constructor call, such as `EASE(l2=500)`, unless given a `name=`."""
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    #: Arguments that may hold users' data, of which only a path or the type is ever shown.
+    data_arguments: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self) -> None:
         pass
@@ -58,7 +60,12 @@ class Named(metaclass=_RecordsArguments):
 
 def parameters(named: Named) -> dict[str, str]:
     """Every constructor argument as text, defaults included, fit to publish."""
-    return {key: describe(value) for key, value in _bound(named, defaults=True).items()}
+    return {
+        key: describe(value)
+        if key not in named.data_arguments or isinstance(value, str | PurePath)
+        else type(value).__name__
+        for key, value in _bound(named, defaults=True).items()
+    }
 
 
 def configuration(named: Named) -> str:
