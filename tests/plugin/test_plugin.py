@@ -187,7 +187,6 @@ def test_one_name_for_two_rankers_or_tasks_is_an_error(suite):
     run.stdout.fnmatch_lines(["*rankers have the name 'mine'*", "*tasks have the name 'shop'*"])
 
 
-@pytest.mark.full
 def test_a_clash_between_workers_is_an_error(suite):
     suite.write(CLASH)
     run = suite.spawn("--heldout-update", "-n", "2")
@@ -196,7 +195,6 @@ def test_a_clash_between_workers_is_an_error(suite):
     assert not (suite.path / "benchmarks/baselines").exists()
 
 
-@pytest.mark.full
 def test_a_test_that_kills_its_worker_counts_as_failed(suite):
     suite.write(GATED + "def test_crash(evaluate):\n    os._exit(1)")
     suite.spawn("--heldout-update", "-n", "1").stdout.fnmatch_lines(["1 test failed."])

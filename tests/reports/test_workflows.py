@@ -21,7 +21,6 @@ def test_the_workflows_pass_actionlint():
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.full
 def test_the_workflows_scripts_write_a_summary_and_keep_the_sites_history(tmp_path):
     jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"].values()
     steps = [step.get("run", "") for job in jobs for step in job["steps"]]
