@@ -34,7 +34,7 @@ def test_ease_counts_past_16_bits():
     )
 
 
-@pytest.mark.parametrize("ranker", [EASE(), EASE(3), PureSVD(8), ItemKNN(500)], ids=str)
+@pytest.mark.parametrize("ranker", [EASE(), EASE(3), PureSVD(8), ItemKNN(500, "cosine")], ids=str)
 @pytest.mark.parametrize("shape", [(40, 300), (300, 40)])
 def test_items_with_the_same_users_tie(ranker, shape):
     scores = scores_of(ranker, task_of(random_seen(*shape)))

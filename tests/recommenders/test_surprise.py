@@ -89,12 +89,16 @@ def test_other_algorithms_go_through_predict(make, task):
     "cls", [*KNN, SVD, SVDpp, NMF, SlopeOne, surprise.CoClustering, surprise.BaselineOnly, ItemMean]
 )
 def test_contract(cls):
-    # These predict ratings. Few of them can tell which items a user will rate at all.
-    check_ranker(Surprise(cls()), learns=False)
+    check_ranker(Surprise(cls()))
+
+
+@pytest.mark.parametrize("algorithm", [SVDpp(), NMF(), KNNBasic(sim_options={"user_based": False})])
+def test_those_that_can_find_the_planted_answer_do(algorithm):
+    check_ranker(Surprise(algorithm), learns=True)
 
 
 def test_normal_predictor_is_seeded_and_follows_the_ratings(task):
-    check_ranker(Surprise(surprise.NormalPredictor()), learns=False)
+    check_ranker(Surprise(surprise.NormalPredictor()))
     ours, _ = both_ways(surprise.NormalPredictor(), task)
     ratings = task.corpus.interactions["rating"]
     assert (ours.mean(), ours.std()) == pytest.approx((ratings.mean(), ratings.std()), abs=0.1)

@@ -68,10 +68,10 @@ class EASE(Scorer):
         largest = (rows @ np.bincount(rows.indices, minlength=rows.shape[1])).max()
         # float32 keeps enough digits up to this condition number. Woodbury's subtraction costs one.
         limit = 1e3 if self._few_users else 1e4
-        precision = np.dtype(np.float32 if largest <= limit * self.l2 else np.float64)
+        width = 4 if largest <= limit * self.l2 else 8
         advice = "Filter rare items out, or use a factor model such as ALS."
-        parallel.ensure_memory(precision.itemsize * size**2, str(self), advice)
-        gram = _lower_gram(rows, precision)
+        parallel.ensure_memory(width * size**2, str(self), advice)
+        gram = _lower_gram(rows, f"float{8 * width}")
         gram[np.diag_indices(size)] += self.l2
         factor, invert = lapack.get_lapack_funcs(("potrf", "potri"), (gram,))
         root, failed = factor(gram.T, overwrite_a=True, clean=False)
@@ -85,7 +85,7 @@ class EASE(Scorer):
         return inverse
 
 
-def _lower_gram(rows: csr_matrix, precision: np.dtype[np.floating]) -> Array:
+def _lower_gram(rows: csr_matrix, precision: str) -> Array:
     """The lower triangle of MM' for a binary M, as sparse rows times dense strips."""
     size, length = rows.shape
     gram = np.zeros((size, size), precision)

@@ -1,7 +1,8 @@
 """Matrix factorization of implicit feedback. Every training row counts as 1."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -41,78 +42,75 @@ class _Factorization(TwoTower):
     def item_vectors(self, corpus: Corpus) -> Array:
         return self._items
 
-    def _fit_implicit(
-        self, module: str, model: str, matrix: csr_matrix, **settings: float
-    ) -> tuple[Array, Array]:
-        library = require(f"implicit.cpu.{module}", "implicit")
-        # implicit runs threads of its own, which a threaded BLAS slows down many times.
-        with threadpool_limits(1, "blas"):
-            fitted = getattr(library, model)(factors=self.factors, **settings)
-            try:
-                fitted.fit(matrix, show_progress=False)
-            except require("implicit.recommender_base", "implicit").ModelFitError as error:
-                raise diverged(self) from error
-        return fitted.user_factors, fitted.item_factors
 
-
-@dataclass(eq=False, repr=False)
-class ALS(_Factorization):
-    """Alternating least squares (Hu, Koren and Volinsky 2008), by the `implicit` library.
-
-    `alpha` is the weight of a training row, relative to an empty cell.
-    """
-
-    factors: int = 64
-    l2: float = 30
-    alpha: float = 5
-    iterations: int = 15
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Implicit(_Factorization):
+    l2: float
+    iterations: int
     seed: int = 0
+
+    @abstractmethod
+    def _model(self, **shared: float) -> Any:
+        """The library's model, not yet fitted."""
 
     def _factorize(self, matrix: csr_matrix) -> tuple[Array, Array]:
         check_counts(self, "iterations")
-        check_range(self, "l2", "alpha")
-        return self._fit_implicit(
-            "als",
-            "AlternatingLeastSquares",
-            matrix,
-            regularization=self.l2,
-            alpha=self.alpha,
-            iterations=self.iterations,
-            random_state=self.seed,
-        )
+        check_range(self, "l2", zero=True)
+        failure = require("implicit.recommender_base", "implicit").ModelFitError
+        # implicit runs threads of its own, which a threaded BLAS slows down many times.
+        with threadpool_limits(1, "blas"):
+            model = self._model(
+                factors=self.factors,
+                regularization=self.l2,
+                iterations=self.iterations,
+                random_state=self.seed,
+            )
+            try:
+                model.fit(matrix, show_progress=False)
+            except failure as error:
+                raise diverged(self) from error
+        return model.user_factors, model.item_factors
 
 
 @dataclass(eq=False, repr=False)
-class BPR(_Factorization):
+class ALS(_Implicit):
+    """Alternating least squares (Hu, Koren and Volinsky 2008), by the `implicit` library."""
+
+    factors: int = 128
+    _: KW_ONLY
+    l2: float = 30
+    iterations: int = 15
+    #: The weight of a training row, relative to an empty cell.
+    alpha: float = 5
+
+    def _model(self, **shared: float) -> Any:
+        check_range(self, "alpha")
+        library = require("implicit.cpu.als", "implicit")
+        return library.AlternatingLeastSquares(alpha=self.alpha, **shared)
+
+
+@dataclass(eq=False, repr=False)
+class BPR(_Implicit):
     """Bayesian personalized ranking (Rendle et al. 2009), by the `implicit` library."""
 
     factors: int = 64
+    _: KW_ONLY
     l2: float = 0.01
-    learning_rate: float = 0.02
     iterations: int = 100
-    seed: int = 0
+    learning_rate: float = 0.02
 
-    def _factorize(self, matrix: csr_matrix) -> tuple[Array, Array]:
-        check_counts(self, "iterations")
+    def _model(self, **shared: float) -> Any:
         check_range(self, "learning_rate")
-        check_range(self, "l2", zero=True)
-        return self._fit_implicit(
-            "bpr",
-            "BayesianPersonalizedRanking",
-            matrix,
-            regularization=self.l2,
-            learning_rate=self.learning_rate,
-            iterations=self.iterations,
-            random_state=self.seed,
-            num_threads=1,  # more would race, and no seed could repeat the run
-        )
+        model = require("implicit.cpu.bpr", "implicit").BayesianPersonalizedRanking
+        # More threads would race, and no seed could repeat the run.
+        return model(learning_rate=self.learning_rate, num_threads=1, **shared)
 
 
 @dataclass(eq=False, repr=False)
 class PureSVD(_Factorization):
     """The truncated SVD of the users x items matrix (Cremonesi, Koren and Turrin 2010)."""
 
-    factors: int = 16
+    factors: int = 24
 
     def _factorize(self, matrix: csr_matrix) -> tuple[Array, Array]:
         matrix = matrix.astype(float)

@@ -22,8 +22,8 @@ class ItemKNN(Scorer):
     the history is not retrieved.
     """
 
-    k: int = 100
-    similarity: Literal["cosine", "tfidf", "bm25"] = "cosine"
+    k: int = 50
+    similarity: Literal["cosine", "tfidf", "bm25"] = "tfidf"
     thread_safe = True
 
     def fit(self, corpus: Corpus) -> None:

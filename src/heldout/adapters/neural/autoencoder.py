@@ -18,9 +18,10 @@ class Autoencoder(Neural, TwoTower):
     A batch is made of users, and `dropout` is the share of the history that is hidden.
     """
 
-    epochs: int = 20
+    epochs: int = 40
     batch_size: int = 64
-    dropout: float = 0.5
+    weight_decay: float = 0.5
+    dropout: float = 0.75
 
     def _build(self, networks: Any, corpus: Corpus) -> Any:
         return networks.Denoiser(self, corpus)

@@ -33,6 +33,9 @@ class MultimodalTwoTower(ContrastiveTowers):
     image: Encoder | EncodingFunction | None = None
     _: KW_ONLY
     trust: float = 5
+    epochs: int = 12
+    temperature: float = 0.1
+    smoothing: float = 30
 
     def _build(self, networks: Any, corpus: Corpus) -> Any:
         check_range(self, "trust", zero=True)

@@ -22,8 +22,10 @@ class NeuralCF(Neural, PairScorer):
     """
 
     dimensions: int = 32
+    epochs: int = 12
     batch_size: int = 1024
-    negatives: int = 4
+    learning_rate: float = 0.02
+    negatives: int = 10
 
     def _build(self, networks: Any, corpus: Corpus) -> Any:
         check_counts(self, "negatives")

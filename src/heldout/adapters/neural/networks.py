@@ -137,7 +137,7 @@ class Contrastive(Network):
 class Recurrent(Contrastive):
     def __init__(self, settings: Neural, corpus: Corpus) -> None:
         super().__init__(settings, corpus)
-        self.gru = nn.GRU(settings.dimensions, settings.dimensions, batch_first=True)  # type: ignore[no-untyped-call]
+        self.gru = nn.GRU(settings.dimensions, settings.dimensions, batch_first=True)
 
     def item_tower(self, items: Array) -> Tensor:
         vectors = functional.normalize(self.identities(self.tensor(items)), dim=1)

@@ -53,7 +53,7 @@ def seeded(settings: Neural) -> Iterator[None]:
         torch.zeros(1, device=settings.device)
     except (RuntimeError, AssertionError) as error:
         raise RankerError(f"{settings} cannot use that device here. Pass device='cpu'.") from error
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(settings.seed)
         yield
 

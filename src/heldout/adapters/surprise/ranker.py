@@ -30,6 +30,8 @@ class Surprise(Wrapper):
     """
 
     algorithm: Any
+    # A sound predictor of ratings, such as Slope One, may know nothing of who rates what.
+    uses_queries = False
 
     def __str__(self) -> str:
         return self.name or f"{type(self).__name__}({_short_name(self.algorithm)})"
