@@ -40,12 +40,11 @@ def save_tiny_model(folder, text=(), vision=(), **settings):
     return folder
 
 
-def assert_equals_open_clip(encoder, *name):
+def assert_equals_open_clip(encoder, *name, texts=TEXTS):
     import open_clip
     import torch
 
     model, _, transform = open_clip.create_model_and_transforms(*name)
-    texts = TEXTS[:: 30 if len(name) > 1 else 1]
     with torch.inference_mode():
         by_text = model.eval().encode_text(open_clip.get_tokenizer(name[0])(texts), normalize=True)
         by_image = model.encode_image(torch.stack(list(map(transform, IMAGES))), normalize=True)
@@ -112,10 +111,15 @@ assert not {"torch", "huggingface_hub"} & set(sys.modules)
 
 
 def test_openai_weights_get_their_activation_and_a_warm_run_needs_no_torch():
-    assert_equals_open_clip(ClipEncoder("ViT-B-32", "openai"), "ViT-B-32-quickgelu", "openai")
+    encoder = ClipEncoder("ViT-B-32", "openai")
+    assert_equals_open_clip(encoder, "ViT-B-32-quickgelu", "openai", texts=TEXTS[::30])
     subprocess.run([sys.executable, "-c", WARM_RUN], check=True)
 
 
 @pytest.mark.full
 def test_siglip_equals_the_library():
-    assert_equals_open_clip(ClipEncoder("ViT-B-16-SigLIP", "webli"), "ViT-B-16-SigLIP", "webli")
+    from huggingface_hub import snapshot_download
+
+    folder = snapshot_download("timm/ViT-B-16-SigLIP", ignore_patterns="*.bin")
+    for name in (["ViT-B-16-SigLIP", "webli"], ["hf-hub:timm/ViT-B-16-SigLIP"]):
+        assert_equals_open_clip(ClipEncoder(*name), f"local-dir:{folder}", texts=TEXTS[::30])

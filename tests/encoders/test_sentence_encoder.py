@@ -190,3 +190,18 @@ def test_e5_gets_its_prefixes():
     for role, prefix in (("query", "query: "), ("document", "passage: ")):
         expected = library_model(model).encode([prefix + text for text in texts])
         assert (SentenceEncoder(model).encode_texts(texts, role) * expected).sum(1).min() > 0.99999
+
+
+def test_static_and_routed_models_equal_the_library(tmp_path):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Router, StaticEmbedding
+
+    base = library_model(save_tiny_model(tmp_path / "base"))
+    static = StaticEmbedding(library_model(tmp_path / "base").tokenizer, embedding_dim=16)
+    router = Router.for_query_document([static], list(base))
+    for name, module in {"static": static, "routed": router}.items():
+        SentenceTransformer(modules=[module]).save(str(tmp_path / name), create_model_card=False)
+        encoder, model = SentenceEncoder(tmp_path / name), library_model(tmp_path / name)
+        for role, encode in (("query", model.encode_query), ("document", model.encode_document)):
+            expected = encode(TEXTS, normalize_embeddings=True)
+            assert encoder.encode_texts(TEXTS, role) == pytest.approx(expected, abs=1e-5)

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_matrix
 
 from heldout.adapters.encoding.encoder import Encoder, unit_length
 from heldout.adapters.encoding.function import EncodingFunction, FunctionEncoder, as_encoder
@@ -16,8 +15,6 @@ from heldout.arrays import Array, spans
 from heldout.errors import InputError, RankerError, plural
 from heldout.ranking import TwoTower
 from heldout.task import Corpus, Queries
-
-_NOTHING = "neither text nor image"
 
 
 @dataclass(eq=False, repr=False)
@@ -66,9 +63,7 @@ class Dense(TwoTower):
         if queries.has("user"):
             own = np.any([~own, *(_filled(queries, each) for each in modalities)], axis=0)
             vectors[~own] = self._mean_liked(queries[~own])
-        elif not modalities or not (
-            any(map(queries.has, modalities)) or _content(queries) == _NOTHING
-        ):
+        elif not modalities or _holds_only_other_than(queries, modalities):
             raise self._unreadable(queries, "queries")
         if own.any():
             encoded = self._encode(queries[own], modalities, "query")
@@ -132,7 +127,7 @@ class Dense(TwoTower):
         return unit_length(total) if self._encoder.normalizes else total / counts.clip(1)
 
     def _mean_liked(self, queries: Queries) -> Array:
-        liked: csr_matrix = queries.liked
+        liked = queries.liked
         counts = np.diff(liked.indptr)
         self._remark("query", "had no liked item, so all items tie", queries.ids[counts == 0])
         means: Array = (liked @ self._items) / counts.clip(1)[:, None]
@@ -150,11 +145,17 @@ class Dense(TwoTower):
 
 
 def _content(rows: Corpus | Queries) -> str:
-    return " and ".join(filter(rows.has, ("text", "image"))) or _NOTHING
+    return " and ".join(filter(rows.has, ("text", "image"))) or "neither text nor image"
+
+
+def _holds_only_other_than(queries: Queries, modalities: list[Modality]) -> bool:
+    held = set(filter(queries.has, ("text", "image")))
+    return bool(held) and held.isdisjoint(modalities)
 
 
 def _filled(rows: Corpus | Queries, modality: Modality) -> Array:
     column = rows.column(modality)
     if modality == "image":
         return np.asarray(column.notna())
-    return np.asarray(column.astype("str").str.contains(r"\S", na=False), bool)
+    texts = column.astype("str").str  # Not by a pattern, for which pandas copies every text.
+    return np.asarray((texts.len() > 0) & ~texts.isspace(), bool)

@@ -64,8 +64,9 @@ class _Model:
         self._towers = require("heldout.adapters.encoding.clip_towers", "clip")
         with loading(weights.checkpoint.location if weights.checkpoint else str(weights.tag)):
             model, self._transform, self._tokenizer = weights.load()
-        self._model = runtime.prepare(model, precision)
+        self._towers.fold_quick_gelu(model)
         self._towers.shorten_vision(model.visual)
+        self._model = runtime.prepare(model, precision)
         self._dtype = getattr(self._torch, precision)
 
     def texts(self, texts: list[str]) -> Encoded:

@@ -65,6 +65,17 @@ def shorten_vision(visual: Any) -> None:
         visual.transformer.forward = partial(_blocks, visual.transformer, attend=attend, kept=first)
 
 
+@torch.no_grad()
+def fold_quick_gelu(model: Any) -> None:
+    """QuickGELU(x) is SiLU(1.702 x) / 1.702. With the factors in the weights, it is in place."""
+    for block in model.modules():
+        if type(block) is ResidualAttentionBlock and type(block.mlp.gelu) is QuickGELU:
+            for parameter in block.mlp.c_fc.parameters():
+                parameter.mul_(1.702)
+            block.mlp.c_proj.weight.div_(1.702)
+            block.mlp.gelu = torch.nn.SiLU(inplace=True)
+
+
 def _is_standard(transformer: Any) -> bool:
     return all(type(block) is ResidualAttentionBlock for block in transformer.resblocks)
 
@@ -77,16 +88,8 @@ def _blocks(transformer: Any, x: Any, attend: Callable[[Any, int], Any], kept: A
         if block is transformer.resblocks[-1]:
             x, mixed = x[kept], mixed[kept]
         x = block.ls_1(block.attn.out_proj(mixed)).add_(x)
-        x = block.ls_2(_mlp(block.mlp, block.ln_2(x))).add_(x)
+        x = block.ls_2(block.mlp(block.ln_2(x))).add_(x)
     return x
-
-
-def _mlp(mlp: Any, x: Any) -> Any:
-    if type(mlp.gelu) is not QuickGELU:
-        return mlp(x)
-    # x * sigmoid(1.702 * x), without its three copies of the widest tensor.
-    hidden = torch.nn.functional.silu(mlp.c_fc(x).mul_(1.702), inplace=True)
-    return mlp.c_proj(hidden.div_(1.702))
 
 
 def _attention(qkv: Any, heads: int, *, causal: bool) -> Any:

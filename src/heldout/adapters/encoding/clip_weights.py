@@ -57,7 +57,24 @@ class ClipWeights:
         else:
             name, options = self.architecture, self._options(library, self.architecture)
         # Unlike open_clip's other factories, this one refuses to leave the weights random.
-        return *library.create_model_from_pretrained(name, **options), library.get_tokenizer(name)
+        model, transform = library.create_model_from_pretrained(name, **options)
+        return model, transform, library.get_tokenizer(self._tokenizer_source(library) or name)
+
+    def _tokenizer_source(self, library: Any) -> str | None:
+        """The tag's own copy of a transformers tokenizer, as a folder.
+
+        Given a name, transformers asks for files that SigLIP lacks, which fails on hub mirrors.
+        """
+        if not self.tag:
+            return None
+        text = library.get_model_config(self.architecture).get("text_cfg", {})
+        repository = library.get_pretrained_cfg(self.architecture, self.tag)["hf_hub"]
+        if not (text.get("hf_tokenizer_name") and repository.endswith("/")):
+            return None
+        download = require("huggingface_hub", "clip").snapshot_download
+        folder = Path(download(repository[:-1], allow_patterns=["*.json", "*.model", "*.txt"]))
+        whole = all((folder / file).is_file() for file in (_CONFIG, "tokenizer.json"))
+        return f"local-dir:{folder}" if whole else None
 
     def _options(self, library: Any, architecture: str) -> dict[str, Any]:
         tags = [self.tag] if self.tag else _tags(library, architecture)

@@ -90,7 +90,7 @@ def _labels(classes: list[str], names: Mapping[str, str] | Sequence[str] | None)
         return {each: _CODE_BEFORE_NAME.sub("", each).replace("_", " ") for each in classes}
     if isinstance(names, str | os.PathLike):
         raise InputError("names must be a dict from folder to name, or a list of names.")
-    if not hasattr(names, "items"):
+    if not isinstance(names, Mapping | pd.Series):
         if len(names) != len(classes):
             raise InputError(f"There are {len(names):,} names for {len(classes):,} class folders.")
         if all(map(str.isdecimal, classes)):  # 10 comes after 9

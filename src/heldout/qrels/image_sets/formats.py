@@ -146,7 +146,7 @@ def _tables(images: _Rows, captions: _Rows, file: Path) -> Captioned:
     for kind, field, column in (("image", "file name", files), ("caption", "text", table["text"])):
         for key, value in column.items():
             if not isinstance(value, str):
-                raise InputError(f"The {field} of {kind} {key!r} in {file} is {value}, not text.")
+                raise InputError(f"The {field} of {kind} {key!r} in {file} is not a string.")
         if not column.index.is_unique:
             twice = Counter(column.index).most_common(1)[0][0]
             raise InputError(f"{file} lists the {kind} {twice!r} twice.")
