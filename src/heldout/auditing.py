@@ -13,6 +13,7 @@ import pandas as pd
 
 from heldout.arrays import contains, spans
 from heldout.errors import InputError, plural
+from heldout.images import are_image_paths
 from heldout.task import Corpus, Queries, Task
 from heldout.task.fingerprint import hash_texts
 from heldout.task.ids import locate, positions_in
@@ -46,7 +47,7 @@ def audit(task: Task, *results: "Result") -> list[Finding]:
         )
     task = task.full or task
     if task not in _findings:
-        checks = (_judgments, _times, _duplicates)
+        checks = (_judgments, _times, _duplicates, _content)
         _findings[task] = [found for check in checks for found in check(task) if found.count]
     return [*_findings[task], *(_ties(result) for result in results if result.tie_ranges)]
 
@@ -152,6 +153,29 @@ def _duplicates(task: Task) -> Iterator[Finding]:
             queries.ids[query[~contains(queries.excluded, query, item[query])]],
             "query",
             "The corpus has a copy of {}, with the same id and text, that is not excluded.",
+        )
+
+
+def _content(task: Task) -> Iterator[Finding]:
+    corpus, queries = task.corpus, task.queries
+    if not corpus.has("image"):
+        columns = pd.Index([name for name, cells in corpus.items.items() if are_image_paths(cells)])
+        yield _finding(
+            "unused-images",
+            columns,
+            "column",
+            "The items have image paths in {} that no encoder reads. Name it 'image'.",
+        )
+    if corpus.has("text") and queries.has("text"):
+        query, item, _, relevant = task.judged
+        query, item = query[relevant & (item >= 0)], item[relevant & (item >= 0)]
+        asked = queries.column("text").array[query]
+        same = np.asarray((asked == corpus.column("text").array[item]) & (asked != ""), bool)
+        yield _finding(
+            "query-in-item",
+            queries.ids[np.unique(query[same])],
+            "query",
+            "The text of {} is, word for word, that of a relevant item, so matching it is enough.",
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from heldout.errors import InputError, require
 
 if TYPE_CHECKING:
+    import pandas as pd
     from PIL.Image import Image
 
 #: A path, or the bytes of an image file.
@@ -50,6 +51,20 @@ def image_digest(source: "ImageSource | Image", what: str = "the image") -> byte
         raise _unreadable(source, what, error) from error
 
 
+def as_source(image: Any) -> Any:
+    """A Pillow image as the bytes of a lossless file; anything else as it is."""
+    if not hasattr(image, "getbands"):
+        return image
+    read_image(image).save(content := io.BytesIO(), "PNG", compress_level=1)
+    return content.getvalue()
+
+
+def are_image_paths(cells: "pd.Series") -> bool:
+    """Whether a column's first values all name image files."""
+    sample = [str(cell).strip().lower() for cell in cells.head(50).dropna()]
+    return bool(sample) and all(cell.endswith(tuple(SUFFIXES)) for cell in sample)
+
+
 def _content(source: Any) -> bytes:
     if not isinstance(source, str | os.PathLike | bytes):
         raise ValueError(f"expected a path or a file's bytes, not {type(source).__name__}")
@@ -75,6 +90,6 @@ def _unreadable(source: Any, what: str, error: Exception) -> InputError:
     where = f" ({source})" if isinstance(source, str | os.PathLike) else ""
     unknown = type(error).__name__ == "UnidentifiedImageError"
     reason = "not a known image format" if unknown else getattr(error, "strerror", None) or error
-    return InputError(
-        f"Could not read {what}{where}: {str(reason).rstrip('.')}. Replace or remove it."
-    )
+    missing = isinstance(error, FileNotFoundError)
+    fix = "A relative path starts at the working folder" if missing else "Replace or remove it"
+    return InputError(f"Could not read {what}{where}: {str(reason).rstrip('.')}. {fix}.")

@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from toys import Table, task_of
 
 from heldout import Corpus, Task, evaluate
 from heldout.adapters import Popularity
 from heldout.errors import InputError
+from heldout.images import read_image
 
 ITEMS = pd.DataFrame(
     {"id": ["007", "7", "NA"], "text": ["a", None, "é"], "features": [["x", "y"], [], ["y"]]}
@@ -82,6 +84,12 @@ def test_the_fingerprint_sees_every_change():
     assert len({task.fingerprint for task in tasks}) == len(tasks)
 
 
+def test_pillow_images_are_kept_without_loss():
+    task = Task({"d": {"image": Image.new("RGB", (2, 2), "teal")}}, ["q"], {"q": ["d"]})
+    assert task.fingerprint
+    assert read_image(task.corpus.images[0]).getpixel((0, 0)) == (0, 128, 128)
+
+
 def test_images_count_by_content_not_by_path(tmp_path):
     def fingerprint(name, content):
         (tmp_path / name).write_bytes(content)
@@ -102,6 +110,8 @@ def test_images_count_by_content_not_by_path(tmp_path):
             "'u' has conflicting grades for item 'NA'",
         ),
         ({"qrels": pd.DataFrame({"query_id": "u", "item_id": "NA", "x": [0]})}, "no grade column"),
+        ({"items": "items.csv"}, "not as the path"),
+        ({"items": {"7": "photos/a.JPG"}}, "column named 'image'"),
         ({"items": ITEMS[:0]}, "empty"),
         ({"items": ITEMS[1:]}, "'007', not in the corpus"),
         ({"items": ITEMS.iloc[[0, 1, 2, 1]]}, "'7' is listed twice"),

@@ -179,3 +179,19 @@ def test_class_names(tmp_path, folders, names, expected):
     else:
         texts = image_classes(tmp_path, names=names).corpus.texts
         assert texts == [f"a photo of a {name}." for name in expected]
+
+
+def test_a_spreadsheet_of_photos_and_captions(tmp_path):
+    (tmp_path / "photos").mkdir()
+    for colour in ("red", "blue"):
+        Image.new("RGB", (4, 4), colour).save(tmp_path / "photos" / f"{colour}.png")
+    rows = ["SKU;Photo;Caption", "1;red.png;Boots", "1;red.png;Red, laced", "2;blue.png;Hat"]
+    (tmp_path / "shop.csv").write_text("\r\n".join([*rows, rows[1]]))
+    task = coco(tmp_path / "shop.csv")
+    answers = task.qrels.set_index("query_id")["item_id"]
+    assert dict(zip(task.queries.texts, answers[task.queries.ids], strict=True)) == {
+        "Boots": "red.png",
+        "Red, laced": "red.png",
+        "Hat": "blue.png",
+    }
+    assert (task.name, task.groups.nunique()) == ("shop text-to-image", 2)

@@ -111,3 +111,10 @@ def test_the_command_audits_a_split_made_elsewhere(tmp_path, capsys):
     assert "For example: 'dee'" in capsys.readouterr().out
     assert main([*command, "--repeats"]) == 0
     assert main(["audit", str(tmp_path)]) == 2
+
+
+def test_a_query_that_is_its_items_text_and_images_that_nothing_reads():
+    items = {"a": {"text": "red boots", "photo": "a.JPG"}, "b": {"text": "hat", "photo": "b.png"}}
+    task = Task(items, {"q": "red boots", "r": "red boots!"}, {"q": ["a"], "r": ["a"]})
+    found = {finding.kind: finding.examples for finding in audit(task)}
+    assert found == {"unused-images": ("photo",), "query-in-item": ("q",)}

@@ -9,6 +9,7 @@ import pytest
 import heldout.adapters.simple
 import heldout.plugin.finishing
 import heldout.plugin.fixtures  # noqa: F401
+from heldout.cli import main
 
 PRELUDE = """
 import os
@@ -269,3 +270,16 @@ def test_a_run_that_evaluates_nothing_loads_prints_and_writes_nothing(suite):
     run.assert_outcomes(passed=1)
     assert not any("heldout" in line for line in run.outlines[1:])
     assert not (suite.path / "reports").exists()
+
+
+def test_a_run_whose_benchmarks_all_fail_does_not_leave_the_last_report_standing(suite):
+    suite.run("--heldout-update")
+    suite.write("def test_gate(evaluate):\n    evaluate(Model(), Task([], []))")
+    output = suite.run().stdout.str()
+    assert "The corpus is empty" in output
+    assert "corpus.py" not in output
+    assert suite.results()["results"] == []
+    assert "1 test failed" in (suite.path / "reports" / "index.html").read_text()
+    assert main(["report", "--format", "markdown", "--out", "summary.md"]) == 0
+    assert "1 test failed" in (suite.path / "summary.md").read_text("utf-8")
+    assert main(["publish", "--site", "site"]) == 0

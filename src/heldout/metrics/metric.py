@@ -66,7 +66,7 @@ class Metric:
         if not match or match[1] not in DEFINITIONS:
             raise InputError(
                 f"Unknown metric {name!r}. Write a measure and an optional cutoff, as in ndcg@10. "
-                f"The measures are: {', '.join(DEFINITIONS)}."
+                f"The measures are: {', '.join(DEFINITIONS)}. Image-text papers' R@k is hit@k."
             )
         metric = cls(match[1], None if match[2] is None else int(match[2]))
         if metric.k is None and metric.needs_lists:

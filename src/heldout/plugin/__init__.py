@@ -1,13 +1,17 @@
 """The pytest plugin. It loads in every pytest run, so the work is imported only when used."""
 
 from collections.abc import Generator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from heldout.errors import DataUnavailable, HeldoutError
+
 if TYPE_CHECKING:
     from heldout.plugin.fixtures import Evaluator, Gate
 
+_PACKAGE = Path(__file__).parents[1]
 #: What the running test has to tell the controller, as plain values.
 OUTBOX = pytest.StashKey[list[dict[str, Any]]]()
 
@@ -66,11 +70,13 @@ def baseline(request: pytest.FixtureRequest) -> "Gate":
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
     config = item.config
+    if call.excinfo and call.excinfo.errisinstance(HeldoutError) and not config.option.fulltrace:
+        # The message says it all, and heldout's own frames would bury it.
+        own = call.excinfo.traceback.filter(lambda entry: _PACKAGE not in Path(entry.path).parents)
+        call.excinfo.traceback = own
+    report = yield
     if call.excinfo and config.getini("heldout_skip_unavailable"):
-        from heldout.errors import DataUnavailable
-
         unavailable = call.excinfo.errisinstance(DataUnavailable)
         if unavailable and not config.getoption("heldout_require_data"):
             report.outcome = "skipped"

@@ -1,6 +1,14 @@
 """Gathers what the tests report. Under xdist it runs in the controlling process alone."""
 
+from pathlib import Path
+
 import pytest
+
+
+def report_folder(config: pytest.Config) -> Path:
+    if chosen := config.getoption("heldout_report"):
+        return config.invocation_params.dir / Path(chosen).expanduser()
+    return config.rootpath / str(config.getini("heldout_report"))
 
 
 class Controller:
@@ -18,7 +26,10 @@ class Controller:
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if not any(vars(report)["heldout"] for report in self._reports):
-            return
+            # Nothing was evaluated. But if benchmarks failed, an earlier report must not stand.
+            failed = any(report.failed for report in self._reports)
+            if not (failed and (report_folder(session.config) / "results.json").exists()):
+                return
         from heldout.plugin.finishing import finish
 
         self._lines, self._errors = finish(session, exitstatus, self._reports)

@@ -9,6 +9,7 @@ import pytest
 
 from heldout.baselines import store
 from heldout.errors import HeldoutError, InputError, plural
+from heldout.plugin.controller import report_folder
 from heldout.plugin.names import Names
 from heldout.reports.boards import boards_of
 from heldout.reports.overview import overview_of
@@ -56,7 +57,7 @@ def finish(
         if withheld := sum("baseline" in message for message in gates) - len(accepted):
             why = "its test failed" if complete else "the run was cut short"
             lines.append(f"Did not write {plural(withheld, 'baseline')}, since {why}.")
-        page = write_report(run, boards, _report_folder(session.config))
+        page = write_report(run, boards, report_folder(session.config).resolve())
     except HeldoutError as error:
         return lines, [str(error)]
     return [*lines, overview_of(run).headline, f"Report: {page}"], []
@@ -111,9 +112,3 @@ def _write_baselines(messages: list[Message]) -> None:
         with suppress(InputError):
             baseline = baseline.over(store.read(path))
         store.write(path, baseline)
-
-
-def _report_folder(config: pytest.Config) -> Path:
-    if chosen := config.getoption("heldout_report"):
-        return config.invocation_params.dir / Path(chosen).expanduser()
-    return config.rootpath / str(config.getini("heldout_report"))

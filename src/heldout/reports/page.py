@@ -14,7 +14,6 @@ from heldout.metrics import DEFINITIONS, lower_is_better
 from heldout.reports.boards import Board
 from heldout.reports.duels import duel_data
 from heldout.reports.overview import overview_of, status_label
-from heldout.reports.records import newest
 from heldout.reports.schema import Run
 
 # Examples get this many bytes of the page, shared between the tasks that have them.
@@ -33,7 +32,7 @@ def report_page(run: Run, boards: list[Board], *, home: str | None = None) -> st
         boards=boards,
         anchors={board.name: f"task-{n}" for n, board in enumerate(boards, 1)},
         short=short_names([board.name for board in boards]),
-        newest=newest(run),
+        newest={"time": run["time"], "commit": run["commit"]},
         n_results=len(run["results"]),
         definitions={name: text for name, text in DEFINITIONS.items() if name in measures},
         data=[_board_data(board, _EXAMPLE_BYTES // max(shown, 1)) for board in boards],

@@ -10,6 +10,7 @@ import numpy as np
 
 from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.evaluation.provenance import provenance
 from heldout.reports.schema import VERSION, Outcome, Preview, ResultRecord, Run, TaskRecord, pack
 from heldout.result import Result
 from heldout.stats.intervals import mean_interval
@@ -77,9 +78,12 @@ def run_record(
     for result in results:
         key, later = (result["task"], result["system"]), cast(Any, result)
         merged[key] = _both(merged[key], later) if key in merged else later
+    newest = max(merged.values(), key=lambda result: result["time"]) if merged else provenance()
     return Run(
         format="heldout-results",
         version=VERSION,
+        time=newest["time"],
+        commit=newest["commit"],
         complete=complete,
         selection=selection,
         tests=dict(sorted((tests or {}).items())),
@@ -90,7 +94,7 @@ def run_record(
 
 def merge_runs(runs: Sequence[Run]) -> Run:
     """Several runs as one. Of two results of a system on a task, the newer stays."""
-    runs = sorted(runs, key=run_time)
+    runs = sorted(runs, key=lambda run: run["time"])
     results = sorted((r for run in runs for r in run["results"]), key=lambda r: r["time"])
     return run_record(
         {(result["task"], result["system"]): result for result in results}.values(),
@@ -101,14 +105,6 @@ def merge_runs(runs: Sequence[Run]) -> Run:
         if all(run["selection"] for run in runs)
         else "",
     )
-
-
-def newest(run: Run) -> ResultRecord:
-    return max(run["results"], key=lambda result: result["time"])
-
-
-def run_time(run: Run) -> str:
-    return newest(run)["time"]
 
 
 def without_examples(run: Run) -> Run:

@@ -99,6 +99,9 @@ class Outcome(TypedDict):
 class Run(TypedDict):
     format: str
     version: int
+    #: Those of the newest result or, if there is none, of the run itself.
+    time: str
+    commit: str | None
     #: False if pytest stopped early.
     complete: bool
     #: The `-k` expression that chose the tests, if any.

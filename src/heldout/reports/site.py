@@ -9,7 +9,7 @@ from heldout.files import read_versioned, slug, write_text
 from heldout.reports.boards import Board, boards_of
 from heldout.reports.overview import overview_of
 from heldout.reports.page import render, report_page, short_names
-from heldout.reports.records import newest, without_examples
+from heldout.reports.records import without_examples
 from heldout.reports.schema import Run, check
 
 VERSION = 1
@@ -54,12 +54,12 @@ def publish(run: Run, site: Path, *, with_examples: bool = False) -> Path:
 
 
 def _summary(run: Run, boards: list[Board]) -> Summary:
-    overview, latest = overview_of(run), newest(run)
+    overview = overview_of(run)
     return Summary(
         format="heldout-summary",
         version=VERSION,
-        time=latest["time"],
-        commit=latest["commit"],
+        time=run["time"],
+        commit=run["commit"],
         tone=overview.tone,
         headline=overview.headline,
         partial=bool(run["selection"]) or not run["complete"],

@@ -33,6 +33,9 @@ def mean_interval(
 
 def difference_interval(gains: Array, groups: Array | None = None, *, seed: int = 0) -> Interval:
     """The interval of the mean of paired differences."""
+    if gains.sum() < 0:  # so that b - a gets exactly the mirror image of a - b
+        low, high = difference_interval(-gains, groups, seed=seed)
+        return -high, -low
     units = independent(gains, groups)
     extremes = units.min(), units.max()
     if gains.min() == 0 or gains.max() == 0:

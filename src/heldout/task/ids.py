@@ -1,5 +1,6 @@
 """Ids are opaque strings. These functions bring users' tables into that shape."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.images import are_image_paths, as_source
 
 Rows: TypeAlias = pd.DataFrame | Mapping[Any, Any] | Iterable[Any]
 
@@ -74,6 +76,11 @@ def indexed_by_id(entities: Rows, kind: str) -> pd.DataFrame:
 
     Takes a table with an id column or index, `{id: text}`, `{id: {column: value}}`, or bare ids.
     """
+    if isinstance(entities, str | os.PathLike):
+        raise InputError(
+            f"A task takes its {kind} table as a DataFrame or a dict, not as the path "
+            f"{str(entities)!r}. The functions of heldout.qrels make tasks from files."
+        )
     if isinstance(entities, pd.DataFrame):
         column = next((name for name in (f"{kind}_id", "id") if name in entities), None)
         table = entities.set_index(column) if column else entities
@@ -85,7 +92,21 @@ def indexed_by_id(entities: Rows, kind: str) -> pd.DataFrame:
     ids = as_ids(table.index, f"The {kind} id").rename(f"{kind}_id")
     if len(pc.unique(pa.array(ids.array))) < len(ids):
         raise InputError(f"The {kind} {ids[ids.duplicated()][0]!r} is listed twice.")
-    return table.set_axis(ids)
+    return _with_images_checked(table.set_axis(ids), kind)
+
+
+def _with_images_checked(table: pd.DataFrame, kind: str) -> pd.DataFrame:
+    if "image" in table:
+        if table["image"].dtype != object:
+            return table
+        return table.assign(image=table["image"].map(as_source))
+    if "text" in table and are_image_paths(table["text"]):
+        raise InputError(
+            f"The text of each {kind} is an image's path, which encoders would read as words. Give "
+            "paths in a column named 'image', as in {id: {'image': path}}. For a table of images "
+            "and captions, use heldout.qrels.coco."
+        )
+    return table
 
 
 def pair_table(pairs: pd.DataFrame, what: str) -> pd.DataFrame:

@@ -198,7 +198,8 @@ class Task:
         if relevant.any() and not known.any():
             raise InputError(
                 f"No relevant item is in the corpus: the judgments have ids like "
-                f"{self.qrels['item_id'][0]!r}, the corpus like {self.corpus.ids[0]!r}."
+                f"{self.qrels['item_id'][0]!r}, the corpus like {self.corpus.ids[0]!r}. "
+                "A table's ids are its `id` column or, without one, its index."
             )
         leaked = contains(self.queries.history, query[known], item[known])
         if leaked.any() and not self.repeats:

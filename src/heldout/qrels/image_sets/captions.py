@@ -27,7 +27,8 @@ def coco(
 
     Args:
         name_or_folder: "coco-114" or "val2017", which are downloaded; a JSON file in COCO's or
-            Karpathy's format; or a folder that holds one, at its top or in `annotations`.
+            Karpathy's format; a folder that holds one, at its top or in `annotations`; or a table
+            with an `image` and a `caption` in each row.
         split: One of Karpathy's splits; "test" by default.
         images: The images' folder, if it is not beside the JSON file.
     """
@@ -44,7 +45,7 @@ def coco(
         file = find_captions(path) if path.is_dir() else path
         data = read_captions(file, split)
         paths = find_images(data.files, file, images)
-        label = path.resolve().name if path.is_dir() else path.name.partition(".json")[0]
+        label = path.resolve().name if path.is_dir() else path.name.partition(".")[0]
 
     pictures = pd.DataFrame({"image": paths}, data.files.index)
     texts, owners = data.captions[["text"]], data.captions["image_id"]

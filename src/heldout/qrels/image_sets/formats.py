@@ -1,4 +1,4 @@
-"""Reading COCO's and Karpathy's JSON, and finding the images that it names."""
+"""Reading captions from COCO's or Karpathy's JSON or from a table, and finding their images."""
 
 from collections import Counter
 from pathlib import Path, PurePosixPath
@@ -8,7 +8,7 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.files import PathLike
-from heldout.tables import read_json
+from heldout.tables import Column, read_json, read_table
 from heldout.task.ids import as_ids
 
 # In order of preference.
@@ -41,7 +41,7 @@ def find_captions(folder: Path) -> Path:
 
 
 def read_captions(file: Path, split: str | None) -> Captioned:
-    content = read_json(file)
+    content = read_json(file) if ".json" in file.name.lower() else _table_records(file)
     try:
         if isinstance(content, list):
             images, captions, used = *_from_records(content), None
@@ -102,6 +102,15 @@ def find_images(files: pd.Series, captions: Path, folder: PathLike | None) -> li
 
 
 _Rows = list[tuple[Any, ...]]
+
+
+def _table_records(file: Path) -> list[Any]:
+    """A table with a row for each caption, whose repeated rows count once."""
+    columns = (
+        Column("image", "key", ("photo", "image_path", "picture", "filename", "file", "path")),
+        Column("caption", "text", ("text", "description", "alt_text", "title")),
+    )
+    return list(read_table(file, columns).frame.drop_duplicates().to_dict("records"))
 
 
 def _from_coco(content: Any) -> tuple[_Rows, _Rows]:

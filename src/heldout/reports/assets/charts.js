@@ -63,7 +63,7 @@ function againstTime(systems, metric) {
   const scale = axis("seconds", { type: "log", domain: d3.extent(ticks), ticks, tickFormat: ",~r" });
   return {
     title: "Quality against time",
-    note: "Fitting and ranking, on a log scale. Lines are 95% intervals.",
+    note: "Fitting and ranking, on a log scale; cached embeddings count as free. Lines are 95% intervals.",
     options: scatter(timed, metric, (system) => system.seconds, scale, (time) => `${fixed(time, 2)} s`),
   };
 }
