@@ -164,6 +164,7 @@ def test_skipped(evaluate):
     for run, options in ((suite.run, []), (suite.spawn, ["-n", "2"])):
         run("--heldout-update", *options).assert_outcomes(passed=4, skipped=1)
         results = suite.results()
+        del results["time"]
         for result in results["results"]:
             del result["time"], result["timings"], result["provenance"]["versions"]
         outputs.append((json.dumps(results), suite.files("benchmarks/baselines")))

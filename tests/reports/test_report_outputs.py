@@ -34,8 +34,8 @@ def saved(tmp_path, monkeypatch):
 
     def save(run, name="reports", time=None, commit=None):
         run = copy.deepcopy(run)
-        for result in run["results"] if time else ():
-            result.update(time=time, commit=commit)
+        for record in (run, *run["results"]) if time else ():
+            record.update(time=time, commit=commit)
         (tmp_path / name).mkdir(exist_ok=True)
         (tmp_path / name / "results.json").write_text(json.dumps(run))
         return name

@@ -1,7 +1,6 @@
 """The pytest plugin. It loads in every pytest run, so the work is imported only when used."""
 
 from collections.abc import Generator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -11,7 +10,6 @@ from heldout.errors import DataUnavailable, HeldoutError
 if TYPE_CHECKING:
     from heldout.plugin.fixtures import Evaluator, Gate
 
-_PACKAGE = Path(__file__).parents[1]
 #: What the running test has to tell the controller, as plain values.
 OUTBOX = pytest.StashKey[list[dict[str, Any]]]()
 
@@ -71,11 +69,11 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     config = item.config
-    if call.excinfo and call.excinfo.errisinstance(HeldoutError) and not config.option.fulltrace:
-        # The message says it all, and heldout's own frames would bury it.
-        own = call.excinfo.traceback.filter(lambda entry: _PACKAGE not in Path(entry.path).parents)
-        call.excinfo.traceback = own
     report = yield
+    ours = call.excinfo and call.excinfo.errisinstance(HeldoutError)
+    if call.excinfo and ours and report.failed and config.option.tbstyle == "auto":
+        # The message says it all, and the libraries' frames would bury it. --tb=long shows them.
+        report.longrepr = call.excinfo.getrepr(style="short", tbfilter=_users_frames)
     if call.excinfo and config.getini("heldout_skip_unavailable"):
         unavailable = call.excinfo.errisinstance(DataUnavailable)
         if unavailable and not config.getoption("heldout_require_data"):
@@ -88,3 +86,11 @@ def pytest_runtest_makereport(
         vars(report)["heldout_error"] = call.excinfo.typename if call.excinfo else ""
         outbox.clear()
     return report
+
+
+def _users_frames(error: pytest.ExceptionInfo[BaseException]) -> Any:
+    def is_users(entry: Any) -> bool:
+        package = str(entry.frame.f_globals.get("__name__")).partition(".")[0]
+        return package not in ("heldout", "_pytest", "pluggy")
+
+    return error.traceback.filter(is_users)

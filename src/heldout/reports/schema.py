@@ -168,7 +168,7 @@ def check(value: Any, kind: Any, where: str) -> None:
 
 
 def _check_consistent(run: Run) -> None:
-    if not run["results"]:
+    if not run["results"] and not run["tests"]:
         raise ValueError("it has no results")
     for result in run["results"]:
         what = f"the result of {result['system']} on {result['task']}"
