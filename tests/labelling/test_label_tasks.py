@@ -120,8 +120,8 @@ def test_a_pull_only_ever_adds_lines(tmp_path, folder):
 
 
 def test_names_are_stored_as_pseudonyms_and_models_as_models(tmp_path, folder):
-    for name in ("someone@example.org", "model-small"):
-        (tmp_path / f"{name}.txt").write_text("q 0 d1 1\nq 0 d2 0\n")
+    for name, grade in {"someone@example.org": 2, "model-small": 3}.items():
+        (tmp_path / f"{name}.txt").write_text(f"q 0 d1 {grade}\nq 0 d2 0\n")
     for _ in range(2):
         pull(folder, *tmp_path.glob("*.txt"))
     stored = (folder / "judgments.json").read_text()
@@ -134,7 +134,7 @@ def test_a_judged_document_that_has_gone_is_an_error(tmp_path, folder):
     pull(folder, save(tmp_path / "e.json", graded(*CLOSE)))
     assert len(label_studio(folder).corpus) == 8
     (folder / "documents" / "d2.md").unlink()
-    with pytest.raises(InputError, match="such as 'd2'"):
+    with pytest.raises(InputError, match="has no item 'd2'"):
         label_studio(folder)
 
 

@@ -6,7 +6,7 @@ from heldout import Searcher, Task, evaluate
 from heldout.labelling import check_labels, pool
 from heldout.labelling.pooling import blinded
 from heldout.qrels import label_studio
-from heldout.qrels.labels import read_judgments
+from heldout.qrels.labels import Judgments, read_judgments
 
 BLANK = Task({item: item for item in "abcdef"}, {"q": "query"})
 
@@ -50,8 +50,19 @@ def labelled(tmp_path, **by_item):
 def test_a_system_outside_the_pool_is_flagged(tmp_path):
     built, judgments = labelled(tmp_path, a=[2, 2], b=[0, 0])
     check = check_labels([Fixed("ab"), Fixed("ca"), Fixed("")], built, judgments)
-    assert list(check.judged) == [1, 0.5, 1]
+    assert list(check.judged) == [1, 0.5, 0]
     assert (check.unfair, check.reversals, check.ok) == (["Fixed('ca')"], [], False)
+
+
+def test_judged_at_k_is_the_value_that_evaluate_gives():
+    class Partial(Searcher):
+        def search(self, queries, k):
+            return [{"q": ["a", "b"], "r": [], "s": ["a"]}[key] for key in queries.ids]
+
+    votes = pd.DataFrame({"query_id": list("qrs"), "item_id": "a", "grade": [1, 1, 0]})
+    built = Task({"a": "a", "b": "b"}, {key: key for key in "qrs"}, votes)
+    check = check_labels([Partial()], built, Judgments(votes.assign(annotator="1")))
+    assert check.judged.item() == evaluate(Partial(), built, "judged@10")["judged@10"] == 0.25
 
 
 def test_each_annotator_alone_may_reverse_the_order(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from heldout import HeldoutError, evaluate
 from heldout.adapters import BM25
 from heldout.cli import main
-from heldout.qrels import column_pairs, docstring_pairs, load_task, readme_pairs
+from heldout.qrels import column_pairs, docstring_pairs, document_pairs, load_task, readme_pairs
 from heldout.qrels.pairs.phrases import without, words
 
 SHAPES = '''
@@ -225,7 +225,8 @@ def test_no_trace_of_a_phrase_is_left(text, phrase):
     ("make", "message"),
     [
         (lambda folder: docstring_pairs(folder / "absent"), "not a folder"),
-        (docstring_pairs, "no usable query: 0 of 0 items"),
+        (docstring_pairs, "no Python functions.*document_pairs"),
+        (document_pairs, "no text files"),
         (readme_pairs, "two or more repositories"),
         (lambda _: column_pairs(table(ROWS), "name", "body"), "name.*title"),
         (lambda _: column_pairs(table(ROWS), "body", "Body"), "two different columns"),
@@ -248,6 +249,39 @@ def test_the_command_writes_a_task_that_loads(tmp_path, capsys, separator):
     task = load_task(out)
     assert task.fingerprint == column_pairs(table(ROWS), "title", "body").fingerprint
     assert evaluate(BM25(), task)["mrr@10"] == 1
+
+
+@pytest.mark.parametrize(
+    ("document", "body"),
+    [
+        ("# Reset your password\nClick the link.", "Click the link."),
+        ("\ufeff## Reset *your* [password](a.md) ##\r\n\r\nClick the link.", "Click the link."),
+        ("Reset your password\nClick the link.\n\nMore\n----", "Click the link.\n\nMore\n----"),
+        ("Reset your password\n===\nTo reset your password, click.", "To , click."),
+        ("=====\nReset your password\n=====\nClick the link.", "Click the link."),
+        ('---\nslug: reset\ntitle: "Reset your password"\n---\n# Steps\nGo.', "# Steps\nGo."),
+        ("---\nslug: reset\n---\n# Reset your password\nClick the link.", "Click the link."),
+        ("```\n# a shell comment\n```\n# Reset your password", "```\n# a shell comment\n```"),
+    ],
+)
+def test_a_documents_title_is_the_query_for_its_body(tmp_path, document, body):
+    untitled = "Prose that was wrapped at the\nend of a line."
+    (tmp_path / "reset.md").write_bytes(document.encode())
+    task = document_pairs(write(tmp_path, {"untitled.txt": untitled, "logo.png": "png"}))
+    assert task.queries.texts == ["Reset your password"]
+    assert (list(task.qrels["item_id"]), task.corpus.texts) == (["reset"], [body, untitled])
+    assert list(task.notices) == ["Left out 1 image.", "Found no title in 1 document."]
+
+
+def test_the_command_takes_documents_where_there_is_no_python(tmp_path, capsys):
+    source = write(tmp_path / "docs", {"a.md": "# Reset your password\nClick the link."})
+    command = ["pairs", str(source), "--out", str(tmp_path / "task"), "--overwrite"]
+    assert main(command) == 0
+    write(source, {"conf.py": "project = 'docs'"})
+    assert main(command) == 2
+    assert "no Python functions" in capsys.readouterr().err
+    assert main([*command, "--documents"]) == 0
+    assert load_task(tmp_path / "task").fingerprint == document_pairs(source).fingerprint
 
 
 def test_the_command_on_a_folder(tmp_path, capsys):

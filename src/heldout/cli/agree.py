@@ -10,14 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from heldout.errors import InputError, plural
+from heldout.errors import plural
 from heldout.qrels.labels import Judgments, read_judgments, unlabelled
 from heldout.qrels.labels.building import MIN_AGREEMENT, labelling_folder
 from heldout.qrels.labels.judgments import is_model
-from heldout.qrels.labels.merging import PAIR, among, disagreements
+from heldout.qrels.labels.merging import PAIR, disagreements
 from heldout.qrels.labels.scales import whole
+from heldout.qrels.labels.sheets import add_to_sheet, texts_of
 from heldout.stats.agreement import STATISTICS, overall
-from heldout.tables import Column, read_table, write_csv
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
         "check": {**check, "passed": passed},
         "disputed": len(disputed.drop_duplicates(PAIR)),
         "disagreements": worst,
-        "notices": list(judgments.notices),
+        "notices": [*judgments.notices, *judgments.strays],
     }
     print(json.dumps(figures) if arguments.json else "\n".join(_in_words(figures, judgments)))
     return int(arguments.min_agreement is not None and not passed)
@@ -124,32 +124,23 @@ def _disputes(
 def _add_to_sheet(
     arguments: argparse.Namespace, judgments: Judgments, disputed: pd.DataFrame
 ) -> None:
-    """Append the new disputes, with an empty grade. The sheet names nobody, to be committed."""
-    path, earlier = arguments.sheet, []
-    if path.suffix.lower() not in (".csv", ".tsv"):
-        raise InputError(f"The sheet is written as CSV, so name it {path.stem}.csv.")
-    if path.exists():
-        columns = [*(Column(name, "key") for name in PAIR), Column("grade", "raw", blank=True)]
-        earlier = [read_table(path, columns, others=True).frame]
-        disputed = disputed[~among(disputed, earlier[0])]
-    queries = {key: shown.get("text") for key, shown in judgments.queries.items()}
-    items = {key: shown.get("text") for key, shown in judgments.items.items()}
-    if folder := labelling_folder(Path(arguments.files[0])):
-        task = unlabelled(folder)
-        queries, items = task.queries.table.get("text", {}), task.corpus.items.get("text", {})
+    """The sheet names nobody, so that it can be committed."""
     rows = [
-        {
-            **{name: each[name] for name in PAIR},
-            "grade": None,
-            "votes": " vs ".join(map(str, sorted(each["votes"].values()))),
-            "task": each["task"],
-            "query": queries.get(each["query_id"]),
-            "text": (items.get(each["item_id"]) or "")[:1000],
-        }
+        (
+            *(each[name] for name in PAIR),
+            " vs ".join(map(str, sorted(each["votes"].values()))),
+            each["task"],
+        )
         for each in _disputes(disputed, {}, None)
     ]
-    if rows:
-        write_csv(pd.concat([*earlier, pd.DataFrame(rows)]), path)
+    if folder := labelling_folder(Path(arguments.files[0])):
+        queries, items = texts_of(unlabelled(folder))
+    else:
+        queries = {key: shown.get("text") for key, shown in judgments.queries.items()}
+        items = {key: shown.get("text") for key, shown in judgments.items.items()}
+    add_to_sheet(
+        arguments.sheet, pd.DataFrame(rows, columns=[*PAIR, "votes", "task"]), queries, items
+    )
 
 
 def _in_words(figures: dict[str, Any], judgments: Judgments) -> Iterator[str]:
@@ -161,7 +152,7 @@ def _in_words(figures: dict[str, Any], judgments: Judgments) -> Iterator[str]:
     )
     if judgments.left_out:
         yield f"Not counted: {judgments.left_out_in_words()}."
-    yield from judgments.notices
+    yield from figures["notices"]
     kappas = {
         "raw": "raw agreement",
         "kappa": "plain",

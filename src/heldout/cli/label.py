@@ -16,10 +16,14 @@ from heldout.files import read_versioned, write_text
 from heldout.labelling import Project, check_labels, pool, serve
 from heldout.labelling.client import invitation
 from heldout.labelling.forms import SCALES
+from heldout.labelling.pooling import blinded
 from heldout.labelling.server import DEFAULT_PORT, login_file
-from heldout.qrels.labels import label_studio, read_judgments, unlabelled
+from heldout.qrels.labels import Judgments, label_studio, read_judgments, unlabelled
+from heldout.qrels.labels.documents import is_labelling_folder
+from heldout.qrels.labels.judgments import VOTE, vote_table
 from heldout.qrels.labels.merging import PAIR
-from heldout.qrels.labels.store import JUDGMENTS, add_to_store
+from heldout.qrels.labels.sheets import add_to_sheet, texts_of
+from heldout.qrels.labels.store import JUDGMENTS, add_to_store, pseudonym
 from heldout.ranking import Ranker
 
 _POOL = "pool.json"
@@ -54,11 +58,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         step[name].add_argument("--project", type=int, metavar="ID", help="an existing project")
     step["pool"].add_argument("--depth", type=int, default=10, help="results for each query (10)")
     step["pool"].add_argument("--budget", type=int, help="the most pairs to pool")
+    step["pool"].add_argument(
+        "--sheet", type=Path, metavar="CSV", help="also add the pairs to a spreadsheet to grade"
+    )
     step["push"].add_argument("--scale", choices=SCALES, help="graded (0-3) at first")
     step["push"].add_argument("--overlap", type=int, help="annotators for each pair; 2 at first")
     step["pull"].add_argument(
-        "--from", dest="files", nargs="+", metavar="FILE", help="read exports, not the server"
+        "--from",
+        dest="files",
+        nargs="+",
+        metavar="FILE",
+        help="read sheets or exports, not the server",
     )
+    step["pull"].add_argument("--annotator", metavar="NAME", help="whose answers the files hold")
     add_reading_arguments(step["pull"])
     step["check"].add_argument("-m", "--metric", default="ndcg@10")
 
@@ -97,6 +109,9 @@ def _pool(arguments: argparse.Namespace) -> None:
         f"{plural(pairs['query_id'].nunique(), 'query')} from {plural(len(systems), 'system')}.",
         sep="\n",
     )
+    if arguments.sheet:
+        added = add_to_sheet(arguments.sheet, blinded(pairs), *texts_of(task))
+        print(f"Added {plural(added, 'row')} to {arguments.sheet}.")
 
 
 def _push(arguments: argparse.Namespace) -> None:
@@ -115,18 +130,34 @@ def _status(arguments: argparse.Namespace) -> None:
 
 
 def _pull(arguments: argparse.Namespace) -> None:
-    path, options = arguments.folder / JUDGMENTS, reading_options(arguments)
+    folder, options = arguments.folder, reading_options(arguments)
+    path = folder / JUDGMENTS
+    task = unlabelled(folder) if is_labelling_folder(folder) else None
+    before = read_judgments(path) if path.exists() else Judgments(vote_table([]))
+    names = {}
     if arguments.files:
-        judgments = read_judgments(arguments.files, **options)
-        judgments.graded()
-        added = add_to_store(path, judgments)
+        if not (arguments.scale or arguments.config):
+            options["scale"] = before.declared
+        new = read_judgments(arguments.files, task=task, annotator=arguments.annotator, **options)
+        new.graded()
+        added = add_to_store(path, new)
+        names = {
+            who: f"{name} ({who})" for name in new.annotators if (who := pseudonym(name)) != name
+        }
+    elif arguments.annotator:
+        raise InputError("--annotator goes with --from. The server knows who gave each answer.")
     else:
-        added = Project(arguments.folder, id=arguments.project).pull(**options)
+        added = Project(folder, id=arguments.project).pull(task=task, **options)
     stored = read_judgments(path)
     print(f"Added {plural(added, 'answer')}. {path} has {plural(len(stored.votes), 'judgment')}.")
+    votes = stored.votes.merge(before.votes, "left", on=VOTE, suffixes=("", "_before"))
+    for who, changed in votes[votes["grade"] != votes["grade_before"]].groupby("annotator"):
+        name = f"user {who}" if who.isdecimal() else names.get(who, who)
+        replaced = changed["grade_before"].count()
+        print(f"  {name}: {len(changed) - replaced:,} new, {replaced:,} replaced")
     if stored.left_out:
         print(f"Not counted: {stored.left_out_in_words()}.")
-    for notice in stored.notices:
+    for notice in (*stored.notices, *stored.strays):
         print(notice)
 
 

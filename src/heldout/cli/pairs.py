@@ -5,16 +5,19 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from heldout.errors import InputError, plural
-from heldout.qrels import column_pairs, docstring_pairs, readme_pairs, save_task
+from heldout.qrels import column_pairs, docstring_pairs, document_pairs, readme_pairs, save_task
 from heldout.qrels.folder import check_vacant
 from heldout.qrels.pairs.building import MAX_SHARED, MIN_WORDS
+from heldout.qrels.pairs.docstrings import python_files
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", type=Path, help="a folder of Python code or of repositories, or a table")
+    add("source", type=Path, help="a folder of Python code, documents or repositories, or a table")
     add("--out", type=Path, required=True, metavar="DIR", help="the task folder to create")
-    add("--readmes", action="store_true", help="pair each subfolder's README with its code")
+    kind = parser.add_mutually_exclusive_group().add_argument
+    kind("--readmes", action="store_true", help="pair each subfolder's README with its code")
+    kind("--documents", action="store_true", help="pair titles with bodies, even beside Python")
     add("--query", metavar="COLUMN", help="the table's column of queries, such as title")
     add("--item", metavar="COLUMN", help="the table's column of items, such as body")
     add("--id", metavar="COLUMN", help="the table's column of ids (default: hashes of the rows)")
@@ -32,8 +35,10 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"{source} does not exist.")
     check_vacant(arguments.out, arguments.overwrite)
     if source.is_dir() and not (arguments.query or arguments.item or arguments.id):
-        task = (readme_pairs if arguments.readmes else docstring_pairs)(source, **limits)
-    elif arguments.query and arguments.item and not arguments.readmes:
+        code = not arguments.documents and any(python_files(source))
+        build = readme_pairs if arguments.readmes else docstring_pairs if code else document_pairs
+        task = build(source, **limits)
+    elif arguments.query and arguments.item and not (arguments.readmes or arguments.documents):
         task = column_pairs(source, arguments.query, arguments.item, id=arguments.id, **limits)
     else:
         raise InputError(
@@ -46,4 +51,4 @@ def run(arguments: Namespace) -> None:
         print(json.dumps({"task": task.name, **counts, "notices": task.notices}))
     else:
         wrote = f"Wrote {plural(queries, 'query')} and {plural(items, 'item')} to {arguments.out}."
-        print(wrote, *task.notices, sep="\n")
+        print(f"{task.name}: {wrote}", *task.notices, sep="\n")

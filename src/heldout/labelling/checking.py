@@ -16,16 +16,16 @@ from heldout.ranking import Ranker, rank
 from heldout.task import Task
 
 MERGED = "merged"
-#: A system is treated unfairly if its judged@k is this far below the best-covered system's.
+#: A system is treated unfairly if this much more of its top k is unjudged than of another's.
 _UNFAIR_GAP = 0.1
-_THIN = 0.8
+_MOST_UNJUDGED = 0.2
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class LabelCheck:
     metric: str
-    #: By system: the share of its top k that is judged, over the queries with any judgment.
+    #: By system: judged@k, as `evaluate` gives it.
     judged: pd.Series
     #: Systems x label sets: the metric under the merged labels, then under each annotator's alone.
     scores: pd.DataFrame
@@ -41,7 +41,11 @@ class LabelCheck:
 
     def __str__(self) -> str:
         table = pd.concat([self.judged, self.scores], axis=1)
-        verdict = ["Every system is judged to a similar depth."] if self.ok else self.warnings
+        verdict = (
+            ["The results that the systems return are judged to a similar depth."]
+            if self.ok
+            else self.warnings
+        )
         if len(self.scores.columns) < 3:
             verdict = [*verdict, "There is one set of labels, so the order is not cross-checked."]
         elif not self.reversals:
@@ -64,18 +68,20 @@ def check_labels(
         raise InputError("The check needs systems with distinct names. Give each a name=.")
     query, item, merged, _ = task.judged
     labels = {MERGED: merged, **_own_grades(task, judgments)}
-    scores, judged = {}, {}
+    scores, judged, unjudged = {}, {}, {}
     for name, system in zip(names, systems, strict=True):
         system.fit(task.corpus)
         ranking = rank(system, task.corpus, task.queries, (query, item), retrieved=True)
         views = {who: _positions(task, grade, *ranking[:3]) for who, grade in labels.items()}
-        # An empty list has nothing left to judge.
-        covered = np.where(ranking.retrieved > 0, coverage(views[MERGED]), 1)
-        judged[name] = covered[np.unique(query)].mean()
+        judged[name] = _mean(coverage, views[MERGED])
+        # An empty list scores 0 on judged@k, but more labels would not help it.
+        missing = np.where(ranking.retrieved > 0, 1 - coverage(views[MERGED]), 0)
+        unjudged[name] = missing[np.unique(query)].mean()
         scores[name] = {who: _mean(measure, positions) for who, positions in views.items()}
     table = pd.DataFrame(scores).T.sort_values(MERGED, ascending=False, kind="stable")
     shares = pd.Series(judged, name=str(coverage))[table.index]
-    unfair = list(shares.index[shares < shares.max() - _UNFAIR_GAP - _ROUNDING])
+    least = min(unjudged.values())
+    unfair = [name for name in table.index if unjudged[name] > least + _UNFAIR_GAP + _ROUNDING]
     reversals = [
         (who, a, b)
         for who, column in table.items()
@@ -84,13 +90,15 @@ def check_labels(
         and column[a] <= column[b] + _ROUNDING
     ]
     warnings = [
-        f"The pool is unfair to {name}: {coverage} is {shares[name]:.2f} against "
-        f"{shares.max():.2f}, and unjudged results count as not relevant. Pool it (deeper, if "
-        "its scores tie) and label again."
+        f"The pool is unfair to {name}: {unjudged[name]:.0%} of its results are unjudged, against "
+        f"{least:.0%} of another's, and count as not relevant. Pool it (deeper, if its scores "
+        "tie) and label again."
         for name in unfair
     ]
-    if shares.max() < _THIN:
-        warnings.append(f"No system has a {coverage} of {_THIN}. Label more of the pool.")
+    if least > _MOST_UNJUDGED + _ROUNDING:
+        warnings.append(
+            f"Over {_MOST_UNJUDGED:.0%} of every system's results are unjudged. Label more."
+        )
     warnings += [
         f"{a} is ahead of {b} on the merged labels, but not on those of {who} alone "
         f"({plural(int(np.isfinite(labels[who]).sum()), 'pair')})."

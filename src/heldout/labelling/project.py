@@ -114,7 +114,9 @@ class Project:
         """The project's page, once it has been pushed or read."""
         return f"{self.server.url}/projects/{self.id}/data"
 
-    def _read(self, config: PathLike | None = None, **reading: Any) -> tuple[Any, int, Judgments]:
+    def _read(
+        self, config: PathLike | None = None, task: Task | None = None, **reading: Any
+    ) -> tuple[Any, int, Judgments]:
         with connected(self.server) as client:
             if (project := self._find(client)) is None:
                 raise InputError(
@@ -126,7 +128,7 @@ class Project:
             addresses = {str(user.id): user.email for user in client.users.list()}
         self.id = project.id
         scale = Scale.of(config or project.label_config, **reading)
-        judgments = read_export(tasks, f"project {project.id}", scale)
+        judgments = read_export(tasks, f"project {project.id}", scale, task)
         if len(judgments.orders):
             judgments.graded()
         return project, len(tasks), replace(judgments, addresses=addresses)

@@ -10,6 +10,7 @@ from .log import Log as Log
 from .log_files import read_log as read_log
 from .pairs import column_pairs as column_pairs
 from .pairs import docstring_pairs as docstring_pairs
+from .pairs import document_pairs as document_pairs
 from .pairs import readme_pairs as readme_pairs
 from .splits import cold_items as cold_items
 from .splits import given_split as given_split

@@ -62,21 +62,24 @@ def label_studio(
             By default the labelling folder's `adjudicated.csv`.
         min_grade: The lowest relevant grade. By default every positive grade is relevant.
     """
-    judgments = read_judgments(export, config=config, scale=scale, grades=grades, control=control)
-    figures = judgments.agreement(judgments.pseudonyms)
-    check = _checked(figures, statistic, min_agreement, single_annotator)
-
     path = Path(export).expanduser() if isinstance(export, str | os.PathLike) else None
     folder = path and labelling_folder(path)
+    if task is None and folder:
+        task = unlabelled(folder)
+    judgments = read_judgments(
+        export, config=config, scale=scale, grades=grades, control=control, task=task
+    )
+    figures = judgments.agreement(judgments.pseudonyms)
+    check = _checked(figures, statistic, min_agreement, single_annotator, judgments.strays)
+
+    if task is None:
+        task = _from_export(judgments, path)
     if adjudicated is None and folder and (folder / ADJUDICATED).exists():
         adjudicated = folder / ADJUDICATED
-    rulings = read_rulings(adjudicated, judgments, grades)
+    rulings = _rulings(adjudicated, judgments, grades, task)
     merged = merge_votes(judgments.votes, merge)
     qrels = pd.concat([merged[~among(merged, rulings)], rulings], ignore_index=True)
 
-    if task is None:
-        task = unlabelled(folder) if folder else _from_export(judgments, path)
-    _require_known(qrels, task)
     earlier = task.qrels[~among(task.qrels, qrels)]
     models = [name for name in judgments.annotators if is_model(name)]
     all_models = len(models) == len(judgments.annotators)
@@ -98,6 +101,7 @@ def label_studio(
             *([f"The judgments are {label}."] if models else []),
             *task.notices,
             *judgments.notices,
+            *judgments.strays,
             *_overlap_notices(figures),
         ),
     )
@@ -109,24 +113,25 @@ def labelling_folder(path: Path) -> Path | None:
     return folder if is_labelling_folder(folder) else None
 
 
-def read_rulings(
-    source: Source | None, judgments: Judgments, grades: Mapping[str, float] | None = None
+def _rulings(
+    source: Source | None, judgments: Judgments, grades: Mapping[str, float] | None, task: Task
 ) -> pd.DataFrame:
     """The adjudicated grades: the filled rows of a table of `query_id`, `item_id` and `grade`."""
     if source is None:
         return judgments.votes[[*PAIR, "grade"]][:0]
     scale = Scale.of(scale=judgments.scale, grades=grades)
-    rulings = read_grades(source, scale, "adjudicator").votes[[*PAIR, "grade"]]
+    rulings = read_grades(source, scale, "adjudicator", task).votes[[*PAIR, "grade"]]
     for query, item, _ in rulings[~among(rulings, judgments.votes)].head(1).to_numpy():
-        raise InputError(
-            f"Query {query!r}, item {item!r} is adjudicated, but nobody judged it. If a "
-            "spreadsheet changed an id, as from 007 to 7, import that column as text."
-        )
+        raise InputError(f"Query {query!r}, item {item!r} is adjudicated, but nobody judged it.")
     return rulings
 
 
 def _checked(
-    figures: dict[str, Any], statistic: str, threshold: float | None, single_annotator: bool
+    figures: dict[str, Any],
+    statistic: str,
+    threshold: float | None,
+    single_annotator: bool,
+    strays: list[str],
 ) -> dict[str, Any]:
     value, words = overall(figures, statistic), STATISTICS[statistic]
     if not figures["alpha"]["n"]:
@@ -144,10 +149,13 @@ def _checked(
             "pairs, or pass another statistic or min_agreement=None."
         )
     elif threshold is not None and value is not None and not value >= threshold - 1e-12:
+        advice = (
+            "See the disagreements with `heldout agree`, sharpen the instructions and label "
+            "again, or pass a lower min_agreement."
+        )
         raise AgreementError(
             f"The annotators agree too little: their {words} is {value:.3f}, under the threshold "
-            f"of {threshold:g}. See the disagreements with `heldout agree`, sharpen the "
-            "instructions and label again, or pass a lower min_agreement."
+            f"of {threshold:g}. {strays[0] if strays else advice}"
         )
     return {"statistic": words, "value": value, "threshold": threshold}
 
@@ -158,17 +166,11 @@ def _overlap_notices(figures: dict[str, Any]) -> list[str]:
         return ["Each pair has a single label, so agreement is not measured."]
     if checked < max(_FEW_ITEMS, items / 2):
         return [f"Agreement rests on only {plural(checked, 'pair')}, of {items:,} judged."]
-    return []
-
-
-def _require_known(qrels: pd.DataFrame, task: Task) -> None:
-    for kind, ids in (("query", task.queries.ids), ("item", task.corpus.ids)):
-        unknown = qrels.loc[ids.get_indexer(qrels[f"{kind}_id"]) < 0, f"{kind}_id"].unique()
-        if len(unknown):
-            raise InputError(
-                f"The judgments name {plural(len(unknown), kind)} that {task} lacks, such as "
-                f"{unknown[0]!r}. Restore what was renamed, edited or removed after labelling."
-            )
+    return [
+        f"{each['a']} and {each['b']} agree on all {each['n']:,} pairs. Is one a copy of the other?"
+        for each in figures["cohen"]
+        if each["n"] >= _FEW_ITEMS and each["raw"] == 1
+    ]
 
 
 def _from_export(judgments: Judgments, path: Path | None) -> Task:

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from heldout.task import Task
 
 _TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
 _DOCUMENTS = ("documents", "images", "corpus")
+_FILES_NAMED = 10
 
 
 def unlabelled(documents: Source, queries: Source | None = None, name: str | None = None) -> Task:
@@ -41,7 +43,7 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
         documents, queries = _only(path, *_DOCUMENTS), _only(path, "queries")
         path = documents
     if path and path.is_dir():
-        items, notices = _read_folder(path)
+        items, notices = read_documents(path, sorted(path.rglob("*")))
     else:
         items, notices = _read_entries(documents, "item_id", ROLES["text"]), []
     return Task(items, _read_queries(queries), name=name, notices=notices)
@@ -65,10 +67,13 @@ def _only(folder: Path, *stems: str) -> Path:
     return found[0]
 
 
-def _read_folder(folder: Path) -> tuple[dict[str, dict[str, Any]], list[str]]:
+def read_documents(
+    folder: Path, paths: Iterable[Path]
+) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """By id, the `text` and `image` of these files of a folder; and notices."""
     items: dict[str, dict[str, Any]] = {}
     passed: Counter[str] = Counter()
-    for path in sorted(folder.rglob("*")):
+    for path in paths:
         inner, suffix = path.relative_to(folder), path.suffix.lower()
         if not path.is_file() or any(part.startswith(".") for part in inner.parts):
             continue
@@ -80,7 +85,10 @@ def _read_folder(folder: Path) -> tuple[dict[str, dict[str, Any]], list[str]]:
         item = items.setdefault(key := inner.with_suffix("").as_posix(), {})
         if kind in item:
             raise InputError(f"{path} and another file would both have the id {key!r}. Rename one.")
-        item[kind] = _text(path).strip() if kind == "text" else str(path.absolute())
+        item[kind] = path if kind == "text" else str(path.absolute())
+    written = [item for item in items.values() if "text" in item]
+    for item, text in zip(written, _texts([item["text"] for item in written]), strict=True):
+        item["text"] = text.strip()
     if not items:
         raise InputError(
             f"{folder} has no images and no text files ({', '.join(_TEXT_SUFFIXES)}). Convert "
@@ -93,19 +101,29 @@ def _read_folder(folder: Path) -> tuple[dict[str, dict[str, Any]], list[str]]:
     return items, [notice] if passed else []
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"Could not read {path}: {error.strerror}.") from error
+def _texts(paths: list[Path]) -> list[str]:
+    texts, undecoded = [], []
+    for path in paths:
+        try:
+            texts.append(path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            undecoded.append(str(path))
+        except OSError as error:
+            raise InputError(f"Could not read {path}: {error.strerror}.") from error
+    if undecoded:
+        more = len(undecoded) - _FILES_NAMED
+        raise InputError(
+            f"Found {plural(len(undecoded), 'file')} whose text is not UTF-8. Save as UTF-8: "
+            + ", ".join(undecoded[:_FILES_NAMED])
+            + (f" and {more:,} more." if more > 0 else ".")
+        )
+    return texts
 
 
 def _read_queries(source: Any) -> pd.DataFrame:
     spellings = (*ROLES["query"], "text")
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".txt":
-        lines = [line for line in map(str.strip, _text(Path(source)).split("\n")) if line]
+        lines = [line for line in map(str.strip, _texts([Path(source)])[0].split("\n")) if line]
         if not lines:
             raise InputError(f"{source} is empty. Write one query on each line.")
         if not all("\t" in line for line in lines):

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -12,7 +13,9 @@ import pandas as pd
 from heldout.errors import InputError, plural
 from heldout.qrels.labels.fields import by_role, id_from, number_as_text, roles, titled
 from heldout.qrels.labels.judgments import VOTE, Judgments, latest, vote_table
+from heldout.qrels.labels.matching import matched
 from heldout.qrels.labels.scales import UNSORTED, Scale, choose_control
+from heldout.task import Task
 
 Record = dict[str, Any]
 
@@ -20,7 +23,7 @@ _KINDS = ("choices", "rating", "ranker", "number")
 _ADDRESS = re.compile(r"[^\s,]+@[^\s,]+")
 
 
-def read_export(content: Any, source: str, scale: Scale) -> Judgments:
+def read_export(content: Any, source: str, scale: Scale, task: Task | None = None) -> Judgments:
     """Read parsed JSON, or a flat export's rows."""
     try:
         if isinstance(content, dict):
@@ -31,9 +34,11 @@ def read_export(content: Any, source: str, scale: Scale) -> Judgments:
             content = content.get("tasks", [content])
         flat = not any(isinstance(record.get("data"), dict) for record in content)
         tasks = _as_tasks(content, source, scale) if flat else content
-        return _Reader(source, scale, _control(tasks, source, scale)).read(tasks)
+        found = _Reader(source, scale, _control(tasks, source, scale)).read(tasks)
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{source} is damaged, or is not a Label Studio export.") from error
+    votes = matched(found.votes, task, lambda row: f"Task {found.votes['task'][row]} of {source}")
+    return replace(found, votes=votes)
 
 
 def _as_tasks(rows: list[Record], source: str, scale: Scale) -> list[Record]:

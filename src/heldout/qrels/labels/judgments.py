@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import chain, count, product
+from itertools import chain, count, pairwise, product
 from string import ascii_uppercase
 from typing import Any
 
 import pandas as pd
 
-from heldout.errors import InputError
+from heldout.errors import InputError, plural
 from heldout.qrels.labels.merging import PAIR
 from heldout.qrels.labels.scales import whole
 from heldout.stats.agreement import MOST_GRADES, agreement
@@ -39,6 +39,8 @@ class Judgments:
     #: `query_id`, `item_id`, `annotator` and `rank`, from a Ranker without buckets.
     orders: pd.DataFrame = field(default_factory=pd.DataFrame)
     notices: tuple[str, ...] = ()
+    #: The annotators that only a file's name, or a lone user number, tells from other people.
+    presumed: frozenset[str] = frozenset()
 
     @property
     def annotators(self) -> list[str]:
@@ -59,6 +61,23 @@ class Judgments:
         if self.declared or not grades or not stepped or grades[-1] - grades[0] >= MOST_GRADES:
             return grades
         return list(range(int(grades[0]), int(grades[-1]) + 1))
+
+    @property
+    def strays(self) -> list[str]:
+        """With no scale declared, a notice of rare grades far above the rest, as 33 is for 3."""
+        votes, grades = self.votes, [] if self.declared else sorted(self.votes["grade"].unique())
+        for usual, higher in pairwise(grades[1:]):
+            far = higher - usual > 2 * (usual - grades[0])
+            if far and len(odd := votes[votes["grade"] > usual]) <= max(1, len(votes) / 10):
+                shown = "; ".join(
+                    f"{vote.grade:g} for query {vote.query_id!r}, item {vote.item_id!r}"
+                    for vote in odd.head(3).itertuples()
+                )
+                return [
+                    f"Look for a typing error in {plural(len(odd), 'grade')} far above the usual "
+                    f"{grades[0]:g} to {usual:g}: {shown}."
+                ]
+        return []
 
     def graded(self) -> pd.DataFrame:
         """The votes, or a refusal if there are none to use."""

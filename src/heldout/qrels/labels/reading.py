@@ -15,13 +15,15 @@ from heldout.errors import InputError
 from heldout.files import PathLike
 from heldout.qrels.labels.documents import is_labelling_folder
 from heldout.qrels.labels.exports import read_export
-from heldout.qrels.labels.fields import BOOKKEEPING, column, roles
+from heldout.qrels.labels.fields import BOOKKEEPING, ROLES, column, roles
 from heldout.qrels.labels.judgments import Judgments, latest, vote_table
+from heldout.qrels.labels.matching import matched
 from heldout.qrels.labels.merging import PAIR
 from heldout.qrels.labels.scales import Scale
 from heldout.qrels.labels.store import FORMAT, JUDGMENTS, read_store
 from heldout.tables import Column, Source, read_json, read_qrels, read_table
 from heldout.tables.opening import opened
+from heldout.task import Task
 
 Sources: TypeAlias = PathLike | Iterable[PathLike]
 
@@ -36,6 +38,8 @@ def read_judgments(
     scale: Iterable[float] | None = None,
     grades: Mapping[str, float] | None = None,
     control: str | None = None,
+    task: Task | None = None,
+    annotator: str | None = None,
 ) -> Judgments:
     """Read each annotator's latest grades from files, or from the files of a folder.
 
@@ -44,23 +48,29 @@ def read_judgments(
         scale: The allowed grades, such as `range(4)`.
         grades: What words are worth, besides "Relevant" (1) and "Not relevant" (0).
         control: Which control or column holds the grades, if there are several.
+        task: Refuse ids that this task lacks, and accept a query's text for its id.
+        annotator: Whose answers these are, whatever the files are called.
     """
     known = Scale.of(config, scale, grades, control)
     names = _annotator_names(_files(sources))
-    parts = {path: _read_file(path, name, known) for path, name in names.items()}
-    return _combined(_told_apart(_by_address(parts), names))
+    parts = {path: _read_file(path, name, known, task) for path, name in names.items()}
+    if annotator:
+        return _combined([_named(part, annotator, path) for path, part in parts.items()])
+    judgments = _combined(_told_apart(_by_address(parts), names))
+    lone = (p.annotators[0] for p in parts.values() if len(p.annotators) == 1)
+    return replace(judgments, presumed=frozenset([*names.values(), *filter(str.isdecimal, lone)]))
 
 
-def read_grades(source: Source, scale: Scale, annotator: str) -> Judgments:
+def read_grades(source: Source, scale: Scale, annotator: str, task: Task | None) -> Judgments:
     """A table of query, item and grade. Without an annotator column it is all `annotator`'s."""
     columns = [
-        column("query_id"),
+        Column("query_id", "key", (*ROLES["query_id"], *ROLES["query"])),
         column("item_id"),
         Column("grade", "raw", _GRADE, blank=True),
         column("annotator", required=False),
     ]
     table = read_table(source, columns, what="The grades", names={"grade": scale.control})
-    return _graded(table.frame, table.label, scale, annotator, table.where)
+    return _graded(table.frame, table.label, scale, annotator, task, table.where)
 
 
 def _graded(
@@ -68,15 +78,15 @@ def _graded(
     source: str,
     scale: Scale,
     annotator: str,
-    where: Callable[[int], str] | None = None,
+    task: Task | None,
+    where: Callable[[int], str],
 ) -> Judgments:
     answers = rows["grade"].astype("str").str.strip().replace("", None).dropna()
     worth = {}
     for row, answer in answers.drop_duplicates().items():
         query, item = rows.loc[row, PAIR]
-        place = f"{where(row) if where else source} (query {query!r}, item {item!r})"
-        worth[answer] = scale.grade(answer, place)
-    graded = rows.loc[answers.index].assign(grade=answers.map(worth))
+        worth[answer] = scale.grade(answer, f"{where(row)} (query {query!r}, item {item!r})")
+    graded = matched(rows.loc[answers.index].assign(grade=answers.map(worth)), task, where)
     names = graded.get("annotator", pd.Series(annotator, graded.index, "str"))
     # A name typed once as Bo and once as bo is one person.
     votes = vote_table(graded.assign(annotator=names.groupby(names.str.lower()).transform("first")))
@@ -114,23 +124,30 @@ def _annotator_names(files: list[Path]) -> dict[Path, str]:
     return {path: naming(path) for path in files}
 
 
-def _read_file(path: Path, annotator: str, scale: Scale) -> Judgments:
+def _read_file(path: Path, annotator: str, scale: Scale, task: Task | None) -> Judgments:
     with opened(path) as stream:
         head = stream.head
     if FORMAT.encode() in head[:100]:
-        return read_store(path, scale)
+        stored = read_store(path, scale)
+        return replace(stored, votes=matched(stored.votes, task, lambda _: str(path)))
     if _EXPORT.match(head):
-        return read_export(read_json(path), str(path), scale)
+        return read_export(read_json(path), str(path), scale, task)
     try:
         ids = [column(role, required=False, blank=True) for role in (*PAIR, "annotator")]
         rows = read_table(path, ids, others=True).frame
     except InputError:
         # No header of ours: TREC qrels, or a fault that this reader reports as well.
-        return _graded(read_qrels(path), str(path), scale, annotator)
+        return _graded(read_qrels(path), str(path), scale, annotator, task, lambda _: str(path))
     if roles(rows).keys().isdisjoint(BOOKKEEPING) or "annotator" not in rows:
-        return read_grades(path, scale, annotator)
+        return read_grades(path, scale, annotator, task)
     records = rows.astype(object).where(rows.notna(), None).to_dict("records")
-    return read_export(records, str(path), scale)
+    return read_export(records, str(path), scale, task)
+
+
+def _named(part: Judgments, annotator: str, path: Path) -> Judgments:
+    if len(part.annotators) > 1:
+        raise InputError(f"{path} names several annotators, so it cannot all be {annotator}'s.")
+    return replace(part, votes=part.votes.assign(annotator=annotator), addresses={})
 
 
 def _by_address(parts: dict[Path, Judgments]) -> dict[Path, Judgments]:
@@ -166,13 +183,8 @@ def _told_apart(parts: dict[Path, Judgments], names: dict[Path, str]) -> list[Ju
             )
         notice = "Files with different answers under one user number are read as different people."
         for path in paths:
-            part = parts[path]
-            parts[path] = replace(
-                part,
-                votes=part.votes.assign(annotator=names[path]),
-                addresses={},
-                notices=(*part.notices, notice),
-            )
+            part = _named(parts[path], names[path], path)
+            parts[path] = replace(part, notices=(*part.notices, notice))
     return list(parts.values())
 
 

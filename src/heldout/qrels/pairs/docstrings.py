@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from heldout.errors import plural
+from heldout.errors import InputError, plural
 from heldout.files import PathLike
 from heldout.qrels.pairs.building import MAX_SHARED, MIN_WORDS, Pair, pairs_task
 from heldout.qrels.pairs.sources import encodable, existing_folder, source_files
@@ -45,12 +45,16 @@ def docstring_pairs(
     root = existing_folder(folder)
     pairs: list[Pair] = []
     skipped = 0
-    for path in source_files(root):
-        if path.suffix.lower() == ".py":
-            try:
-                pairs += _file_pairs(path, encodable(path.relative_to(root).as_posix()))
-            except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError, OSError):
-                skipped += 1
+    for path in python_files(root):
+        try:
+            pairs += _file_pairs(path, encodable(path.relative_to(root).as_posix()))
+        except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError, OSError):
+            skipped += 1
+    if not pairs and not skipped:
+        raise InputError(
+            f"{folder} has no Python functions. For Markdown or text, use document_pairs "
+            "(on the command line, --documents)."
+        )
     return pairs_task(
         pairs,
         kind="docstring_pairs",
@@ -60,6 +64,10 @@ def docstring_pairs(
         max_shared=max_shared,
         notices=[f"Skipped {plural(skipped, 'file')} that did not parse."] if skipped else [],
     )
+
+
+def python_files(root: Path) -> Iterator[Path]:
+    return (path for path in source_files(root) if path.suffix.lower() == ".py")
 
 
 def _file_pairs(path: Path, label: str) -> list[Pair]:

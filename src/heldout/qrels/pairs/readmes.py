@@ -66,11 +66,15 @@ def readme_pairs(
     )
 
 
+def without_markup(text: str) -> str:
+    return _INLINE_MARKUP.sub("", _LINK.sub(r"\1\2\3", _PICTURE.sub("", text)))
+
+
 def _description(repository: Path, min_words: int) -> str:
     readmes = [p for p in repository.iterdir() if _README.fullmatch(p.name) and p.is_file()]
     text = _start(min(readmes), _CHARACTERS_OF_README) if readmes else ""
     paragraphs = [
-        _INLINE_MARKUP.sub("", _LINK.sub(r"\1\2\3", paragraph))
+        without_markup(paragraph)
         for paragraph in re.split(r"\n\s*\n", _PICTURE.sub("", _NOT_PROSE.sub("\n\n", text)))
         if words(_INLINE_MARKUP.sub("", _LINK.sub("", paragraph)))  # more than a row of links
     ]

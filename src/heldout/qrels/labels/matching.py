@@ -1,0 +1,41 @@
+"""From the ids that a file of grades gives to those of the task."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+
+import pandas as pd
+
+from heldout.errors import InputError, plural
+from heldout.qrels.labels.fields import id_from
+from heldout.task import Task
+
+
+def matched(rows: pd.DataFrame, task: Task | None, where: Callable[[int], str]) -> pd.DataFrame:
+    """The rows with the task's own ids, or a refusal that names the first unknown one.
+
+    A query may be given by its text, and 007 by the 7 that a spreadsheet makes of it.
+    """
+    if task is None:
+        return rows
+    for kind, ids in (("query", task.queries.ids), ("item", task.corpus.ids)):
+        given = rows[f"{kind}_id"].astype("str")
+        strange = given[ids.get_indexer(given) < 0].drop_duplicates()
+        if strange.empty:
+            continue
+        aliases = [(key.lstrip("0") or "0", key) for key in ids if key.isdecimal()]
+        if kind == "query" and task.queries.has("text"):
+            aliases += [(text, key) for key, text in task.queries.column("text").dropna().items()]
+        meant = pd.Series([key for _, key in aliases], [id_from(alias) for alias, _ in aliases])
+        meant = meant[~meant.index.duplicated(keep=False)]
+        found = strange.map(id_from).map(meant)
+        if len(unknown := strange[found.isna()]):
+            nearest = get_close_matches(unknown.iloc[0], list(ids), n=1, cutoff=0.4)
+            raise InputError(
+                f"{where(unknown.index[0])}: {task.name} has no {kind} {unknown.iloc[0]!r}."
+                + (f" The nearest id is {nearest[0]!r}." if nearest else "")
+                + f" Correct it ({plural(len(unknown), f'unknown {kind} id')} in all), or restore "
+                "what was renamed, edited or removed after labelling."
+            )
+        renamed = given.map(dict(zip(strange, found, strict=True))).fillna(given)
+        rows = rows.assign(**{f"{kind}_id": renamed})
+    return rows
