@@ -61,7 +61,8 @@ class Baselines(Scorer):
         known = slice(None) if users.min() >= 0 else users >= 0
         if users.max() >= 0:
             scores[known, :-1] = self.refine(users[known], scores[known, :-1])
-        return np.take(scores, self._items, axis=1)
+        in_catalogue_order: Array = scores.take(self._items, axis=1)
+        return in_catalogue_order
 
     def refine(self, users: Array, baselines: Array) -> Array:
         """Estimates for these users and every item, both by Surprise's inner ids."""
