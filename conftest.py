@@ -23,3 +23,12 @@ def embedded_movies():
     items = movie_table(films["movieId"], titles, films["genres"])
     log = read_log(rows, items, name="ml-2016-small", credit=CREDIT)
     return leave_one_out(log, min_rating=4, min_liked=6)
+
+
+@pytest.fixture(scope="session")
+def movie_metrics():
+    """Accuracy, and what the lists do with the catalogue."""
+    return [
+        *("ndcg@10", "recall@10", "recall@100", "mrr@10", "ips_recall@10"),
+        *("coverage@10", "novelty@10", "long_tail@10", "gini@10", "diversity@10"),
+    ]

@@ -29,10 +29,6 @@ from heldout.qrels import movielens
 from heldout.ratings import RatingTask, rating_errors
 from heldout.tuning import Tuned
 
-METRICS = [
-    *("ndcg@10", "recall@10", "recall@100", "mrr@10", "ips_recall@10"),
-    *("coverage@10", "novelty@10", "long_tail@10", "gini@10", "diversity@10"),
-]
 MINILM = SentenceEncoder("all-MiniLM-L6-v2")
 # Gradient descent can amplify another CPU's rounding. BPR draws its samples from the C++ library,
 # so another platform acts like another seed. docs/recommenders.md has the measured changes.
@@ -66,16 +62,16 @@ def popular(movies):
     ],
     ids=str,
 )
-def test_ranking_models(evaluate, baseline, movies, popular, ranker):
-    result = evaluate(ranker, movies, METRICS)
+def test_ranking_models(evaluate, baseline, movies, movie_metrics, popular, ranker):
+    result = evaluate(ranker, movies, movie_metrics)
     assert result["ndcg@10"] > popular["ndcg@10"]
     baseline.check(result, tolerance=TOLERANCES.get(type(ranker)))
 
 
 @pytest.mark.full
-def test_two_tower(evaluate, baseline, movies, popular):
+def test_two_tower(evaluate, baseline, movies, movie_metrics, popular):
     ranker = MultimodalTwoTower(MINILM)
-    result = evaluate(ranker, movies, METRICS)
+    result = evaluate(ranker, movies, movie_metrics)
     result.assert_beats(popular, "ndcg@10")
     # Hardly any cold item reaches a full-catalogue top 10, so that slice is compared sampled.
     sampled = evaluate(ranker, movies.sampled(100))
@@ -104,9 +100,9 @@ def test_two_tower(evaluate, baseline, movies, popular):
     ids=lambda algorithm: str(Surprise(algorithm)),
 )
 @pytest.mark.full
-def test_rating_models_as_rankers(evaluate, baseline, movies, algorithm):
+def test_rating_models_as_rankers(evaluate, baseline, movies, movie_metrics, algorithm):
     # A copy, so that gigabytes of fitted arrays go when the test ends.
-    baseline.check(evaluate(Surprise(copy.deepcopy(algorithm)), movies, METRICS))
+    baseline.check(evaluate(Surprise(copy.deepcopy(algorithm)), movies, movie_metrics))
 
 
 @pytest.mark.full

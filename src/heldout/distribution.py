@@ -122,7 +122,8 @@ def _run_job(token: str, payload: bytes, job: bytes, threads: bool) -> Any:
     with _loading:
         if token not in _loaded:
             _loaded.clear()
-            _loaded[token] = (*loads(payload), threading.Lock())
+            function, shared = loads(payload)
+            _loaded[token] = function, shared, threading.Lock()
         function, shared, turn = _loaded[token]
     with nullcontext() if threads else turn:
         return function(shared, loads(job))

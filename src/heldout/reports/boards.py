@@ -157,7 +157,9 @@ class Board:
             return ""
         note = "Sampled negatives: these scores are not comparable with full-catalogue ones."
         for metric in self.metrics:
-            if swaps := self.swaps(metric):
+            # Near 1, as recall@100 is among 100 negatives, the order of systems is noise.
+            lowest = min(r["metrics"][metric] for r in self.results if metric in r["metrics"])
+            if lowest < 0.95 and (swaps := self.swaps(metric)):
                 ahead, behind = swaps[0]
                 return (
                     f"{note} Sampling changes the order of {plural(len(swaps), 'pair')} by "
