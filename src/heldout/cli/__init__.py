@@ -13,7 +13,7 @@ _COMMANDS = {
     "score": "score run files against qrels",
     "split": "split an interaction log into a task folder",
     "audit": "look for leaks and other faults in a task",
-    "pairs": "make a task from docstrings, READMEs or two columns of a table",
+    "pairs": "make a task from documents, docstrings, READMEs or two columns of a table",
     "label": "pool, label in Label Studio, and pull the judgments",
     "agree": "measure agreement between annotators",
     "report": "rebuild, merge or export reports",
