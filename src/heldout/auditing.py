@@ -17,6 +17,7 @@ from heldout.images import are_image_paths
 from heldout.task import Corpus, Queries, Task
 from heldout.task.fingerprint import hash_texts
 from heldout.task.ids import locate, positions_in
+from heldout.task.zeros import padded_twins
 
 if TYPE_CHECKING:
     from heldout.result import Result
@@ -47,7 +48,7 @@ def audit(task: Task, *results: "Result") -> list[Finding]:
         )
     task = task.full or task
     if task not in _findings:
-        checks = (_judgments, _times, _duplicates, _content)
+        checks = (_judgments, _times, _duplicates, _zeros, _content)
         _findings[task] = [found for check in checks for found in check(task) if found.count]
     return [*_findings[task], *(_ties(result) for result in results if result.tie_ranges)]
 
@@ -153,6 +154,20 @@ def _duplicates(task: Task) -> Iterator[Finding]:
             queries.ids[query[~contains(queries.excluded, query, item[query])]],
             "query",
             "The corpus has a copy of {}, with the same id and text, that is not excluded.",
+        )
+
+
+def _zeros(task: Task) -> Iterator[Finding]:
+    ids = {"item id": (task.corpus.ids, task.qrels["item_id"].cat.categories)}
+    if task.queries.has("user"):
+        ids["user id"] = (task.corpus.users, task.queries.users)
+    for noun, indexes in ids.items():
+        yield _finding(
+            "leading-zeros",
+            padded_twins(*indexes),
+            noun,
+            "The data has {} both with and without leading zeros. They count as different ids. "
+            "If a spreadsheet or read_csv dropped the zeros, load the ids again as text.",
         )
 
 

@@ -184,7 +184,7 @@ def test_the_command_writes_a_task_folder_once(file, clean, tmp_path, capsys):
         ("--protocol temporal --at 2023-11-14 --repeats", "", "at='2023-11-14T00:00:00'"),
         ("--protocol cold-items --share 0.5 --seed 1", "", "cold-items(share=0.5, min_liked=2, s"),
         ("--protocol random-holdout --column timestamp= --k-core 1", "", "k_core=1"),
-        ("--protocol k-folds --k 2 --slice-by rating", "fold-2", "k-folds(k=2, fold=2"),
+        ("--protocol k-folds --k 2", "fold-2", "k-folds(k=2, fold=2"),
     ],
 )
 def test_the_command_has_every_protocol(file, tmp_path, options, folder, name):
@@ -194,7 +194,11 @@ def test_the_command_has_every_protocol(file, tmp_path, options, folder, name):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [("--share 0.1", "--share does not apply"), ("--column Kunde", "ROLE=HEADER")],
+    [
+        ("--share 0.1", "--share does not apply"),
+        ("--slice-by user_id", "got no slice"),
+        ("--column Kunde", "ROLE=HEADER"),
+    ],
 )
 def test_a_wrong_option_writes_nothing(file, tmp_path, capsys, options, message):
     assert split(file(CLEAN), "--out", tmp_path / "task", *options.split()) == 2

@@ -233,7 +233,8 @@ def test_slices_by_popularity_and_activity(rows):
         assert sorted([*task.slices[one], *task.slices[other]]) == sorted(task.queries.ids)
 
 
-def test_slices_by_a_column_of_the_log_or_the_items():
+def test_slices_by_a_column_of_the_log_or_the_items(monkeypatch):
+    monkeypatch.setattr("heldout.qrels.splits.slices.FEWEST_USERS", 1)
     rows = [("u", "a", 1, "web"), ("u", "b", 2, "app"), ("v", "b", 1, "app"), ("v", "c", 2, None)]
     items = pd.DataFrame({"id": list("abc"), "genres": ["War", "Drama|War", "Drama"]})
     log = log_of(rows, items, ["user", "item", "time", "Device"])
@@ -246,7 +247,8 @@ def test_slices_by_a_column_of_the_log_or_the_items():
     assert "Device" not in task.corpus.interactions
 
 
-def test_a_query_with_several_answers_is_in_a_slice_only_if_all_are():
+def test_a_query_with_several_answers_is_in_a_slice_only_if_all_are(monkeypatch):
+    monkeypatch.setattr("heldout.qrels.splits.slices.FEWEST_USERS", 1)
     columns = ["user", "item", "shop"]
     train = log_of([("u", "a", "x"), ("v", "a", "x")], columns=columns)
     test = log_of(

@@ -116,3 +116,12 @@ def test_a_run_file_keeps_ties_and_shows_its_depth(task, tmp_path):
 def test_a_run_of_other_ids_is_refused(task, run, message):
     with pytest.raises(HeldoutError, match=message):
         evaluate(RunFile(run), task)
+
+
+@pytest.mark.parametrize(
+    ("user", "item"), [("customer_id", "sku"), ("Visitor ID", "ISBN"), ("session_id", "track_id")]
+)
+def test_runs_and_qrels_take_the_headers_of_logs(tmp_path, user, item):
+    (tmp_path / "run.csv").write_text(f"id,{user},{item},rank\n1,K1,007,2\n2,K1,7,1\n")
+    qrels = pd.DataFrame({user: ["K1"], item: ["007"]})
+    assert score(qrels, tmp_path / "run.csv", ["mrr@2"])["mrr@2"] == 0.5

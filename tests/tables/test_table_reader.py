@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heldout.errors import InputError
-from heldout.tables import Column, csv_text, opening, read_json, read_table, write_csv
+from heldout.tables import Column, csv_text, delimited, opening, read_json, read_table, write_csv
 
 COLUMNS = [
     Column("user_id", "id", ("user",)),
@@ -278,6 +278,19 @@ def test_fields_that_are_not_wanted_may_hold_anything(saved):
     extras = [{}, {"a": [1, {"b": None}]}, "text"]
     records = [row | {"meta": x} for row, x in zip(FRAME.to_dict("records"), extras, strict=True)]
     assert rows(saved("\n".join(map(json.dumps, records)))) == ROWS
+
+
+def test_blocks_of_blank_lines_are_counted_and_not_parsed(saved, monkeypatch):
+    sizes, parse = [], delimited._parse_tidy
+    monkeypatch.setattr(delimited, "_parse_tidy", lambda s, b: sizes.append(len(b)) or parse(s, b))
+    blank = "\n" * (3 * opening.BLOCK)
+    assert rows(saved(CLEAN + blank)) == ROWS
+    with pytest.raises(InputError, match="more than 200 times its size"):
+        rows(saved(gzip.compress(CLEAN.encode()) + gzip.compress(blank.encode()) * 9))
+    assert max(sizes) < 100
+    monkeypatch.setattr(opening, "BLOCK", len(CLEAN.encode()) + 20)
+    with pytest.raises(InputError, match="line 45: the item_id is blank"):
+        rows(saved(CLEAN + "\r\n" * 40 + "u,,1\n"))
 
 
 def test_limits_are_refused(saved):

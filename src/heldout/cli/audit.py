@@ -73,7 +73,7 @@ def _maker(arguments: Namespace) -> Callable[..., Task]:
         return partial(
             split, *logs, min_rating=arguments.min_rating, repeats=bool(arguments.repeats)
         )
-    for option in ("items", "column", "time_format", "min_rating", "repeats"):
+    for option in ("items", "column", "time_format", "drop_missing_ids", "min_rating", "repeats"):
         if getattr(arguments, option):
             raise InputError(
                 f"--{option.replace('_', '-')} applies only to a log, not to a folder."

@@ -22,6 +22,11 @@ def add_log_options(parser: ArgumentParser) -> None:
         metavar="FORMAT",
         help="day-first, month-first, year-first, s, ms, us, ns, excel, or a strptime pattern",
     )
+    group.add_argument(
+        "--drop-missing-ids",
+        action="store_true",
+        help="leave out rows with no user or no item, such as anonymous ones",
+    )
     group.add_argument("--test", metavar="FILE", help="the held-out rows of a split of your own")
     group.add_argument("--min-rating", type=float, metavar="R", help="the lowest liked rating")
     group.add_argument(
@@ -40,4 +45,10 @@ def log_from(path: str, arguments: Namespace) -> Log:
             raise InputError(f"Write --column {option} as ROLE=HEADER, such as user_id=Customer.")
         headers.setdefault(role, []).append(header)
     columns = {role: named if named[1:] else named[0] or None for role, named in headers.items()}
-    return read_log(path, arguments.items, columns=columns, time_format=arguments.time_format)
+    return read_log(
+        path,
+        arguments.items,
+        columns=columns,
+        time_format=arguments.time_format,
+        drop_missing_ids=arguments.drop_missing_ids,
+    )

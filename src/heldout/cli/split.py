@@ -4,6 +4,7 @@ import inspect
 import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     check_vacant(arguments.out.expanduser(), arguments.overwrite)
-    made = _split(arguments)
+    split = _protocol(arguments)
+    paths = [path for path in (arguments.log, arguments.test) if path is not None]
+    logs = [log_from(path, arguments) for path in paths]
+    headers = {path: log.headers for path, log in zip(paths, logs, strict=True)}
+    made = split(*logs)
+    del logs  # A large log need not be in memory while its task is saved.
     if isinstance(made, Task):
         tasks = {arguments.out: made}
     else:
@@ -57,10 +63,15 @@ def run(arguments: Namespace) -> None:
     for folder, task in tasks.items():
         save_task(task, folder, overwrite=arguments.overwrite)
     summaries = [_summary(folder, task) for folder, task in tasks.items()]
-    print(json.dumps({"tasks": summaries}) if arguments.json else "\n".join(map(_text, summaries)))
+    if arguments.json:
+        print(json.dumps({"columns": headers, "tasks": summaries}))
+        return
+    for path, roles in headers.items():
+        print(f"Read {path}: " + ", ".join(f"{role} from {roles[role]!r}" for role in roles))
+    print("\n".join(map(_text, summaries)))
 
 
-def _split(arguments: Namespace) -> Task | list[Task]:
+def _protocol(arguments: Namespace) -> Callable[..., Task | list[Task]]:
     if arguments.test and arguments.protocol:
         raise InputError("--test gives the split, so leave out --protocol.")
     if arguments.at and arguments.share:
@@ -72,10 +83,7 @@ def _split(arguments: Namespace) -> Task | list[Task]:
     if unfit := [key for key in options if key not in taken]:
         chosen = "--test" if arguments.test else f"--protocol {name}"
         raise InputError(f"--{unfit[0].replace('_', '-')} does not apply with {chosen}.")
-    logs = (
-        log_from(path, arguments) for path in (arguments.log, arguments.test) if path is not None
-    )
-    return protocol(*logs, **options)
+    return partial(protocol, **options)
 
 
 def _summary(folder: Path, task: Task) -> dict[str, Any]:

@@ -14,14 +14,10 @@ import pandas as pd
 from heldout.errors import InputError, plural
 from heldout.qrels.log import NAME_IT, find_column
 from heldout.tables import Column, Source, Table, read_table
+from heldout.tables.spellings import ITEM_SPELLINGS
 from heldout.task.ids import positions_in
+from heldout.task.zeros import padded_twins
 
-ITEM_SPELLINGS = (
-    *("item", "iid", "movie_id", "product_id", "sku", "asin", "parent_asin", "stock_code"),
-    *("article_id", "book_id", "isbn", "track_id", "song_id", "video_id", "game_id", "anime_id"),
-    *("recipe_id", "business_id", "content_id", "doc_id", "artist_id"),
-    *("movie", "product", "article", "book", "track", "song", "video", "game", "artist"),
-)
 ITEM_ROLES = ("id", "text", "image", "features")
 
 #: For each role, its parts, and for each part the headers that may hold it.
@@ -53,15 +49,19 @@ def catalogue(
     )
     items = once_each(table, _with_roles(table, source, names), "item_id")
     unlisted = used[positions_in(items.index, used) < 0]
+    if not len(unlisted):
+        return items, []
+    twins = len(padded_twins(items.index, unlisted)) - len(padded_twins(items.index))
+    cause = f" Leading zeros may have been lost from {plural(twins, 'id')}" if twins else ""
     if len(unlisted) == len(used):
         raise InputError(
             f"No item of the log is in {table.label}: the log has ids like {used[0]!r}, and the "
             f"column {table.headers['item_id']!r} has {list(items.index[:3])}."
+            + (cause and f"{cause}: read and save ids as text.")
         )
-    if not len(unlisted):
-        return items, []
     notice = (
         f"The item table lacks {plural(len(unlisted), 'item')} of the log. They have no content."
+        + (cause and f"{cause}: `heldout audit` shows examples.")
     )
     return items.reindex(items.index.append(unlisted).rename("item_id")), [notice]
 

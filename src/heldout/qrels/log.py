@@ -10,9 +10,14 @@ from pandas.api.types import union_categoricals
 from heldout.tables.columns import plain_header
 from heldout.task.ids import positions_in
 
+IDS = ("user_id", "item_id")
 #: The columns that a ranker sees. A log's other columns serve to slice by.
-COLUMNS = ("user_id", "item_id", "rating", "timestamp")
+COLUMNS = (*IDS, "rating", "timestamp")
 NAME_IT = "Or name the column with --column {0}=HEADER (in Python, columns={{{0!r}: HEADER}})."
+EVENT_TYPES = (
+    "To use event types, map them to numbers in a rating column (such as view 1, cart 2, "
+    "purchase 3), and split with a minimum rating."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +32,8 @@ class Log:
     #: Passed on to the tasks made from this log.
     notices: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    #: The header that each of `COLUMNS` was read from.
+    headers: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.interactions)
@@ -37,7 +44,7 @@ class Log:
 
 def joined(first: Log, second: Log) -> Log:
     """The rows of one log and then of another. A column that one lacks is blank there."""
-    tables, ids = (first.interactions, second.interactions), ["user_id", "item_id"]
+    tables, ids = (first.interactions, second.interactions), list(IDS)
     rows = pd.concat([table.drop(columns=ids) for table in tables], ignore_index=True)
     for column in ids:
         rows[column] = union_categoricals([table[column] for table in tables], sort_categories=True)

@@ -9,17 +9,17 @@ import pandas as pd
 import pyarrow as pa
 
 from heldout.errors import InputError
-from heldout.qrels.item_files import ITEM_ROLES, ITEM_SPELLINGS, catalogue, filled
-from heldout.qrels.log import COLUMNS, NAME_IT, Log
+from heldout.qrels.item_files import ITEM_ROLES, catalogue, filled
+from heldout.qrels.log import COLUMNS, EVENT_TYPES, IDS, NAME_IT, Log
+from heldout.qrels.missing_ids import with_ids
 from heldout.qrels.times import parse_times
 from heldout.tables import Column, Source, Table, read_table
+from heldout.tables.columns import plain_header
+from heldout.tables.spellings import ITEM_FALLBACKS, ITEM_SPELLINGS, USER_FALLBACKS, USER_SPELLINGS
 
 NO_HEADER = "The log has no header."
 
-_USER_SPELLINGS = (
-    *("user", "uid", "customer_id", "customer", "client_id", "member_id", "visitor_id"),
-    *("reviewer_id", "person_id", "account_id", "user_name", "session_id"),
-)
+_FALLBACKS = set(map(plain_header, (*USER_FALLBACKS, *ITEM_FALLBACKS)))
 _RATING_SPELLINGS = (
     "ratings",
     "stars",
@@ -35,9 +35,11 @@ _TIME_SPELLINGS = (
     *("order_date", "purchase_date", "invoice_date", "t_dat"),
 )
 _COLUMNS = (
-    Column("user_id", "id", _USER_SPELLINGS, advice=NAME_IT.format("user_id")),
-    Column("item_id", "id", ITEM_SPELLINGS, advice=NAME_IT.format("item_id")),
-    Column("rating", "number", _RATING_SPELLINGS, required=False, blank=True),
+    Column("user_id", "id", USER_SPELLINGS, blank=True, advice=NAME_IT.format("user_id")),
+    Column("item_id", "id", ITEM_SPELLINGS, blank=True, advice=NAME_IT.format("item_id")),
+    Column(
+        "rating", "number", _RATING_SPELLINGS, required=False, blank=True, cell_advice=EVENT_TYPES
+    ),
     Column("timestamp", "raw", _TIME_SPELLINGS, required=False),
     Column("date", "raw", required=False, blank=True),
 )
@@ -52,6 +54,7 @@ def read_log(
     *,
     columns: Mapping[str, str | Sequence[str] | None] | None = None,
     time_format: str | None = None,
+    drop_missing_ids: bool = False,
     name: str | None = None,
     credit: str | None = None,
 ) -> Log:
@@ -66,6 +69,8 @@ def read_log(
             features may come from several columns. None ignores an optional column.
         time_format: For times that do not prove their format: day-first, month-first, year-first,
             a unit of epoch time (s, ms, us, ns), excel, or a strptime pattern.
+        drop_missing_ids: Leave out the rows with no user or no item, such as anonymous ones, which
+            are otherwise an error.
         name: Names the log's tasks. By default it is the file's name.
         credit: Who made the data, for reports.
     """
@@ -88,25 +93,38 @@ def read_log(
         others=True,
         headerless=[COLUMNS, COLUMNS[:3]],
     )
-    rows = filled(table)
-    notices = [_layout_notice(table)] if table.layout else []
+    filled(table)
+    table, notices = with_ids(table, drop_missing_ids)
+    rows = table.frame
+    notices += [_layout_notice(table)] if table.layout else _fallback_notices(table, columns)
     for role in set(ignored) & set(rows):
         del rows[role]
+    headers = {role: table.headers[role] for role in COLUMNS if role in rows}
     if "timestamp" in rows:
         if "date" in rows and not columns.get("timestamp"):
-            rows["timestamp"] = _date_and_time(table)
-        times = parse_times(rows["timestamp"], table.where, time_format)
+            rows["timestamp"], headers["timestamp"] = _date_and_time(table)
+        times = parse_times(rows["timestamp"], lambda n: table.where(rows.index[n]), time_format)
         # Replaced in place, as the times' text takes more memory than all the other columns.
-        rows["timestamp"] = pd.Series(times, copy=False)
+        rows["timestamp"] = pd.Series(times, rows.index, copy=False)
         pa.default_memory_pool().release_unused()
-    for ids in ("user_id", "item_id"):
+    rows.index = pd.RangeIndex(len(rows))
+    for ids in IDS:
         # In id order, so that the order of the rows does not decide a seeded model's start.
         rows[ids] = rows[ids].cat.reorder_categories(rows[ids].cat.categories.sort_values())
-    item_header = table.headers["item_id"]
-    listed, gaps = catalogue(items, rows["item_id"].cat.categories, columns, item_header)
+    listed, gaps = catalogue(items, rows["item_id"].cat.categories, columns, headers["item_id"])
     is_file = isinstance(source, str | os.PathLike)
     stem = Path(table.label.removesuffix(".gz")).stem if is_file else "log"
-    return Log(name or stem, rows, listed, (*notices, *gaps), {"credit": credit} if credit else {})
+    details = {"credit": credit} if credit else {}
+    return Log(name or stem, rows, listed, (*notices, *gaps), details, headers)
+
+
+def _fallback_notices(table: Table, named: Mapping[str, object]) -> list[str]:
+    return [
+        f"The column {table.headers[role]!r} was taken as the {role}, for want of a more usual "
+        f"header. Check that it is the right one. {NAME_IT.format(role)}"
+        for role in IDS
+        if not named.get(role) and plain_header(table.headers[role]) in _FALLBACKS
+    ]
 
 
 def _layout_notice(table: Table) -> str:
@@ -118,15 +136,15 @@ def _layout_notice(table: Table) -> str:
     return f"{NO_HEADER} Its columns were read as {', '.join(table.frame)}."
 
 
-def _date_and_time(table: Table) -> pd.Series:
-    """The time column, joined to the date column if it holds only times of day."""
-    times = table.frame["timestamp"]
+def _date_and_time(table: Table) -> tuple[pd.Series, str]:
+    """The time column and its header, joined to the date column if it holds only times of day."""
+    times, header = table.frame["timestamp"], table.headers["timestamp"]
     if times[:1].astype("str").str.match(r"\s*\d\d?:\d\d").all():
         dates = table.frame["date"].astype("str").str.strip().str.removesuffix(" 00:00:00")
-        return dates + " " + times.astype("str").str.strip()
-    if table.headers["timestamp"].casefold() == "time":
+        return dates + " " + times.astype("str").str.strip(), f"{table.headers['date']} + {header}"
+    if header.casefold() == "time":
         raise InputError(
-            f"{table.label} has both {table.headers['date']!r} and {table.headers['timestamp']!r}. "
+            f"{table.label} has both {table.headers['date']!r} and {header!r}. "
             f"Remove the one that does not order the rows. {NAME_IT.format('timestamp')}"
         )
-    return times
+    return times, header

@@ -60,8 +60,17 @@ def parse_cut(moment: str | date | float, times: pd.Series) -> pd.Timestamp:
     text = moment.isoformat() if isinstance(moment, date) else str(moment)
     # Where the times are only a count, so is a number that happens to look like a date.
     counted = _NUMBER.fullmatch(text) and times.max() < pd.Timestamp(_EARLIEST_EPOCH, unit="s")
-    cut = parse_times(pd.Series([text]), lambda _: "The cut", "s" if counted else None)
-    return pd.Timestamp(cut[0])
+    column = pa.chunked_array([[text]])
+    with suppress(Fault):
+        return pd.Timestamp(_parse(column, "s" if counted else None)[0])
+    # A time format is for the log's column, so the advice for a cut is to write it another way.
+    readings = []
+    for order in ORDERS:
+        with suppress(Fault):
+            readings.append(str(pd.Timestamp(_parse(column, order)[0])).removesuffix(" 00:00:00"))
+    problem = "does not tell day from month or year" if readings else "is not a time"
+    examples = " or ".join(dict.fromkeys(readings)) or "2024-06-05 or 2024-06-05 09:30"
+    raise InputError(f"The cut {quoted(text)} {problem}. Write it year first, as {examples}.")
 
 
 def _parse(column: pa.ChunkedArray, time_format: str | None) -> Array:

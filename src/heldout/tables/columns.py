@@ -32,6 +32,8 @@ class Column:
     unless: str | None = None
     #: What else to try, for the message that says the column is missing.
     advice: str = ""
+    #: What else to try, for the message that says a cell cannot be read.
+    cell_advice: str = ""
 
     @property
     def is_id(self) -> bool:

@@ -1,6 +1,7 @@
 """Delimited text. Arrow parses each tidy block; any other is split more slowly, line by line."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from io import BytesIO
 from itertools import chain, islice
@@ -75,7 +76,12 @@ def _sample(block: bytes) -> str:
 
 
 def _parse(shape: Shape, block: bytes) -> Piece:
-    piece = _parse_tidy(shape, block) or _parse_untidy(shape, block)
+    # Blank lines at the end are only counted, as a small gzip file can hold millions of them.
+    end = block.find(b"\n", len(block.rstrip())) + 1 if block[-16:].isspace() else len(block)
+    piece = _parse_tidy(shape, block[:end]) or _parse_untidy(shape, block[:end])
+    if blank := block.count(b"\n", end):
+        lines = np.arange(piece.length) if piece.lines is None else piece.lines
+        piece = replace(piece, length=piece.length + blank, lines=lines)
     return piece.without_headers() if shape.headers else piece
 
 

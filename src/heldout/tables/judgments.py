@@ -11,12 +11,13 @@ from heldout.errors import InputError
 from heldout.tables.columns import Column, Layout, quoted
 from heldout.tables.keys import pair_keys, repeated
 from heldout.tables.reading import Source, read_table
+from heldout.tables.spellings import ITEM_IDS, ITEM_SPELLINGS, USER_SPELLINGS
 from heldout.tables.table import Table
 
 _QUERY = Column(
     "query_id",
     "id",
-    ("qid", "topic_id", "question_id", "user_id", "topic", "query", "question", "user", "uid"),
+    ("qid", "topic_id", "question_id", "user_id", "topic", "query", "question", *USER_SPELLINGS),
 )
 _ITEM = Column(
     "item_id",
@@ -24,7 +25,8 @@ _ITEM = Column(
     (
         # PyTerrier has both docno and docid, which is a number of its own making.
         *("docno", "doc_id", "corpus_id", "document_id", "passage_id", "pid", "did", "product_id"),
-        *("movie_id", "image_id", "iid", "doc", "document", "item", "passage", "product", "id"),
+        *("movie_id", "image_id", "iid", "doc", "document", "item", "passage", "product"),
+        *(*ITEM_IDS, "id", *ITEM_SPELLINGS),
     ),
 )
 _GRADE = Column(

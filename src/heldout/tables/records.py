@@ -109,7 +109,7 @@ def _lines(request: Request, block: bytes) -> Piece:
     if piece := _flat_lines(request, block):
         return piece
     records, numbers = [], []
-    for number, line in enumerate(block.split(b"\n")):
+    for number, line in enumerate(block.rstrip().split(b"\n")):
         if line.strip():
             try:
                 records.append(_parse(line))

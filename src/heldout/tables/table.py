@@ -115,7 +115,9 @@ def assemble(
             row = error.line
             ids = [f"{n} {quoted(c[row])}" for n, c in columns.items() if picks[n].column.is_id]
             suffix = f" The row has {', '.join(ids)}." if ids else ""
-            raise table.error(row, error.problem + suffix) from error
+            raise table.error(
+                row, f"{error.problem}{suffix} {column.cell_advice}".strip()
+            ) from error
         del cells
         pa.default_memory_pool().release_unused()
     return replace(table, frame=pd.DataFrame({name: columns[name] for name in picks}, copy=False))

@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 from heldout.arrays import Array, binary_matrix, row_numbers, spans
 from heldout.errors import InputError, plural
 from heldout.naming import call_name
-from heldout.qrels.log import COLUMNS, NAME_IT, Log
+from heldout.qrels.log import COLUMNS, EVENT_TYPES, NAME_IT, Log
 from heldout.qrels.splits.slices import column_slices, standard_slices
 from heldout.task import Corpus, Task
 from heldout.task.fingerprint import hash_texts, mix
@@ -26,7 +26,7 @@ class Options(TypedDict, total=False):
 
     #: First drop the users and items with fewer distinct partners than this, until none is left.
     k_core: int | None
-    #: Columns of the log or of its items. Each value becomes a slice, `column=value`.
+    #: Columns of the log or of its items. Each common value becomes a slice, `column=value`.
     slice_by: str | Iterable[str]
     #: The task's name, in place of the log's with the protocol and its settings.
     name: str | None
@@ -72,7 +72,7 @@ class Events:
         if "rating" not in self.rows:
             raise InputError(
                 f"A minimum rating needs ratings, and {self.log.name} has no rating column. "
-                f"Leave the minimum out. {NAME_IT.format('rating')}"
+                f"Leave the minimum out. {NAME_IT.format('rating')} {EVENT_TYPES}"
             )
         ratings = self.rows["rating"].to_numpy()
         if (blank := np.isnan(ratings)).any():
@@ -136,7 +136,9 @@ class Events:
             np.bincount(self.user[training], minlength=len(self.users))[asked],
         )
         for column in self.slice_by:
-            slices |= column_slices(self.log, column, held, (np.cumsum(asked) - 1)[self.user[held]])
+            query = (np.cumsum(asked) - 1)[self.user[held]]
+            by_value, left_out = column_slices(self.log, column, held, query)
+            slices, notices = slices | by_value, [*notices, *left_out]
         qrels = {
             "query_id": pd.Categorical.from_codes(row_numbers(answers.indptr), ids),
             "item_id": pd.Categorical.from_codes(answers.indices, self.items),

@@ -1,11 +1,13 @@
 """Slices of a split's queries. A query is in an item slice if all its held-out items are."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
 from heldout.arrays import Array
-from heldout.errors import InputError
+from heldout.errors import InputError, plural
 from heldout.qrels.log import Log, find_column
 
 #: An item with fewer training rows than this is cold.
@@ -13,6 +15,9 @@ COLD_BELOW = 5
 #: The most popular part of the catalogue.
 HEAD_SHARE = 0.2
 MOST_VALUES = 100
+#: Slice names get published, and a value that fewer users have could identify one of them.
+FEWEST_USERS = 10
+_ADDRESS = re.compile(r"\w@[\w-]+\.\w")
 
 
 def standard_slices(
@@ -36,8 +41,10 @@ def standard_slices(
     return slices if known.all() else slices | {"new-users": ~known}
 
 
-def column_slices(log: Log, column: str, held: Array, query: Array) -> dict[str, Array]:
-    """A mask of queries for each value that a column of the log or of its items takes.
+def column_slices(
+    log: Log, column: str, held: Array, query: Array
+) -> tuple[dict[str, Array], list[str]]:
+    """A mask of queries for each common value of a column of the log or its items, and notices.
 
     `held` masks the held-out rows, and `query` is the query of each of them.
     """
@@ -56,10 +63,19 @@ def column_slices(log: Log, column: str, held: Array, query: Array) -> dict[str,
             f"The column {name!r} takes {len(values):,} values in the held-out rows, and at most "
             f"{MOST_VALUES} can be slices. Group them in a new column."
         )
-    rows, slices = labels.index.to_numpy(), {}
-    for code, value in enumerate(values):
+    rows, slices, private = labels.index.to_numpy(), {}, 0
+    for code in np.flatnonzero(values != ""):
         others = np.ones(len(query), bool)
         others[rows[codes == code]] = False
-        if value and (members := np.bincount(query, others) == 0).any():
-            slices[f"{name}={value}"] = members
-    return slices
+        users = np.count_nonzero(np.bincount(query[~others]))
+        if users < FEWEST_USERS or _ADDRESS.search(values[code]):
+            private += 1
+        elif (members := np.bincount(query, others) == 0).any():
+            slices[f"{name}={values[code]}"] = members
+    notice = (
+        f"{plural(private, 'value')} of {name!r} got no slice. Slice names get published, so a "
+        f"value must be shared by {FEWEST_USERS} tested users, and not be an email address."
+    )
+    if private and not slices:
+        raise InputError(f"{notice} Slice by a column that puts users in larger groups.")
+    return slices, [notice] if private else []
