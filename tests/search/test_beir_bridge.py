@@ -4,7 +4,7 @@ from beir.retrieval.evaluation import EvaluateRetrieval
 from beir.retrieval.search.dense import DenseRetrievalExactSearch
 from search_helpers import hashed_words, topic_task
 
-from heldout import HeldoutError, Task, evaluate, top_results
+from heldout import HeldoutError, Searcher, Task, evaluate, top_results
 from heldout.adapters import BM25, Dense, SentenceEncoder
 from heldout.beir import BeirSearch
 from heldout.qrels import beir
@@ -25,6 +25,14 @@ class BeirEncoder:
     def encode_corpus(self, corpus, **options):
         self.documents += corpus
         return self.encode_queries([f"{row['title']} {row['text']}" for row in corpus])
+
+
+class Replay(Searcher):
+    def __init__(self, run):
+        self.run = run
+
+    def search(self, queries, k):
+        return self.run
 
 
 def beir_figures(task, run):
@@ -59,7 +67,8 @@ def test_scifact_figures_are_those_of_its_evaluator(data_folder):
     run = {}
     for row in top_results(BM25(), task, 100).itertuples():
         run.setdefault(row.query_id, {})[row.item_id] = float(-row.rank)
-    assert evaluate(BM25(), task, METRICS).metrics == beir_figures(task, run)
+    # The same untied ranks for both, since beir breaks the ties that heldout averages over.
+    assert evaluate(Replay(run), task, METRICS).metrics == beir_figures(task, run)
 
 
 def test_a_document_with_the_querys_id_is_kept_and_titles_are_not_doubled():

@@ -63,10 +63,11 @@ class BM25(Scorer):
     def score(self, queries: Queries) -> Array:
         terms = self._query_terms(queries)
         self._unmatched.update(queries.ids[np.diff(terms.indptr) == 0])
-        scores = np.empty((len(queries), self._postings.shape[1]), np.float32)
+        scores = np.empty((len(queries), self._postings.shape[1]))
         for rows in spans(len(queries), _QUERIES_AT_ONCE):
-            scores[rows] = self._sums(terms[rows])
-        return np.where(scores > 0, scores, -np.inf)
+            sums = self._sums(terms[rows])
+            scores[rows] = np.where(sums > 0, sums, -np.inf)
+        return scores
 
     def notices(self) -> list[str]:
         found = {
@@ -89,7 +90,7 @@ class BM25(Scorer):
     def _sums(self, terms: csr_matrix) -> Array:
         """`terms @ postings`, twice as fast: each query's postings go into one row, and add up."""
         picked = self._postings[terms.indices]
-        # Summed in float64 and rounded later, so that the order of the terms cannot break a tie.
+        # float64 adds float32 weights exactly, so the order of the terms cannot break a tie.
         weights = picked.data * np.repeat(terms.data.astype(float), np.diff(picked.indptr))
         rows = (weights, picked.indices, picked.indptr[terms.indptr])
         sums: Array = csr_matrix(rows, shape=(terms.shape[0], picked.shape[1])).toarray()
