@@ -70,6 +70,9 @@ def _judgments(task: Task) -> Iterator[Finding]:
     yield _finding(
         "no-relevant-item", queries.ids[idle], "query", "Left out {} with no relevant item."
     )
+    if len(task.corpus.users) and queries.has("user") and not queries.history.nnz:
+        message = "None of the {} has a user with training rows. Are the user ids spelled alike?"
+        yield _finding("no-histories", queries.ids, "query", message)
     judged = task.qrels["item_id"].array
     absent = judged[locate(task.corpus.ids, judged) < 0] if (item < 0).any() else []
     yield _finding(

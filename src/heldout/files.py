@@ -73,9 +73,13 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
     return content
 
 
+def short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
 def slug(name: str) -> str:
     """A portable file name. A hash keeps names apart that would lose their difference."""
     plain = re.sub(r"[^A-Za-z0-9_.=+-]+", "-", name).strip(".-")[:80]
     if plain == name:
         return name
-    return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("-")
+    return f"{plain}-{short_hash(name.encode())[:6]}".lstrip("-")

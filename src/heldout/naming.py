@@ -1,10 +1,10 @@
 """Names and settings of rankers and encoders, taken from how they were constructed."""
 
-import hashlib
 import inspect
 import re
 from abc import ABCMeta
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from functools import partial
 from pathlib import PurePath
 from typing import Any, ClassVar, TypeVar
@@ -13,11 +13,13 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from heldout.files import short_hash
+
 T = TypeVar("T")
 
 # Names and parameters reach baselines and published reports, so credentials are left out.
 _SECRET_KEY = re.compile(
-    r"(^|[_-])((api|access|secret|private)[_-]?key|token|secret|passw(or)?d|credentials?"
+    r"(^|[_-])((api|access|secret|private)[_-]?key|(?<!pad_)(?<!eos_)token|secret|passw(or)?d|credentials?"
     r"|auth(orization)?|headers|cookies?)$",
     re.I,
 )
@@ -27,6 +29,8 @@ _SECRET_IN_ADDRESS = re.compile(r"(\w://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?")
 _SCALARS = (bool, int, float, type(None))
 _LONGEST_LIST = 12
 _DEEPEST = 4
+# Enough to tell two models apart, without reading vectors that are larger than memory.
+_ROWS_DIGESTED = 1000
 
 
 class _RecordsArguments(ABCMeta):
@@ -70,7 +74,7 @@ def parameters(named: Named) -> dict[str, str]:
 
 def configuration(named: Named) -> str:
     """A digest that differs between two differently constructed objects."""
-    return _digest(describe(named, exact=True).encode())
+    return short_hash(describe(named, exact=True).encode())
 
 
 def call_name(head: str, **arguments: Any) -> str:
@@ -135,6 +139,13 @@ def _bound(named: Named, *, defaults: bool, exact: bool = False) -> dict[str, An
     if defaults:
         bound.apply_defaults()
     arguments = dict(bound.arguments)
+    if defaults and is_dataclass(named):  # a setting may have been assigned since
+        own = vars(named)
+        arguments |= {
+            key: own[key]
+            for key, given in arguments.items()
+            if isinstance(given, int | float | str) and isinstance(own.get(key), int | float | str)
+        }
     for key, parameter in bound.signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
             arguments.update(arguments.pop(key, {}))
@@ -181,14 +192,11 @@ def _function_state(function: Any) -> list[Any]:
 
 
 def _data_digest(data: Any) -> str:
-    # About a thousand rows tell two models apart without reading vectors larger than memory.
-    rows = (
-        data.tocsr().data if scipy.sparse.issparse(data) else data if data.ndim else data.reshape(1)
-    )
-    sample = np.asarray(getattr(rows, "iloc", rows)[:: max(len(rows) // 1000, 1)])
+    if isinstance(data, pd.DataFrame | pd.Series):
+        step = max(len(data) // _ROWS_DIGESTED, 1)
+        parts = (data.index[::step], data.iloc[::step])
+        return f"{data.shape}:{[_data_digest(part.to_numpy()) for part in parts]}"
+    rows = data.tocsr().data if scipy.sparse.issparse(data) else np.atleast_1d(data)
+    sample = rows[:: max(len(rows) // _ROWS_DIGESTED, 1)]
     content = repr(sample.tolist()).encode() if sample.dtype == object else sample.tobytes()
-    return f"{data.shape}:{_digest(content)}"
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+    return f"{data.shape}:{short_hash(content)}"

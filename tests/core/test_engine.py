@@ -154,7 +154,9 @@ def test_the_rankers_own_array_is_left_alone():
     assert Keeper.scores.tolist() == [[2, 1]]
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(["q0"], ["d1", "d0"]), (["q7"], ["d0", "d1"])])
+@pytest.mark.parametrize(
+    ("rows", "columns"), [(["q0"], ["d1", "d0"]), (["q7"], ["d0", "d1"]), (["q0"], range(1, 3))]
+)
 def test_a_table_of_scores_in_another_order_is_refused(rows, columns):
     class Pivot(Scorer):
         def score(self, queries):
@@ -162,6 +164,14 @@ def test_a_table_of_scores_in_another_order_is_refused(rows, columns):
 
     with pytest.raises(RankerError, match="returned a table whose"):
         evaluate(Pivot(), task_of([[1, 0]]))
+
+
+def test_masked_scores_are_not_retrieved():
+    class Masks(Scorer):
+        def score(self, queries):
+            return np.ma.array([[2, 1]], mask=[[True, False]])
+
+    assert evaluate(Masks(), task_of([[0, 1]]))["mrr@10"] == 1
 
 
 class Canned(Searcher):
@@ -228,6 +238,8 @@ NAN = np.array([[1, 2, 3], [1, np.nan, 3]])
         (Canned([["d0"], ["d9"]]), "'d9', an unknown id, for query 'q1'"),
         (Canned([["d0"], ["d1", "d0", "d1"]]), "'d1' twice for query 'q1'"),
         (Canned([[], [("d0", 2), ("d1", 1), ("d2", 3)]]), "'q1'.*out of order"),
+        (Canned([{"d0", "d1"}] * 2), "'q0': a set"),
+        (Canned([pd.Series({"d0": 1})] * 2), "'q0': a Series"),
         (Canned(["d0", "d1"]), "list of ids.*'q0'"),
         (Canned({"0": ["d0"]}), "'0'.*'q0'"),
     ],

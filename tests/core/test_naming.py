@@ -56,6 +56,12 @@ def test_configurations_differ_where_names_do_not():
     assert str(Embeddings(ones, ones)) == str(Embeddings(ones, twos))
     assert configuration(Embeddings(ones, ones)) != configuration(Embeddings(ones, twos))
     assert configuration(Embeddings(ones, ones)) == configuration(Embeddings(ones.copy(), ones))
+    assert configuration(Embeddings(ones, ones)) != configuration(
+        Embeddings(ones, ones.set_axis([7]))
+    )
+    changed = EASE(l2=1)
+    changed.l2 = 2
+    assert (configuration(changed), parameters(changed)) == (configuration(EASE(2)), {"l2": "2"})
     assert configuration(EASE(l2=1, name="a")) != configuration(EASE(l2=2, name="a"))
 
 

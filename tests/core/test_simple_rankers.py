@@ -71,7 +71,7 @@ ITEMS = pd.DataFrame({"y": [5, 2, 9], "x": [3, 7, 9]}, index=["d1", "d0", "extra
 
 
 def test_embeddings_are_matched_by_id_and_by_column():
-    task, ranker = task_of(np.ones((2, 2))), Embeddings(QUERIES, ITEMS)
+    task, ranker = task_of(np.ones((2, 2))), Embeddings(QUERIES, ITEMS.convert_dtypes())
     ranker.fit(task.corpus)
     assert ScoreReader(ranker, task.corpus).scores(task.queries).tolist() == [[7, 3], [2, 5]]
 

@@ -52,6 +52,14 @@ def test_intervals_cover_about_95_percent(draw, queries, mean, gain):
     assert covered(map(difference_interval, first - second), gain) == about_95
 
 
+@pytest.mark.parametrize("deepest", [30, 300])
+def test_intervals_allow_for_the_rare_top_ranks_that_a_small_sample_lacks(deepest):
+    first, second = 1 / np.random.default_rng(0).integers(1, deepest, (2, TRIALS, 40))
+    truth, least = np.mean(1 / np.arange(1, deepest)), 0.95 - margin(0.95, TRIALS)
+    assert covered((mean_interval("mrr", row) for row in first), truth) > least
+    assert covered(map(difference_interval, first - second), 0) > least
+
+
 @CASES
 def test_equal_systems_raise_few_false_alarms(draw, queries, mean, gain):
     random, trials = np.random.default_rng(1), 3000

@@ -29,13 +29,13 @@ class Embeddings(TwoTower):
         columns = self.items.columns
         # The same labels in another order are the same dimensions.
         reordered = set(self.queries.columns) == set(columns) and columns.is_unique
-        self._query_vectors = (self.queries[columns] if reordered else self.queries).to_numpy()
+        self._query_vectors = _numbers(self.queries[columns] if reordered else self.queries)
 
     def query_vectors(self, queries: Queries) -> Array:
         return self._rows(self._query_vectors, self._query_ids, queries.ids, "query")
 
     def item_vectors(self, corpus: Corpus) -> Array:
-        return self._rows(self.items.to_numpy(), self._item_ids, corpus.ids, "item")
+        return self._rows(_numbers(self.items), self._item_ids, corpus.ids, "item")
 
     def _ids(self, table: pd.DataFrame, kind: str) -> pd.Index:
         if not isinstance(table, pd.DataFrame):
@@ -62,3 +62,9 @@ class Embeddings(TwoTower):
             )
         found: Array = vectors[rows]
         return found
+
+
+def _numbers(table: pd.DataFrame) -> Array:
+    values: Array = table.to_numpy()
+    # Nullable columns, or flags beside floats, come out as objects.
+    return table.to_numpy(float, na_value=np.nan) if values.dtype == object else values

@@ -1,7 +1,6 @@
 """A baseline on disk: readable means, beside compressed per-query values without ids."""
 
 import bz2
-import hashlib
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 
 from heldout.arrays import Array
 from heldout.errors import InputError
-from heldout.files import atomic, read_versioned, slug, write_text
+from heldout.files import atomic, read_versioned, short_hash, slug, write_text
 from heldout.result import Result
 
 VERSION = 1
@@ -45,7 +44,7 @@ class Baseline:
         slices = {
             name: Slice(
                 queries=int(mask.sum()),
-                members=_digest(np.packbits(mask).tobytes()),
+                members=short_hash(np.packbits(mask).tobytes()),
                 metrics=_means(result.slice(name)),
             )
             for name, mask in result.slices.items()
@@ -111,7 +110,7 @@ def write(path: Path, baseline: Baseline) -> None:
             name: {**part, "metrics": dict(sorted(part["metrics"].items()))}
             for name, part in sorted(baseline.slices.items())
         },
-        "per_query": {"metrics": names, "sha256": _digest(content)},
+        "per_query": {"metrics": names, "sha256": short_hash(content)},
     }
     write_text(path, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
 
@@ -127,10 +126,6 @@ def _numbers(stored: dict[str, Any]) -> dict[str, float]:
     return metrics
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
 def _values_path(path: Path) -> Path:
     return path.with_suffix(".f32.bz2")
 
@@ -141,7 +136,7 @@ def _read_values(path: Path, listing: dict[str, Any]) -> dict[str, bytes]:
         content = bz2.decompress(path.read_bytes())
     except (OSError, ValueError):
         return {}
-    if _digest(content) != listing["sha256"]:
+    if short_hash(content) != listing["sha256"]:
         return {}
     rows = np.frombuffer(content, _VALUES).reshape(-1, len(listing["metrics"]))
     return {name: rows[:, n].tobytes() for n, name in enumerate(listing["metrics"])}

@@ -18,6 +18,8 @@ def numbers(
     who = "the items" if method == "item_vectors" else f"the batch starting at query {ids[0]!r}"
     if isinstance(value, pd.DataFrame) and mislabelled(value.index, ids):
         raise RankerError(f"{ranker}.{method} returned a table whose rows are not those of {who}.")
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.astype(float).filled(-np.inf)
     try:
         array = value if scipy.sparse.issparse(value) else np.asarray(_off_device(value))
     except ValueError as error:
@@ -39,7 +41,10 @@ def numbers(
 
 def mislabelled(labels: pd.Index, ids: pd.Index) -> bool:
     """Whether a table's labels say that it is in another order than its positions are read in."""
-    return not isinstance(labels, pd.RangeIndex) and not labels.astype("str").equals(ids)
+    named = labels.astype("str")
+    # 0, 1, 2, ... are no labels at all, unless they are also the ids.
+    unlabelled = labels.equals(pd.RangeIndex(len(labels))) and set(named) != set(ids)
+    return not unlabelled and not named.equals(ids)
 
 
 def float_type(*arrays: Any) -> np.dtype[Any]:

@@ -103,6 +103,8 @@ class SearchSource(Source):
         try:
             if isinstance(hits, str):
                 raise TypeError("one id in place of a list")
+            if isinstance(hits, set | frozenset | pd.Series | pd.DataFrame):
+                raise TypeError(f"a {type(hits).__name__} does not say what its order or ids are")
             if isinstance(hits, Mapping):
                 hits = sorted(hits.items(), key=lambda hit: -float(hit[1]))
             hits = hits.tolist() if isinstance(hits, np.ndarray) else list(hits)

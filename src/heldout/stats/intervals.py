@@ -2,7 +2,7 @@
 
 A plain bootstrap is too sure of small or sparse samples: no hits in 40 queries gives 0 to 0. So
 half an observation is added at each extreme, which for hit-or-miss values is Jeffreys' interval.
-Paired differences get a whole one, as in Bonett and Price's interval for paired proportions.
+Differences that all lean one way get a whole one, as in Bonett and Price's paired interval.
 """
 
 import numpy as np
@@ -23,8 +23,8 @@ def mean_interval(
     terms = np.asarray(values, float) ** power(metric)
     units = independent(terms, groups)
     lowest, highest = float(terms.min()), float(terms.max())
-    # A share that reaches one end of 0 to 1 could reach the other, as could one seen few times.
-    share = lowest >= 0 and highest <= 1 and (lowest == 0 or highest == 1 or len(units) < 10)
+    # Values such as 1 / rank are rarely near 1, so a sample often lacks what most moves the mean.
+    share = lowest >= 0 and highest <= 1
     bounds = (0.0, 1.0) if share else (lowest, highest)
     extremes = bounds if share else (units.min(), units.max())
     ends = np.clip(_bootstrap(units, extremes, 0.5, seed), *bounds) ** (1 / power(metric))
@@ -37,11 +37,9 @@ def difference_interval(gains: Array, groups: Array | None = None, *, seed: int 
         low, high = difference_interval(-gains, groups, seed=seed)
         return -high, -low
     units = independent(gains, groups)
-    extremes = units.min(), units.max()
-    if gains.min() == 0 or gains.max() == 0:
-        # A few wins among ties do not show that a loss cannot happen.
-        extremes = -np.abs(units).max(), np.abs(units).max()
-    return _bootstrap(units, extremes, 1, seed)
+    # A large win that was seen shows that a loss as large can happen.
+    largest = np.abs(units).max()
+    return _bootstrap(units, (-largest, largest), 0.5 if gains.min() < 0 else 1, seed)
 
 
 def _bootstrap(units: Array, extremes: Interval, added: float, seed: int) -> Interval:

@@ -3,18 +3,16 @@
 Committed baselines hold these, so a change here is a change of format.
 """
 
-import hashlib
 import json
-import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from heldout.arrays import Array, Sparse, row_numbers, spans
-from heldout.errors import InputError
+from heldout.files import short_hash
+from heldout.images import image_digest
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -61,7 +59,7 @@ def matrix_hash(matrix: Sparse, rows: pd.Index, columns: pd.Index) -> int:
 
 def digest(parts: Any) -> str:
     """The fingerprint of JSON-like values."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+    return short_hash(json.dumps(parts, sort_keys=True).encode())
 
 
 def _hash_cells(cells: pd.Series) -> Array:
@@ -69,7 +67,7 @@ def _hash_cells(cells: pd.Series) -> Array:
     hashes = np.zeros(len(cells), np.uint64)
     cells = cells if present.all() else cells[present].infer_objects()
     if cells.name == "image":
-        hashes[present] = hash_texts([_image_digest(image) for image in cells])
+        hashes[present] = hash_texts([image_digest(image).hex() for image in cells])
     elif cells.dtype.kind == "M":
         hashes[present] = cells.dt.as_unit("us").astype("int64").to_numpy().view(np.uint64)
     elif cells.dtype.kind in "fiub":
@@ -85,11 +83,3 @@ def _as_text(cell: Any) -> str:
     if all(isinstance(value, str) for value in cell):
         return "\x1f".join(sorted(cell))
     return "\x1f".join(str(value if isinstance(value, str) else float(value)) for value in cell)
-
-
-def _image_digest(image: str | os.PathLike[str] | bytes) -> str:
-    try:
-        content = image if isinstance(image, bytes) else Path(image).read_bytes()
-    except OSError as error:
-        raise InputError(f"Could not read the image {image!s}: {error.strerror}.") from error
-    return hashlib.sha256(content).hexdigest()

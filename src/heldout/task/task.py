@@ -14,7 +14,7 @@ from heldout.errors import InputError
 from heldout.naming import call_name
 from heldout.task.corpus import Corpus
 from heldout.task.fingerprint import digest, matrix_hash, table_hash
-from heldout.task.ids import Rows, as_ids, indexed_by_id, locate, pair_table
+from heldout.task.ids import Rows, as_ids, indexed_by_id, locate, pair_table, positions_in
 from heldout.task.judgments import Qrels, judgment_table
 from heldout.task.queries import Queries
 from heldout.task.sampling import draw_negatives
@@ -73,8 +73,7 @@ class Task:
         self.name = name
         self.corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
         table = indexed_by_id(queries.table if isinstance(queries, Queries) else queries, "query")
-        if "user" in table:
-            table = table.assign(user=as_ids(table["user"], "A query's user"))
+        table = _with_users(table, self.corpus)
         self.qrels = judgment_table({} if qrels is None else qrels)
         self.slices = {str(label): _members(label, ids) for label, ids in (slices or {}).items()}
         self.groups = None if groups is None else _group_of_each(table.index, pd.Series(groups))
@@ -188,6 +187,12 @@ class Task:
             if (unknown := self.queries.ids.get_indexer(ids) < 0).any():
                 query = ids[unknown.argmax()]
                 raise InputError(f"{source} the query {query!r}, which is not among the queries.")
+        for what, pairs in (("exclusions", self.excluded), ("candidates", self.candidates)):
+            asked = [] if pairs is None else pairs["query_id"].array
+            if len(asked) and locate(self.queries.ids, asked).max() < 0:
+                raise InputError(
+                    f"None of the {what}' queries, such as {asked[0]!r}, is the task's."
+                )
         if self.candidates is not None:
             unknown = locate(self.corpus.ids, self.candidates["item_id"]) < 0
             if unknown.any():
@@ -212,7 +217,22 @@ class Task:
             )
 
 
+def _with_users(table: pd.DataFrame, corpus: Corpus) -> pd.DataFrame:
+    """Without its user a query has no history, so seen items would be ranked and leaks missed."""
+    if "user" not in table and len(corpus.users):
+        if "user_id" in table:
+            table = table.rename(columns={"user_id": "user"})
+        elif (
+            not {"text", "image"} & set(table)
+            and (positions_in(corpus.users, table.index) >= 0).any()
+        ):
+            table = table.assign(user=table.index)
+    return table.assign(user=as_ids(table["user"], "A query's user")) if "user" in table else table
+
+
 def _members(label: str, ids: Any) -> pd.Index:
+    if isinstance(ids, str):
+        raise InputError(f"The slice {label!r} must be a list of query ids, not one string.")
     return as_ids(ids if hasattr(ids, "dtype") else list(ids), f"An id of slice {label!r}").unique()
 
 

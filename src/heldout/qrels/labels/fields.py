@@ -18,7 +18,7 @@ ROLES = {
     "query_image": ("queryimage",),
     "item_id": (
         *("itemid", "docid", "documentid", "corpusid", "passageid", "productid", "imageid"),
-        *("docno", "did", "pid", "sku"),
+        *("docno", "did", "pid", "sku", "item"),
     ),
     "title": ("title", "doctitle", "name"),
     "text": (
