@@ -37,6 +37,8 @@ class BeirSearch(Searcher):
         }
         # A copy, since some of these keep the index of the first corpus that they see.
         self._model = copy.copy(self.model)
+        if getattr(self._model, "initialize", False) and hasattr(self._model, "initialise"):
+            self._model.initialise()  # empties the Elasticsearch index that it is about to fill
         if hasattr(encoder := getattr(self.model, "model", None), "encode_corpus"):
             self._model.model = _EncodesOnce(encoder)
 
@@ -46,6 +48,7 @@ class BeirSearch(Searcher):
         texts = dict(zip(ids, queries.texts, strict=True))
         if len(texts) == 1:  # its exact search fails on a single query
             texts[self._unlike_any_document(f"{ids[0]}'")] = texts[ids[0]]
+        self._model.results = {}  # some of beir's classes add to their last answer
         found = self._model.search(self._documents, texts, k, self.score_function)
         if getattr(self._model, "initialize", False):  # or Elasticsearch indexes on every call
             self._model.initialize = False

@@ -1,7 +1,5 @@
 """Running `parallel.run`'s jobs on the workers of a Dask cluster."""
 
-import sys
-import sysconfig
 import threading
 import uuid
 import warnings
@@ -9,10 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from itertools import islice
-from pickle import PicklingError, loads
+from pickle import PicklingError
 from typing import Any
 
 from heldout.errors import HeldoutError, require
+from heldout.shipping import Tally, pack, unpack
 
 #: How long to wait for the scheduler to answer, or for a worker to join.
 PATIENCE_SECONDS = 20
@@ -41,13 +40,15 @@ class Cluster:
     ) -> Iterator[Any] | None:
         """The jobs' outcomes in order, or None if the work cannot be sent to another process."""
         try:
-            payload = _pickled((function, shared))
+            payload, tallies = pack((function, shared))
         except (PicklingError, TypeError, AttributeError, RuntimeError) as error:
             warnings.warn(f"Running locally what cannot be sent to workers: {error}", stacklevel=1)
             return None
-        return self._outcomes(payload, iter(jobs), threads)
+        return self._outcomes(payload, tallies, iter(jobs), threads)
 
-    def _outcomes(self, payload: bytes, jobs: Iterator[Any], threads: bool) -> Iterator[Any]:
+    def _outcomes(
+        self, payload: bytes, tallies: list[Tally], jobs: Iterator[Any], threads: bool
+    ) -> Iterator[Any]:
         token = uuid.uuid4().hex
         pending: deque[Any] = deque()
         try:
@@ -59,11 +60,14 @@ class Cluster:
                 work = self._client.submit(bytes, payload, key=f"heldout-{token}")
                 while True:
                     for job in islice(jobs, ahead - len(pending)):
-                        arguments = token, work, _pickled(job), threads
+                        arguments = token, work, pack(job)[0], threads
                         pending.append(self._client.submit(_run_job, *arguments, pure=False))
                     if not pending:
                         return
-                    yield self._result(pending.popleft())
+                    outcome, added = self._result(pending.popleft())
+                    for tally, more in zip(tallies, added, strict=True):
+                        tally |= more
+                    yield outcome
         except (self._distributed.KilledWorker, self._distributed.CancelledError, OSError) as error:
             if isinstance(error, HeldoutError):
                 raise
@@ -91,39 +95,20 @@ class Cluster:
         return max(sum(self._client.nthreads().values()), 1)
 
 
-def _pickled(value: Any) -> bytes:
-    """The user's own modules travel as code, since workers have only the installed packages."""
-    cloudpickle = require("cloudpickle", "cluster")
-    installed = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), sys.base_prefix)
-    own = [
-        module
-        for name, module in list(sys.modules.items())
-        if (file := str(getattr(module, "__dict__", {}).get("__file__"))).endswith(".py")
-        and not file.startswith(installed)
-        and "site-packages" not in file
-        and name.partition(".")[0] != "heldout"
-        and name == module.__name__
-    ]
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(value))
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
 _loading = threading.Lock()
-_loaded: dict[str, tuple[Callable[..., Any], Any, threading.Lock]] = {}
+_loaded: dict[str, tuple[Any, list[Tally], threading.Lock]] = {}
 
 
-def _run_job(token: str, payload: bytes, job: bytes, threads: bool) -> Any:
-    """On a worker: unpickle the shared work once, and keep it for the run's other jobs."""
+def _run_job(token: str, payload: bytes, job: bytes, threads: bool) -> tuple[Any, list[set[Any]]]:
+    """On a worker: unpack the shared work once, and keep it for the run's other jobs."""
     with _loading:
         if token not in _loaded:
             _loaded.clear()
-            function, shared = loads(payload)
-            _loaded[token] = function, shared, threading.Lock()
-        function, shared, turn = _loaded[token]
+            _loaded[token] = (*unpack(payload), threading.Lock())
+        (function, shared), tallies, turn = _loaded[token]
     with nullcontext() if threads else turn:
-        return function(shared, loads(job))
+        outcome = function(shared, unpack(job)[0])
+    added = [set(tally) for tally in tallies]
+    for tally, sent in zip(tallies, added, strict=True):
+        tally -= sent
+    return outcome, added

@@ -1,7 +1,6 @@
 """A real Dask scheduler and worker processes, on loopback."""
 
 import os
-import pickle
 import signal
 import socket
 import subprocess
@@ -15,8 +14,10 @@ from distributed import Client, LocalCluster
 from toys import Table, Vectors, task_of
 
 from heldout import HeldoutError, Task, cluster, distribution, evaluate
+from heldout.adapters import EASE, Popularity, Rerank
 from heldout.errors import RankerError
-from heldout.ranking.mapped import by_reference
+from heldout.shipping import pack, unpack
+from heldout.testing import planted_task
 
 
 def scheduler_alone():
@@ -51,6 +52,14 @@ def test_item_shards_of_a_file_add_up_to_the_local_result(address, tmp_path):
     local = evaluate(ranker, task, ["mrr", "ndcg"])
     pd.testing.assert_frame_equal(remote.per_query, local.per_query)
     pd.testing.assert_frame_equal(remote.top, local.top)
+
+
+def test_what_rankers_note_while_scoring_comes_back(address):
+    ranker, task = Rerank(Popularity(), EASE(), depth=5), planted_task()
+    with cluster(address):
+        remote = evaluate(ranker, task)
+    assert any("runs past depth" in notice for notice in remote.notices)
+    assert remote.notices == evaluate(ranker, task).notices
 
 
 def test_a_workers_error_arrives_unchanged(address):
@@ -108,10 +117,10 @@ def test_a_scheduler_without_workers_is_a_clear_error(monkeypatch):
 
 def test_mapped_vectors_travel_as_a_path(tmp_path):
     np.save(tmp_path / "a.npy", np.arange(40_000.0).reshape(-1, 4))
-    view = pd.DataFrame(np.load(tmp_path / "a.npy", mmap_mode="r")[5:], copy=False).to_numpy()
-    sent = pickle.dumps(by_reference(view))
-    assert len(sent) < 1000
-    np.testing.assert_array_equal(pickle.loads(sent), view)
+    table = pd.DataFrame(np.load(tmp_path / "a.npy", mmap_mode="r")[5:], copy=False)
+    sent, _ = pack(table)
+    assert len(sent) < 2000
+    pd.testing.assert_frame_equal(unpack(sent)[0], table)
     (tmp_path / "a.npy").unlink()
     with pytest.raises(HeldoutError, match="share the storage"):
-        pickle.loads(sent)
+        unpack(sent)

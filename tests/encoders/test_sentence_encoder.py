@@ -205,3 +205,11 @@ def test_static_and_routed_models_equal_the_library(tmp_path):
         for role, encode in (("query", model.encode_query), ("document", model.encode_document)):
             expected = encode(TEXTS, normalize_embeddings=True)
             assert encoder.encode_texts(TEXTS, role) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
+    folder = save_tiny_model(tmp_path / "m")
+    for file in (*folder.glob("tokenizer*"), *folder.glob("vocab*")):
+        file.unlink()
+    with pytest.raises(HeldoutError, match="no tokenizer files"):
+        SentenceEncoder(folder).encode_texts(["red cat"])

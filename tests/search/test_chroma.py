@@ -129,3 +129,10 @@ def test_on_a_real_server(tmp_path):
     assert str(port) not in result.system + str(result.provenance["parameters"])
     with pytest.raises(HeldoutError, match="Could not connect"):
         evaluate(ranker, task)
+
+
+def test_a_zero_query_ties_every_item_even_those_that_the_index_cannot_reach():
+    ranker, task = random_vectors(400, 3)
+    items = pd.DataFrame(np.tile(ranker.items.to_numpy()[:4], (100, 1)))
+    result = evaluate(Chroma(Embeddings(ranker.queries * 0, items), max_neighbors=2), task)
+    assert list(result.per_query["recall@100"]) == [0.25] * 3

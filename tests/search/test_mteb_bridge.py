@@ -16,6 +16,7 @@ from search_helpers import Given, grid, hashed_words, topic_task
 from heldout import DataUnavailable, HeldoutError, evaluate
 from heldout.adapters import BM25, EASE, ClipEncoder, Dense, Rerank
 from heldout.mteb import mteb_task
+from heldout.mteb.models import _apart
 from heldout.qrels import save_task
 from heldout.testing import planted_task
 
@@ -260,3 +261,9 @@ def test_offline_a_hub_task_is_unavailable(monkeypatch, tmp_path):
 def test_bad_input(make, metric, message):
     with pytest.raises(HeldoutError, match=message):
         evaluate(BM25(), make(), metric)
+
+
+def test_close_scores_keep_their_scale_for_tasks_that_compare_queries():
+    scores = _apart(np.array([9, 5 + 2e-12, 5 + 1e-12, 5 + 1e-12, 5, 1]))
+    assert np.sign(np.diff(scores)).tolist() == [-1, -1, 0, -1, -1]
+    assert scores == pytest.approx([9, 5, 5, 5, 5, 1], rel=1e-6)

@@ -97,8 +97,10 @@ class Chroma(Searcher):
         vectors = self._checked("query_vectors", queries)
         answers: dict[int, Found] = {}
         for row, query in enumerate(queries.ids):
-            # A zero vector, as of a user without history, has no nearest neighbours to find.
-            if len(self._probed) < _PROBES and query not in self._probed and vectors[row].any():
+            if not vectors[row].any() and self._configuration.get("space") != "l2":
+                # As for a user without history, all items tie. The index would reach only some.
+                answers[row] = [(item, 0.0) for item in self._held]
+            elif len(self._probed) < _PROBES and query not in self._probed:
                 self._probed.add(query)
                 answers[row] = self._probe(vectors[row], k)
         if rest := [row for row in range(len(queries)) if row not in answers]:

@@ -9,12 +9,14 @@ import numpy as np
 
 from heldout import parallel
 from heldout.adapters.encoding import runtime
-from heldout.adapters.encoding.checkpoints import Checkpoint, loading
+from heldout.adapters.encoding.checkpoints import Checkpoint, check_vocabulary, loading
 from heldout.arrays import Array, spans
 from heldout.errors import InputError, plural, require
 from heldout.files import PathLike
 from heldout.ranking import PairScorer
+from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
+from heldout.task.fingerprint import digest
 
 _PAIRS_AT_ONCE = 512
 # A fast tokenizer holds its padding and truncation as state.
@@ -46,7 +48,7 @@ class CrossEncoder(PairScorer):
         self._texts = corpus.column("text").astype("str").fillna("")
         self._checkpoint = Checkpoint.find(self.model, self.revision, owner="cross-encoder")
         self._identity = self._checkpoint.identity()
-        self._cut: set[int] = set()
+        self._cut = Tally()
         kinds = self._checkpoint.settings("config.json").get("architectures") or []
         saved_as = self._checkpoint.settings("config_sentence_transformers.json").get("model_type")
         scores = any(kind.endswith(("ForSequenceClassification", "ForCausalLM")) for kind in kinds)
@@ -89,7 +91,7 @@ class CrossEncoder(PairScorer):
             tokens = model.tokenizer(*map(list, zip(*pairs, strict=True)), verbose=False)
         lengths = np.array(list(map(len, tokens["input_ids"])))
         limit = float(model.max_seq_length)
-        self._cut.update(hash(pairs[row]) for row in np.flatnonzero(lengths > limit))
+        self._cut.update(digest(pairs[row]) for row in np.flatnonzero(lengths > limit))
 
         def forward(batch: Array) -> Any:
             with _TOKENIZING:
@@ -108,6 +110,7 @@ def _load(
         model = library.CrossEncoder(
             str(checkpoint.path), device=runtime.device(), model_kwargs={"dtype": precision}
         )
+    check_vocabulary(model.tokenizer, checkpoint.location)
     if model.num_labels != 1:
         raise InputError(
             f"{checkpoint.location} gives {model.num_labels} class scores for a pair, and ranking "

@@ -1,6 +1,6 @@
 """Ranking by the similarity of encoded texts and images."""
 
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,11 +9,12 @@ import pandas as pd
 
 from heldout.adapters.encoding.encoder import Encoder, unit_length
 from heldout.adapters.encoding.function import EncodingFunction, FunctionEncoder, as_encoder
-from heldout.adapters.encoding.inputs import KINDS, Inputs, Modality, Role
+from heldout.adapters.encoding.inputs import Inputs, Modality, Role
 from heldout.adapters.encoding.spilling import ROWS_AT_ONCE, stack
 from heldout.arrays import Array, spans
 from heldout.errors import InputError, RankerError, plural
 from heldout.ranking import TwoTower
+from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
 
@@ -36,10 +37,12 @@ class Dense(TwoTower):
         if self.use not in (None, "text", "image", "both"):
             raise InputError(f"use must be 'text', 'image' or 'both', not {self.use!r}.")
         self._encoder = as_encoder(self.encoder)
-        self._remarks: dict[tuple[Role, str], list[pd.Index]] = defaultdict(list)
+        self._item_remarks: dict[str, int] = {}
+        self._query_remarks = Tally()
 
     def fit(self, corpus: Corpus) -> None:
-        self._remarks.clear()
+        self._item_remarks.clear()
+        self._query_remarks.clear()
         wanted = [each for each in self._encoder.modalities if self.use in (None, "both", each)]
         self._used = [each for each in wanted if corpus.has(each)]
         if len(self._used) < (2 if self.use == "both" else 1):
@@ -79,11 +82,12 @@ class Dense(TwoTower):
         return {**self._encoder.provenance(), "items_encoded_from": list(self._used)}
 
     def notices(self) -> list[str]:
-        notices = self._encoder.notices()
-        for (role, remark), found in self._remarks.items():
-            count = len(found[0].append(found[1:]).unique())
-            notices.append(f"{plural(count, KINDS[role])} {remark}.")
-        return notices
+        of_queries = sorted(Counter(remark for remark, _ in self._query_remarks).items())
+        return [
+            *self._encoder.notices(),
+            *(f"{plural(count, 'item')} {remark}." for remark, count in self._item_remarks.items()),
+            *(f"{plural(count, 'query')} {remark}." for remark, count in of_queries),
+        ]
 
     @property
     def _prefers_text(self) -> bool:
@@ -134,8 +138,10 @@ class Dense(TwoTower):
         return means
 
     def _remark(self, role: Role, remark: str, ids: pd.Index) -> None:
-        if len(ids):
-            self._remarks[role, remark].append(ids)
+        if role == "query":  # these come in batches, and some come twice
+            self._query_remarks.update((remark, query) for query in ids)
+        elif len(ids):
+            self._item_remarks[remark] = len(ids)
 
     def _unreadable(self, rows: Corpus | Queries, plural_noun: str) -> RankerError:
         return RankerError(

@@ -15,6 +15,7 @@ from heldout import parallel
 from heldout.arrays import Array, binary_matrix, spans
 from heldout.errors import InputError, RankerError, plural, require
 from heldout.ranking import Scorer
+from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
 _TEXTS_AT_ONCE = 1 << 16
@@ -58,7 +59,7 @@ class BM25(Scorer):
         # Only users' queries are made of items.
         self._counts = counts if len(corpus.users) else None
         self._blank_items = int(np.count_nonzero(np.diff(counts.indptr) == 0))
-        self._unmatched: set[str] = set()
+        self._unmatched = Tally()
 
     def score(self, queries: Queries) -> Array:
         terms = self._query_terms(queries)

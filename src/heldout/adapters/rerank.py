@@ -10,6 +10,7 @@ from heldout.arrays import Array, binary_matrix
 from heldout.errors import InputError, plural
 from heldout.ranking import Ranker, ScoreReader
 from heldout.ranking.engine import DEFAULT_DEPTH
+from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
 
@@ -39,7 +40,7 @@ class Rerank(Composite):
         self.second.fit(corpus)
         self._first = ScoreReader(self.first, corpus, max(self.depth, DEFAULT_DEPTH))
         self._second = ScoreReader(self.second, corpus, self.depth)
-        self._held_back: set[str] = set()
+        self._held_back = Tally()
 
     def score(self, queries: Queries) -> Array:
         scores = self._first.scores(queries)

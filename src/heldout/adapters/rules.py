@@ -14,6 +14,7 @@ from heldout.arrays import Array, binary_matrix
 from heldout.errors import InputError, RankerError, plural
 from heldout.ranking import Ranker, Scorer, ScoreReader, TwoTower
 from heldout.ranking.engine import DEFAULT_DEPTH
+from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
 Rule = Callable[[Queries, Corpus], Any]
@@ -52,7 +53,7 @@ class Rules(Composite):
     def fit(self, corpus: Corpus) -> None:
         self.ranker.fit(corpus)
         self._corpus, self._reader = corpus, ScoreReader(self.ranker, corpus)
-        self._unmet: set[str] = set()
+        self._unmet = Tally()
 
     def score(self, queries: Queries) -> Array:
         allowed = np.ones((len(queries), len(self._corpus)), bool)

@@ -72,13 +72,18 @@ class SearchModel(_Model):
 
 
 def _apart(scores: Array) -> Array:
-    """MTEB compares scores as float32. Where that would make new ties, it gets ranks instead."""
+    """MTEB compares scores as float32. Those that it would merge move apart by the least step.
+
+    They keep their scale, since some tasks compare scores across queries.
+    """
     differ = scores[1:] != scores[:-1]
-    with np.errstate(over="ignore"):
-        rounded = scores.astype(np.float32)
-    if np.array_equal(differ, rounded[1:] != rounded[:-1]):
-        return scores
-    return -np.cumsum(np.append(True, differ), dtype=float)
+    largest = np.finfo(np.float32).max
+    rounded = scores.clip(-largest / 2, largest).astype(np.float32)
+    if not np.array_equal(differ, rounded[1:] != rounded[:-1]):
+        for place, lower in enumerate(differ, 1):
+            above = rounded[place - 1]
+            rounded[place] = min(rounded[place], np.nextafter(above, -largest)) if lower else above
+    return rounded
 
 
 class EncoderModel(_Model):

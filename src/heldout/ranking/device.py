@@ -30,7 +30,9 @@ def product_on(device: str, left: Array, right: Array) -> Any:
     """`left @ right.T` as a tensor, at full precision."""
     torch = require("torch", "neural")
     try:
-        left_there, right_there = (torch.tensor(x, device=device) for x in (left, right))
+        left_there, right_there = (
+            torch.tensor(np.ascontiguousarray(x), device=device) for x in (left, right)
+        )
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"Could not use the device {device!r}: {error}") from error
     # A model may have switched on TF32, whose 10 bits would reorder close scores.

@@ -14,7 +14,6 @@ from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
 from heldout.ranking.checks import float_type, numbers
 from heldout.ranking.device import DeviceBlock, device_for, product_on
 from heldout.ranking.interface import TwoTower
-from heldout.ranking.mapped import by_reference
 from heldout.ranking.sources import Job, Scored, Source
 from heldout.ranking.twins import first_twins, row_hashes
 from heldout.task import Corpus, Queries
@@ -42,9 +41,6 @@ class ProductSource(Source):
         self._twin = first_twins(self._items, hints)
         self._copies = np.flatnonzero(self._twin != np.arange(self.n_items))
         self._device: str | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_items": by_reference(self._items)}
 
     def for_jobs(self) -> Source:
         bare = object.__new__(ProductSource)

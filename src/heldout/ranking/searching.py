@@ -27,6 +27,9 @@ class SearchSource(Source):
         self._ids = ids
         self._depth = min(depth, len(ids))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"{self.ranker} is a Searcher, which measures its own calls")
+
     def batch_size(self, queries: Queries) -> int:
         return min(max(CELLS // (8 * self._depth), 1), 128)
 

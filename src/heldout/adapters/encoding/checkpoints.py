@@ -18,6 +18,7 @@ from heldout.task.fingerprint import digest
 
 _ASK_HUB_AFTER_SECONDS = 24 * 3600
 _HUB_TIMEOUT_SECONDS = 10
+_FEWEST_WORDS = 2
 _PICKLED_WEIGHTS = (".bin", ".pt", ".pth")
 _OTHER_RUNTIMES = (".onnx", ".onnx_data", ".h5", ".ot", ".msgpack", ".gguf", ".tflite")
 # A trainer's earlier checkpoints are large, and are no part of the model beside them.
@@ -96,6 +97,16 @@ def loading(model: str) -> Iterator[None]:
         raise InputError(f"Could not load the model {model}: {error}") from error
 
 
+def check_vocabulary(tokenizer: Any, model: str) -> None:
+    """Without tokenizer files, transformers quietly makes one that knows no word."""
+    special = getattr(tokenizer, "all_special_ids", None)
+    if special is not None and len(tokenizer) <= len(special) + _FEWEST_WORDS:
+        raise InputError(
+            f"The model {model} has no tokenizer files, so every word would be unknown to it. "
+            "Save the tokenizer there too, with tokenizer.save_pretrained(folder)."
+        )
+
+
 @cache
 def library_versions(*names: str) -> list[str | None]:
     """For an identity, since a new release can change what the same weights compute."""
@@ -170,12 +181,14 @@ def _downloaded_by_others(hub: Any, repository: str, revision: str) -> Path | No
 def _needed(files: list[str]) -> list[str]:
     """A repository often holds its weights several times over, for other runtimes."""
     paths = [PurePosixPath(file) for file in files if not file.startswith(_OTHER_FOLDERS)]
-    safe = {path.parent for path in paths if path.suffix == ".safetensors"}
+    # open_clip and transformers each keep their own weights, sometimes in one folder.
+    kinds = {path: (path.parent, path.name.startswith("open_clip")) for path in paths}
+    safe = {kinds[path] for path in paths if path.suffix == ".safetensors"}
     return [
         str(path)
         for path in paths
         if path.suffix not in _OTHER_RUNTIMES
-        and not (path.suffix in _PICKLED_WEIGHTS and path.parent in safe)
+        and not (path.suffix in _PICKLED_WEIGHTS and kinds[path] in safe)
     ]
 
 

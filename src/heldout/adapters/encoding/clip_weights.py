@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from heldout.adapters.encoding.checkpoints import Checkpoint, library_versions
+from heldout.adapters.encoding.checkpoints import Checkpoint, check_vocabulary, library_versions
 from heldout.errors import DataUnavailable, HeldoutError, InputError, require
 from heldout.files import PathLike, cache_folder, read_versioned, write_text
 from heldout.task.fingerprint import digest
@@ -58,7 +58,9 @@ class ClipWeights:
             name, options = self.architecture, self._options(library, self.architecture)
         # Unlike open_clip's other factories, this one refuses to leave the weights random.
         model, transform = library.create_model_from_pretrained(name, **options)
-        return model, transform, library.get_tokenizer(self._tokenizer_source(library) or name)
+        tokenizer = library.get_tokenizer(self._tokenizer_source(library) or name)
+        check_vocabulary(getattr(tokenizer, "tokenizer", None), name)
+        return model, transform, tokenizer
 
     def _tokenizer_source(self, library: Any) -> str | None:
         """The tag's own copy of a transformers tokenizer, as a folder.

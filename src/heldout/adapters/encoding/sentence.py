@@ -9,7 +9,12 @@ import numpy as np
 
 from heldout.adapters.encoding import runtime
 from heldout.adapters.encoding.cache import Encoded
-from heldout.adapters.encoding.checkpoints import Checkpoint, library_versions, loading
+from heldout.adapters.encoding.checkpoints import (
+    Checkpoint,
+    check_vocabulary,
+    library_versions,
+    loading,
+)
 from heldout.adapters.encoding.encoder import Encoder
 from heldout.adapters.encoding.inputs import Modality, Role
 from heldout.adapters.encoding.prompts import default_prompts
@@ -147,6 +152,7 @@ def _load(
             trust_remote_code=trust_remote_code,
             model_kwargs={"dtype": precision},
         )
+    check_vocabulary(getattr(model, "tokenizer", None), checkpoint.location)
     config = getattr(model[0], "config", None)
     if max_length is not None:
         if max_length > (most := getattr(config, "max_position_embeddings", max_length)):
