@@ -19,7 +19,7 @@ def numbers(
     if isinstance(value, pd.DataFrame) and mislabelled(value.index, ids):
         raise RankerError(f"{ranker}.{method} returned a table whose rows are not those of {who}.")
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(float).filled(-np.inf)
+        value = np.where(np.ma.getmaskarray(value), -np.inf, value.data)
     try:
         array = value if scipy.sparse.issparse(value) else np.asarray(_off_device(value))
     except ValueError as error:
