@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -159,6 +160,9 @@ def _random_state_kept() -> Iterator[None]:
     """MTEB reseeds the global generators, which the user's other tests may rely on."""
     python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
+        if "torch" not in sys.modules:
+            # mteb seeds a loaded torch for each of its tasks, which slows its import fivefold.
+            require("mteb", "mteb")
         with require("torch", "mteb").random.fork_rng(devices=[]):
             yield
     finally:

@@ -8,8 +8,8 @@ import scipy
 from heldout.arrays import Array, Sparse, places_in_row, row_numbers
 from heldout.ranking.counting import count, count_retrieved
 
-#: Scores per block. 8 MB of float32 stays in the last-level cache between product and count.
-CELLS = 1 << 21
+#: Scores per block. 12 MB of float32 stays in the last-level cache between product and count.
+CELLS = 3 << 20
 
 
 @dataclass

@@ -19,7 +19,7 @@ def count(
     """For each `n`, how many of `scores[rows[n]]` are above, and equal to, `thresholds[n]`.
 
     `rows` is sorted. A threshold of -inf, which was not retrieved, counts nothing. One that has
-    at least `cutoff` scores above it may be reported as having just that many, and none equal.
+    at least `cutoff` scores above it may be reported with just that many, or with none equal.
     """
     above, equal = np.zeros((2, len(rows)), np.int64)
     retrieved = np.flatnonzero(thresholds > -np.inf)
@@ -39,7 +39,11 @@ def count(
         limits = np.full((len(scores), 1), np.nan, scores.dtype)
         limits[active, 0] = thresholds[pairs]
         above[pairs] = flags.per_row(np.greater, scores, limits)[active]
-        equal[pairs] = flags.per_row(np.equal, scores, limits)[active]
+        within = above[pairs] < (cutoff or np.inf)
+        if np.count_nonzero(within) > len(scores) // 3:
+            equal[pairs] = flags.per_row(np.equal, scores, limits)[active]
+        elif len(few := active[within]):
+            equal[pairs[within]] = flags.per_row(np.equal, scores[few], limits[few])
     crowded = np.flatnonzero(per_row > passes)
     ordered = scores[crowded]
     ordered.sort(axis=1)
@@ -107,6 +111,7 @@ class _Flags:
         self._words = padded.view(np.uint64).reshape(height, runs, words)
 
     def per_row(self, compare: np.ufunc, scores: Array, limits: Array | float) -> Array:
-        compare(scores, limits, out=self._flags)
-        totals: Array = self._words.sum(axis=2).view(np.uint8).sum(axis=1, dtype=np.int64)
+        compare(scores, limits, out=self._flags[: len(scores)])
+        words = np.einsum("ijk->ij", self._words[: len(scores)])
+        totals: Array = words.view(np.uint8).sum(axis=1, dtype=np.int64)
         return totals

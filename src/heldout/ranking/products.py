@@ -23,7 +23,7 @@ _NUMBERS_AT_ONCE = 1 << 20
 # A catalogue wider than this is cut into tiles.
 _WIDEST_BLOCK = 1 << 15
 _TILE_HEIGHT = 512
-_TILE_WIDTH = CELLS // _TILE_HEIGHT
+_TILE_WIDTH = 4096
 _ITEMS_PER_JOB = 1 << 18
 # A GPU wants tiles that are this many times as high, and as wide.
 _DEVICE_SCALE = 4
@@ -77,7 +77,7 @@ class ProductSource(Source):
             return _TILE_HEIGHT, _ITEMS_PER_JOB
         # Several blocks per job share a buffer, but every core should get a few jobs.
         blocks = len(queries) // (self._height * 4 * parallel.cores())
-        return self._height * min(max(blocks, 1), 16), self.n_items
+        return self._height * min(max(blocks, 1), 12), self.n_items
 
     def blocks(self, job: Job) -> Iterator[Scored]:
         assert job.vectors is not None
