@@ -13,6 +13,7 @@ from toys import PairTable, SearchTable, SparseTable, Table, Vectors, task_of
 from heldout import Scorer, Searcher, Task, evaluate, top_results
 from heldout.errors import InputError, RankerError
 from heldout.ranking import products, rank
+from heldout.ranking.counting import count
 
 
 def assert_places(ranker, scores, task, allowed=True, k=4):
@@ -99,6 +100,24 @@ def test_cut_metrics_are_the_same_when_only_the_top_is_counted(monkeypatch, leve
         pd.testing.assert_frame_equal(result.per_query, whole.per_query[cut])
         assert result.curves == whole.curves
         assert result.tie_ranges.items() <= whole.tie_ranges.items()
+
+
+@pytest.mark.parametrize("width", [4096, 5003])
+@pytest.mark.parametrize("levels", [2, 900, 10**6])
+def test_counting_within_a_cutoff_is_exact(width, levels):
+    random = np.random.default_rng(0)
+    scores = random.integers(levels, size=(60, width)).astype(np.float32)
+    scores[random.random(scores.shape) < 0.1] = -np.inf
+    scores[::2, -1] = scores[::3, 0] = levels - 1
+    rows = np.sort(random.integers(60, size=50))
+    thresholds = -np.sort(-scores)[
+        rows, random.integers(150, size=50) * random.integers(3, size=50)
+    ]
+    above, equal = count(scores, rows, thresholds, 100)
+    expected = (scores[rows] > thresholds[:, None]).sum(axis=1)
+    np.testing.assert_array_equal(np.minimum(above, 100), np.minimum(expected, 100))
+    ties = (scores[rows] == thresholds[:, None]).sum(axis=1)
+    np.testing.assert_array_equal(equal[expected < 100], ties[expected < 100])
 
 
 def test_long_rows_of_ties_do_not_overflow_the_count():
