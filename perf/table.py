@@ -30,7 +30,7 @@ def main():
             )
             print(
                 f"| {row.work} | {row.seconds:.3g} s | {row.peer} {row.peer_seconds:.3g} s "
-                f"| {float(format(row.ratio, '.3g')):g}x | {goal or ''} | {peak / 1e9:.1f} GB | {row.note} |",
+                f"| {row.ratio:,.2f}x | {goal or ''} | {peak / 1e9:.1f} GB | {row.note} |",
                 flush=True,
             )
 
