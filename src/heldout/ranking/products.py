@@ -108,6 +108,8 @@ class ProductSource(Source):
 
     def _whole(self, vectors: Array, buffer: Array | None) -> Block:
         scores = self._product(vectors, slice(None), buffer)
+        if len(self._copies) > self.n_items // 4:  # then gathering all beats scattering some
+            return Block(scores.take(self._twin, axis=1, mode="clip"))
         if len(self._copies):
             scores[:, self._copies] = scores.take(self._twin[self._copies], axis=1)
         return Block(scores)
