@@ -13,7 +13,7 @@ import pandas as pd
 
 from heldout.arrays import contains, spans
 from heldout.errors import InputError, plural
-from heldout.images import are_image_paths
+from heldout.images import are_image_paths, image_digest
 from heldout.task import Corpus, Queries, Task
 from heldout.task.fingerprint import hash_texts
 from heldout.task.ids import locate, positions_in
@@ -207,7 +207,7 @@ def _copies(entities: Corpus | Queries) -> pd.Index:
     keys = pd.concat(_short_keys(table.iloc[span]) for span in spans(len(table), _ROWS_AT_ONCE))
     table = table[(keys.duplicated(keep=False) & (keys != 0)).to_numpy()]
     if "image" in table:
-        table["image"] = table["image"].map(_image_hash, na_action="ignore")
+        table["image"] = table["image"].map(image_digest, na_action="ignore")
     return table.index[table.duplicated()]
 
 
@@ -224,10 +224,6 @@ def _image_size(image: str | Path | bytes) -> int | None:
     if isinstance(image, bytes):
         return len(image)
     return Path(image).stat().st_size if Path(image).is_file() else None
-
-
-def _image_hash(image: str | Path | bytes) -> int:
-    return hash(image if isinstance(image, bytes) else Path(image).read_bytes())
 
 
 def _ties(result: "Result") -> Finding:

@@ -1,7 +1,6 @@
 """From positions to the numbers in a result."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,6 @@ import pandas as pd
 from heldout.arrays import Array
 from heldout.metrics import Metric, Positions
 from heldout.metrics.sampled import expected_when_sampled
-from heldout.task import Task
 from heldout.task.ids import positions_in
 
 EXAMPLE_DEPTH = 10
@@ -93,8 +91,7 @@ def example_queries(shuffle: Array) -> Array:
     return examples
 
 
-def slices_and_groups(task: Task, queries: pd.Index) -> dict[str, Any]:
-    """These two fields of a `Result`, for the queries that it holds."""
-    slices = {name: positions_in(ids, queries) >= 0 for name, ids in task.slices.items()}
-    groups = None if task.groups is None else task.groups.reindex(queries)
-    return {"slices": pd.DataFrame(slices, queries), "groups": groups}
+def slice_masks(slices: Mapping[str, pd.Index], queries: pd.Index) -> pd.DataFrame:
+    """`Result.slices`: for each slice's ids, which of these queries are among them."""
+    masks = {name: positions_in(ids, queries) >= 0 for name, ids in slices.items()}
+    return pd.DataFrame(masks, queries)

@@ -17,7 +17,7 @@ from heldout.evaluation.measuring import (
     depth_notices,
     example_queries,
     measure,
-    slices_and_groups,
+    slice_masks,
     tie_notices,
     tie_ranges,
 )
@@ -106,7 +106,8 @@ def evaluate(
         task=task_info(task),
         metrics=means,
         per_query=per_query,
-        **slices_and_groups(task, per_query.index),
+        slices=slice_masks(task.slices, per_query.index),
+        groups=None if task.groups is None else task.groups.reindex(per_query.index),
         top=example_lists,
         lists=Replay(ranker, task, wanted, cut, example_lists),
         curves=curves,

@@ -16,6 +16,7 @@ import pandas as pd
 
 from heldout.adapters.dense import Dense
 from heldout.errors import InputError, require
+from heldout.evaluation.measuring import slice_masks
 from heldout.metrics import DEFAULT_METRICS
 from heldout.mteb import loading
 from heldout.mteb.member import Member
@@ -132,8 +133,7 @@ class MtebTask:
         parts = {label: t.add_prefix(f"{label}/", axis=0) for label, t in tables.items() if label}
         per_query = pd.concat((parts or tables).values()).sort_index().rename_axis("query_id")
         slices = self._local.slices if self._local else {k: t.index for k, t in parts.items()}
-        inside = {label: per_query.index.isin(ids) for label, ids in slices.items()}
-        return per_query, pd.DataFrame(inside, per_query.index)
+        return per_query, slice_masks(slices, per_query.index)
 
     def _info(self, source: Any, members: list[Member]) -> TaskInfo:
         corpora = [len(task.corpus) for member in members for task in member.tasks.values()]

@@ -6,7 +6,7 @@ from heldout.arrays import Array, places_in_row
 
 # Sorting a row costs about as much as comparing it with this many thresholds.
 _SORT_COST = 10
-# And so does cutting it down to the scores that can be within a cutoff.
+# The same for cutting a row down to the scores that can be within a cutoff.
 _NARROWING_COST = 3
 _GROUPS_PER_PLACE = 4
 # Flags are added as 64-bit words, 8 at a time. A byte would overflow after 255 words.

@@ -1,5 +1,6 @@
 """Blocks from a `TwoTower`: matrix products, tiled over queries and items."""
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,8 +44,8 @@ class ProductSource(Source):
         self._device: str | None = None
 
     def for_jobs(self) -> Source:
-        bare = object.__new__(ProductSource)
-        vars(bare).update({key: value for key, value in vars(self).items() if key != "_ranker"})
+        bare = copy.copy(self)
+        del bare._ranker
         return bare
 
     def vectors(self, queries: Queries) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from heldout.arrays import Array, row_numbers
+from heldout.arrays import Array, places_in_row
 from heldout.ranking.blocks import Block
 from heldout.ranking.counting import score_floor
 
@@ -21,9 +21,7 @@ class Top(NamedTuple):
     def rank(self) -> Array:
         """1 for each query's best item."""
         starts = np.flatnonzero(np.diff(self.query, prepend=-1))
-        list_number = row_numbers(np.append(starts, len(self.query)))
-        ranks: Array = np.arange(1, len(self.query) + 1) - starts[list_number]
-        return ranks
+        return places_in_row(np.append(starts, len(self.query))) + 1
 
     def where(self, keep: Array) -> "Top":
         return Top(*(column[keep] for column in self))
