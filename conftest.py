@@ -3,7 +3,7 @@
 import pytest
 
 from heldout.qrels import leave_one_out, movielens, read_log
-from heldout.qrels.grouplens import CREDIT, movie_table
+from heldout.qrels.published.grouplens import CREDIT, movie_table
 
 
 @pytest.fixture(scope="session")

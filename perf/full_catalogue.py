@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from heldout import Corpus, Task, evaluate
 from heldout.adapters import Embeddings
-from heldout.arrays import binary_matrix, spans
+from heldout.helpers.arrays import binary_matrix, spans
 from heldout.parallel import cores
 
 METRICS = [f"{name}@{k}" for name in ("recall", "ndcg", "map") for k in (10, 100)]

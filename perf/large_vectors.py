@@ -11,8 +11,8 @@ from harness import SCRATCH, Row, best_of, main
 
 from heldout import Task, evaluate
 from heldout.adapters import Embeddings
-from heldout.arrays import spans
-from heldout.files import atomic
+from heldout.helpers.arrays import spans
+from heldout.helpers.files import atomic
 
 ITEMS, QUERIES, DIMENSIONS = 5_000_000, 1_000, 384
 

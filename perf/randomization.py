@@ -9,7 +9,7 @@ import pandas as pd
 from harness import Row, best_of, main, peer_python, run_process
 
 from heldout import Result, compare
-from heldout.result import TaskInfo
+from heldout.results.result import TaskInfo
 
 SYSTEMS, QUERIES, PERMUTATIONS = 10, 7_000, 10_000
 

@@ -9,11 +9,11 @@ import pandas as pd
 
 from heldout import Task, evaluate
 from heldout.adapters import Embeddings
-from heldout.baselines import store
 from heldout.reports.boards import boards_of
 from heldout.reports.previews import Previewer
 from heldout.reports.records import result_record, run_record, task_record
 from heldout.reports.writing import write_report
+from heldout.results import baselines as store
 
 SYSTEMS, QUERIES, ITEMS = 20, 200_000, 500
 

@@ -7,8 +7,8 @@ from heldout import Result, Task, evaluate
 from heldout.adapters import Popularity, Random
 from heldout.reports.previews import Previewer
 from heldout.reports.records import result_record, run_record, task_record
-from heldout.result import TaskInfo
-from heldout.stats.terms import summary
+from heldout.results.result import TaskInfo
+from heldout.results.stats.terms import summary
 from heldout.task import Corpus
 
 HOSTILE = r"</script><img src=x onerror=alert(1)> |*a*_`[b](c) @you \input{d} 50% & $x^2$"

@@ -7,17 +7,17 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array, spans
 from heldout.errors import InputError, RankerError
 from heldout.evaluation.provenance import provenance
+from heldout.helpers.arrays import Array, spans
+from heldout.helpers.naming import call_name
 from heldout.metrics import parse_metrics
-from heldout.naming import call_name
-from heldout.qrels.log import Log
+from heldout.qrels.logs.log import Log
 from heldout.qrels.splits import rating_folds
 from heldout.ranking import Ranker, ScoreReader
 from heldout.ranking.blocks import CELLS
-from heldout.result import Result, TaskInfo
-from heldout.stats.terms import summary
+from heldout.results.result import Result, TaskInfo
+from heldout.results.stats.terms import summary
 from heldout.task import Corpus, Task
 from heldout.task.fingerprint import digest, table_hash
 from heldout.task.ids import locate

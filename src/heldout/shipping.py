@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from heldout.arrays import Array
 from heldout.errors import HeldoutError, require
+from heldout.helpers.arrays import Array
 
 
 class Tally(set[Any]):

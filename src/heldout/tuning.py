@@ -8,13 +8,13 @@ from typing import Any
 from heldout.adapters.learning import Diverged, check_counts
 from heldout.errors import InputError, plural, require
 from heldout.evaluation import evaluate
+from heldout.helpers.naming import describe
 from heldout.metrics import Metric, lower_is_better
-from heldout.naming import describe
-from heldout.qrels.log import Log
+from heldout.qrels.logs.log import Log
 from heldout.qrels.splits import rating_folds, validation_task
 from heldout.ranking import Ranker, Wrapper
 from heldout.ratings import rating_errors
-from heldout.stats.terms import summary
+from heldout.results.stats.terms import summary
 from heldout.task import Corpus
 
 Settings = dict[str, Any]

@@ -13,9 +13,10 @@ import pytest
 from distributed import Client, LocalCluster
 from toys import Table, Vectors, task_of
 
-from heldout import HeldoutError, Task, cluster, distribution, evaluate
+from heldout import HeldoutError, Task, cluster, evaluate
 from heldout.adapters import EASE, Popularity, Rerank
 from heldout.errors import RankerError
+from heldout.parallel import distribution
 from heldout.shipping import pack, unpack
 from heldout.testing import planted_task
 

@@ -5,9 +5,9 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from heldout import DataUnavailable, HeldoutError
-from heldout.files import atomic, read_versioned, write_text
-from heldout.qrels import downloads
-from heldout.qrels.downloads import data_folder
+from heldout.helpers.files import atomic, read_versioned, write_text
+from heldout.qrels.published import downloads
+from heldout.qrels.published.downloads import data_folder
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 
 from heldout import Scorer
 from heldout.adapters import EASE, Embeddings, Popularity
-from heldout.files import slug
-from heldout.naming import configuration, parameters
+from heldout.helpers.files import slug
+from heldout.helpers.naming import configuration, parameters
 
 
 class Mine(Scorer):

@@ -8,7 +8,7 @@ from PIL import Image, ImageColor
 from heldout import DataUnavailable, HeldoutError, evaluate
 from heldout.adapters import Dense
 from heldout.qrels import coco, image_classes
-from heldout.qrels.image_sets import downloads
+from heldout.qrels.published.image_sets import downloads
 
 CAPTIONS = {1: ["red", "#e00", "#d00"], 2: ["blue"], 3: ["lime", "#0e0"]}
 

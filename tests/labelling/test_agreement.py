@@ -8,7 +8,7 @@ from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa
 
 from heldout.errors import InputError
-from heldout.stats.agreement import agreement, overall
+from heldout.qrels.labels.agreement import agreement, overall
 
 
 def votes_of(grid):

@@ -3,9 +3,10 @@ import json
 import pandas as pd
 import pytest
 
-from heldout import Task, audit, auditing, evaluate
+from heldout import Task, audit, evaluate
 from heldout.adapters import Popularity
 from heldout.cli import main
+from heldout.evaluation import auditing
 from heldout.qrels import given_split, leave_one_out, read_log, save_task, temporal
 
 COLUMNS = ["user_id", "item_id", "timestamp"]

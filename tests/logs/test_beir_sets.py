@@ -6,7 +6,8 @@ import pytest
 
 from heldout import DataUnavailable, HeldoutError, audit, top_results
 from heldout.adapters import Random
-from heldout.qrels import beir, beir_sets
+from heldout.qrels import beir
+from heldout.qrels.published import beir_sets
 
 CORPUS = [
     {"_id": "1", "title": "Cats", "text": "They purr.", "metadata": {"a": [1]}},

@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from heldout import DataUnavailable, HeldoutError
-from heldout.qrels import grouplens, leave_one_out, movielens
+from heldout.qrels import leave_one_out, movielens
+from heldout.qrels.published import grouplens
 
 RATINGS = [(1, 1, 5, 900000002), (1, 2, 4, 900000001), (2, 2, 4, 900000003), (2, 1, 3, 900000000)]
 MOVIES = [

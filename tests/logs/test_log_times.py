@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heldout import HeldoutError
-from heldout.qrels.times import parse_times
+from heldout.qrels.logs.times import parse_times
 
 
 def parsed(values, time_format=None):

@@ -7,9 +7,9 @@ import pytest
 from made_up_results import result_of
 
 from heldout import HeldoutError
-from heldout.baselines import store
-from heldout.baselines.gate import judge
-from heldout.baselines.store import Baseline
+from heldout.results import baselines as store
+from heldout.results.baselines import Baseline
+from heldout.results.gate import judge
 
 VALUES = np.linspace(0.1, 0.9, 200)
 COLD = {"cold": np.arange(200) < 10}

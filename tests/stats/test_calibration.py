@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from heldout.stats.intervals import difference_interval, mean_interval
-from heldout.stats.paired import Paired
-from heldout.stats.randomization import holm, tail_chances
+from heldout.results.stats.intervals import difference_interval, mean_interval
+from heldout.results.stats.paired import Paired
+from heldout.results.stats.randomization import holm, tail_chances
 
 TRIALS = 400
 

@@ -8,9 +8,9 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from heldout import HeldoutError, compare
-from heldout.result import mean_of_seeds
-from heldout.stats.intervals import mean_interval
-from heldout.stats.randomization import holm, tail_chances
+from heldout.results.result import mean_of_seeds
+from heldout.results.stats.intervals import mean_interval
+from heldout.results.stats.randomization import holm, tail_chances
 
 
 def systems(*lifts, queries=300, metric="ndcg@10"):

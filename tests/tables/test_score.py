@@ -15,7 +15,7 @@ from heldout import Task, compare, score
 from heldout.cli import main
 from heldout.errors import InputError
 from heldout.qrels import save_task
-from heldout.scoring import placing
+from heldout.runs import placing
 from heldout.tables import keys, nested, read_qrels
 
 QRELS = {"a": {"x": 2, "y": 0, "z": 1}, "b": {"w": 1}}

@@ -16,8 +16,8 @@ import pandas as pd
 
 from heldout import parallel
 from heldout.adapters.dense import Dense
-from heldout.arrays import Array, spans
 from heldout.errors import InputError, RankerError, plural, require
+from heldout.helpers.arrays import Array, spans
 from heldout.ranking import Ranker, Searcher, TwoTower, Wrapper
 from heldout.ranking.checks import numbers
 from heldout.task import Corpus, Queries

@@ -10,9 +10,9 @@ import numpy as np
 from heldout import parallel
 from heldout.adapters.encoding import runtime
 from heldout.adapters.encoding.checkpoints import Checkpoint, check_vocabulary, loading
-from heldout.arrays import Array, spans
 from heldout.errors import InputError, plural, require
-from heldout.files import PathLike
+from heldout.helpers.arrays import Array, spans
+from heldout.helpers.files import PathLike
 from heldout.ranking import PairScorer
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries

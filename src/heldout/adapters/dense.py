@@ -11,8 +11,8 @@ from heldout.adapters.encoding.encoder import Encoder, unit_length
 from heldout.adapters.encoding.function import EncodingFunction, FunctionEncoder, as_encoder
 from heldout.adapters.encoding.inputs import Inputs, Modality, Role
 from heldout.adapters.encoding.spilling import ROWS_AT_ONCE, stack
-from heldout.arrays import Array, spans
 from heldout.errors import InputError, RankerError, plural
+from heldout.helpers.arrays import Array, spans
 from heldout.ranking import TwoTower
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries

@@ -8,8 +8,8 @@ from scipy.sparse import csr_matrix
 
 from heldout import parallel
 from heldout.adapters.learning import check_range, training_matrix
-from heldout.arrays import Array, row_numbers, spans
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array, row_numbers, spans
 from heldout.ranking import Scorer
 from heldout.task import Corpus, Queries
 from heldout.task.fingerprint import mix

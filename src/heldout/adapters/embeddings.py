@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array
 from heldout.errors import RankerError, plural
+from heldout.helpers.arrays import Array
 from heldout.ranking import TwoTower
 from heldout.task import Corpus, Queries
 from heldout.task.ids import as_ids

@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from heldout import parallel
 from heldout.adapters.learning import check_counts, check_range, diverged, training_matrix
-from heldout.arrays import Array
 from heldout.errors import require
+from heldout.helpers.arrays import Array
 from heldout.ranking import TwoTower
 from heldout.task import Corpus, Queries
 

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from heldout.adapters.composite import Composite
-from heldout.arrays import Array
 from heldout.errors import InputError, RankerError
+from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, ScoreReader
 from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.task import Corpus, Queries

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_matrix, diags_array, vstack
 
 from heldout import parallel
-from heldout.arrays import Array, binary_matrix, spans
 from heldout.errors import InputError, RankerError, plural, require
+from heldout.helpers.arrays import Array, binary_matrix, spans
 from heldout.ranking import Scorer
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries

@@ -8,8 +8,8 @@ from scipy.sparse import csr_matrix
 
 from heldout import parallel
 from heldout.adapters.learning import check_counts, training_matrix
-from heldout.arrays import unit_rows
 from heldout.errors import RankerError, require
+from heldout.helpers.arrays import unit_rows
 from heldout.ranking import Scorer
 from heldout.task import Corpus, Queries
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from heldout.adapters.composite import Composite, with_candidates
-from heldout.arrays import Array, binary_matrix
 from heldout.errors import InputError, plural
+from heldout.helpers.arrays import Array, binary_matrix
 from heldout.ranking import Ranker, ScoreReader
 from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.shipping import Tally

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.sparse import csr_matrix
 
 from heldout.adapters.composite import Composite, with_candidates
-from heldout.arrays import Array, binary_matrix
 from heldout.errors import InputError, RankerError, plural
+from heldout.helpers.arrays import Array, binary_matrix
 from heldout.ranking import Ranker, Scorer, ScoreReader, TwoTower
 from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.shipping import Tally

@@ -9,12 +9,12 @@ import pandas as pd
 import pyarrow.compute as pc
 from scipy.sparse import csr_matrix
 
-from heldout.arrays import row_numbers
 from heldout.errors import RankerError, plural
+from heldout.helpers.arrays import row_numbers
 from heldout.ranking import Scorer
+from heldout.runs.run import read_run
 from heldout.tables import Source
 from heldout.tables.keys import strings
-from heldout.tables.runs import read_run
 from heldout.task import Corpus, Queries
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from heldout.arrays import Array, unit_rows
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array, unit_rows
 from heldout.ranking import Scorer
 from heldout.task import Corpus, Queries
 from heldout.task.fingerprint import hash_texts, mix

@@ -12,12 +12,12 @@ import pandas as pd
 
 from heldout.errors import plural
 from heldout.qrels.labels import Judgments, read_judgments, unlabelled
+from heldout.qrels.labels.agreement import STATISTICS, overall
 from heldout.qrels.labels.building import MIN_AGREEMENT, labelling_folder
 from heldout.qrels.labels.judgments import is_model
 from heldout.qrels.labels.merging import PAIR, disagreements
 from heldout.qrels.labels.scales import whole
 from heldout.qrels.labels.sheets import add_to_sheet, texts_of
-from heldout.stats.agreement import STATISTICS, overall
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from heldout import adapters, evaluate, qrels
-from heldout.auditing import audit
 from heldout.cli.log_options import add_log_options, log_from
 from heldout.errors import InputError, plural
+from heldout.evaluation.auditing import audit
 from heldout.qrels.folder import MANIFEST
 from heldout.task import Task
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from heldout.errors import HeldoutError
-from heldout.files import write_text
+from heldout.helpers.files import write_text
 
 _BENCHMARK = "benchmarks/test_recommender.py"
 _WORKFLOW = ".github/workflows/heldout.yml"

@@ -12,7 +12,7 @@ import pandas as pd
 from heldout import adapters
 from heldout.cli.agree import add_reading_arguments, reading_options
 from heldout.errors import HeldoutError, InputError, plural
-from heldout.files import read_versioned, write_text
+from heldout.helpers.files import read_versioned, write_text
 from heldout.labelling import Project, check_labels, pool, serve
 from heldout.labelling.client import invitation
 from heldout.labelling.forms import SCALES

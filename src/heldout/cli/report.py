@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 from heldout.errors import InputError, plural
-from heldout.files import write_text
+from heldout.helpers.files import write_text
 from heldout.reports import exports
 from heldout.reports.boards import boards_of
 from heldout.reports.page import report_page
 from heldout.reports.records import merge_runs, without_examples
-from heldout.reports.schema import Run, read_run
+from heldout.reports.schema import RunRecord, read_run
 from heldout.reports.writing import write_report
 
 _EXPORTS = {"markdown": exports.markdown, "csv": exports.csv, "latex": exports.latex}
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(page)
 
 
-def read_merged(paths: list[Path]) -> Run:
+def read_merged(paths: list[Path]) -> RunRecord:
     runs = [read_run(_results_file(path)) for path in paths]
     merged = merge_runs(runs)
     if older := sum(len(each["results"]) for each in runs) - len(merged["results"]):

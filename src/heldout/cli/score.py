@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from heldout.comparison import Comparison
-    from heldout.result import Result
+    from heldout.results.comparison import Comparison
+    from heldout.results.result import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from heldout.scoring import scorer
+    from heldout.evaluation.scoring import scorer
     from heldout.tables import csv_text
 
     metrics = arguments.metrics and [m for given in arguments.metrics for m in given.split(",")]
@@ -63,7 +63,7 @@ def run(arguments: Namespace) -> None:
 
 def _names(paths: Sequence[str]) -> Sequence[str]:
     """The files' own names if they differ, and otherwise the paths as given."""
-    from heldout.tables.runs import file_stem
+    from heldout.runs.run import file_stem
 
     names = [file_stem(path) or path for path in paths]
     return names if len(set(names)) == len(names) else paths
@@ -72,7 +72,7 @@ def _names(paths: Sequence[str]) -> Sequence[str]:
 def _comparisons(results: Sequence["Result"]) -> list["Comparison"]:
     if len(results) < 2:
         return []
-    from heldout.comparison import compare
+    from heldout.results.comparison import compare
 
     return [compare(results)]
 

@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from heldout.auditing import task_notices
 from heldout.cli.log_options import add_log_options, log_from
 from heldout.errors import InputError, plural
+from heldout.evaluation.auditing import task_notices
 from heldout.qrels import splits
 from heldout.qrels.folder import check_vacant, save_task
 from heldout.qrels.splits.events import Options

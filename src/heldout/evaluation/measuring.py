@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 from heldout.metrics import Metric, Positions
 from heldout.metrics.sampled import expected_when_sampled
 from heldout.task.ids import positions_in

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from heldout.naming import configuration, parameters
+from heldout.helpers.naming import configuration, parameters
 from heldout.ranking import Ranker
 
 _LIBRARIES = (

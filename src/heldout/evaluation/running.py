@@ -7,9 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array
-from heldout.auditing import task_notices
 from heldout.errors import InputError, RankerError
+from heldout.evaluation.auditing import task_notices
 from heldout.evaluation.exporting import Replay
 from heldout.evaluation.measuring import (
     EXAMPLE_DEPTH,
@@ -22,11 +21,12 @@ from heldout.evaluation.measuring import (
     tie_ranges,
 )
 from heldout.evaluation.provenance import provenance
+from heldout.helpers.arrays import Array
 from heldout.metrics import DEFAULT_METRICS, Metric, Positions, catalogue, parse_metrics
 from heldout.ranking import Ranker, rank
 from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.ranking.top import Top
-from heldout.result import Result, TaskInfo
+from heldout.results.result import Result, TaskInfo
 from heldout.task import Queries, Task
 
 

@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array
 from heldout.errors import InputError, plural
+from heldout.helpers.arrays import Array
 from heldout.metrics import Metric, Positions
 from heldout.qrels.labels.judgments import Judgments
 from heldout.qrels.labels.merging import PAIR

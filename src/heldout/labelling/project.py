@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError, plural
-from heldout.files import PathLike, read_versioned, write_text
+from heldout.helpers.files import PathLike, read_versioned, write_text
 from heldout.labelling.client import connected
 from heldout.labelling.forms import SCALES, labelling_config, task_data
 from heldout.labelling.pooling import blinded

@@ -17,7 +17,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from heldout.errors import HeldoutError, InputError, require
-from heldout.files import atomic, cache_folder, read_versioned
+from heldout.helpers.files import atomic, cache_folder, read_versioned
 
 VERSION = "1.23.2"
 DEFAULT_PORT = 8080

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 from heldout.metrics.positions import Found, Positions
 
 Cutoff = int | None

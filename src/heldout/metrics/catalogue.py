@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from heldout.arrays import Array, binary_matrix, unit_rows
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array, binary_matrix, unit_rows
 from heldout.metrics.accuracy import chance_within, ratio
 from heldout.metrics.metric import Metric
 from heldout.metrics.positions import Positions

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array
 from heldout.metrics import accuracy
 from heldout.metrics.positions import Positions
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 
 
 class Found(NamedTuple):

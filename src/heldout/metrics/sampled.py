@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from heldout.arrays import Array, spans
+from heldout.helpers.arrays import Array, spans
 from heldout.metrics.metric import Metric
 from heldout.metrics.positions import Positions
 

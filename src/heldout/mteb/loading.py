@@ -8,7 +8,7 @@ import numpy as np
 
 from heldout.errors import DataUnavailable, HeldoutError, InputError, require
 from heldout.qrels import beir
-from heldout.qrels.downloads import local_copy, offline
+from heldout.qrels.published.downloads import local_copy, offline
 from heldout.task import Task
 
 #: MTEB's names for BEIR's sets, which are read from HELDOUT_DATA if they are there.

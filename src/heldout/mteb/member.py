@@ -10,8 +10,8 @@ import pandas as pd
 
 from heldout.adapters.dense import Dense
 from heldout.adapters.encoding.function import as_encoder
-from heldout.auditing import task_notices
 from heldout.errors import InputError, RankerError, require
+from heldout.evaluation.auditing import task_notices
 from heldout.evaluation.provenance import provenance
 from heldout.mteb import loading, retrieval
 from heldout.mteb.content import content_hash
@@ -22,7 +22,7 @@ from heldout.task.fingerprint import digest
 
 
 @dataclass
-class Run:
+class MemberScores:
     #: MTEB's own result.
     result: Any
     means: pd.Series
@@ -55,10 +55,10 @@ class Member:
         contents = sorted(task.fingerprint for task in tasks.values())
         return cls(source, tasks, digest([contents, source.skip_first_result]), label)
 
-    def run(self, ranker: Ranker, metrics: Sequence[str]) -> Run:
+    def run(self, ranker: Ranker, metrics: Sequence[str]) -> MemberScores:
         return self._search(ranker, metrics) if self.tasks else self._encode(ranker, metrics)
 
-    def _search(self, ranker: Ranker, metrics: Sequence[str]) -> Run:
+    def _search(self, ranker: Ranker, metrics: Sequence[str]) -> MemberScores:
         source, model = copy.copy(self.source), SearchModel(ranker, self.tasks)
         tables = retrieval.record_per_query(source, metrics)
         result = _evaluate(model, source)
@@ -69,9 +69,11 @@ class Member:
             found = (*task_notices(task), *model.notices[part])
             notices += [f"{label}: {notice}" if label else notice for notice in found]
         means, facts = _means(result, tables, metrics), provenance(ranker)
-        return Run(result, means, notices, facts, per_query, model.measurements, model.depth)
+        return MemberScores(
+            result, means, notices, facts, per_query, model.measurements, model.depth
+        )
 
-    def _encode(self, ranker: Ranker, metrics: Sequence[str]) -> Run:
+    def _encode(self, ranker: Ranker, metrics: Sequence[str]) -> MemberScores:
         if not isinstance(ranker, Dense):
             raise InputError(
                 f"MTEB's {self.source.metadata.type} tasks need an encoder or Dense(encoder). "
@@ -80,7 +82,9 @@ class Member:
         encoder: Any = as_encoder(ranker.encoder)
         model = EncoderModel(encoder)
         result = _evaluate(model, self.source)
-        return Run(result, _means(result, {}, metrics), model.notices(), provenance(encoder))
+        return MemberScores(
+            result, _means(result, {}, metrics), model.notices(), provenance(encoder)
+        )
 
     def _label_of(self, part: Part) -> str:
         differing = (part[n] for n in (0, 1) if len({other[n] for other in self.tasks}) > 1)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from heldout.adapters.encoding.encoder import Encoder, unit_length
 from heldout.adapters.encoding.inputs import Inputs, Role
-from heldout.arrays import Array
 from heldout.errors import RankerError, plural, require
+from heldout.helpers.arrays import Array
 from heldout.mteb.content import images_of
 from heldout.ranking import Ranker, rank
 from heldout.task import Task

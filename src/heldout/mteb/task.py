@@ -23,7 +23,7 @@ from heldout.mteb.member import Member
 from heldout.mteb.retrieval import our_name
 from heldout.qrels import beir
 from heldout.ranking import Ranker
-from heldout.result import Result, TaskInfo
+from heldout.results.result import Result, TaskInfo
 from heldout.task import Task
 from heldout.task.fingerprint import digest
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import pytest
 
-from heldout.baselines import store
 from heldout.errors import HeldoutError, InputError, plural
 from heldout.plugin.controller import report_folder
 from heldout.plugin.names import Names
 from heldout.reports.boards import boards_of
 from heldout.reports.overview import overview_of
 from heldout.reports.records import run_record
-from heldout.reports.schema import Gate, Outcome, Run
+from heldout.reports.schema import GateRecord, Outcome, RunRecord
 from heldout.reports.terminal import leaderboards, printable
 from heldout.reports.writing import write_report
+from heldout.results import baselines as store
 
 Message = dict[str, Any]
 
@@ -67,13 +67,13 @@ def _messages(reports: list[pytest.TestReport], kind: str) -> list[Message]:
     return [sent for report in reports for sent in vars(report)["heldout"] if sent["kind"] == kind]
 
 
-def _attach_gates(run: Run, messages: list[Message]) -> None:
+def _attach_gates(run: RunRecord, messages: list[Message]) -> None:
     results = {(result["task"], result["system"]): result for result in run["results"]}
     for message in messages:
         result = results[tuple(message["key"])]
-        gate: Gate = message["gate"]
+        gate: GateRecord = message["gate"]
         if earlier := result["gate"]:
-            gate = Gate(
+            gate = GateRecord(
                 status=(earlier if earlier["reasons"] else gate)["status"],
                 baseline=earlier["baseline"] | gate["baseline"],
                 reasons=list(dict.fromkeys(earlier["reasons"] + gate["reasons"])),

@@ -10,15 +10,15 @@ from weakref import WeakKeyDictionary, WeakSet
 import pytest
 
 from heldout import parallel
-from heldout.baselines import store
-from heldout.baselines.gate import Verdict, judge
 from heldout.errors import InputError, NewerFormat
 from heldout.evaluation import SelfScoringTask, evaluate
 from heldout.plugin import OUTBOX
 from heldout.plugin.names import Names
 from heldout.reports.previews import Previewer
 from heldout.reports.records import result_record, task_record
-from heldout.result import Result, mean_of_seeds
+from heldout.results import baselines as store
+from heldout.results.gate import Verdict, judge
+from heldout.results.result import Result, mean_of_seeds
 from heldout.task import Task
 
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from heldout.errors import DataUnavailable, InputError
-from heldout.files import PathLike, atomic, read_versioned
-from heldout.qrels.beir_files import read_judgments, read_texts, write_beir
+from heldout.helpers.files import PathLike, atomic, read_versioned
+from heldout.qrels.published.beir_files import read_judgments, read_texts, write_beir
 from heldout.task import Corpus, Task
 from heldout.task.fingerprint import table_hash
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from heldout.arrays import Array, Sparse, places_in_row, row_numbers
+from heldout.helpers.arrays import Array, Sparse, places_in_row, row_numbers
 from heldout.ranking.counting import count, count_retrieved
 
 #: Scores per block. 12 MB of float32 stays in the last-level cache between product and count.

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from heldout.arrays import Array
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array
 from heldout.ranking.interface import Ranker
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from heldout.arrays import Array, places_in_row
+from heldout.helpers.arrays import Array, places_in_row
 
 # Sorting a row costs about as much as comparing it with this many thresholds.
 _SORT_COST = 10

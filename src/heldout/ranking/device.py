@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy
 
-from heldout.arrays import Array
 from heldout.errors import InputError, require
+from heldout.helpers.arrays import Array
 from heldout.ranking.blocks import Block, ListBlock
 
 # Fewer multiplications than this take a CPU less time than torch takes to start.

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from heldout import parallel
-from heldout.arrays import Array, contains, spans
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array, contains, spans
 from heldout.ranking.interface import PairScorer, Ranker, Scorer, Searcher, TwoTower, Wrapper
 from heldout.ranking.products import ProductSource
 from heldout.ranking.searching import SearchSource
-from heldout.ranking.sources import Job, PairSource, ScorerSource, Source
+from heldout.ranking.sources import BlockSource, Job, PairSource, ScorerSource
 from heldout.ranking.top import NOTHING, Top, best, contenders, joined
 from heldout.task import Corpus, Queries
 
@@ -99,7 +99,7 @@ class ScoreReader:
         return self._source.masked_block(queries).dense()
 
 
-def _source(ranker: Ranker, corpus: Corpus, depth: int) -> Source:
+def _source(ranker: Ranker, corpus: Corpus, depth: int) -> BlockSource:
     match ranker:
         case Wrapper():
             return _source(ranker.chosen, corpus, depth)
@@ -116,7 +116,7 @@ def _source(ranker: Ranker, corpus: Corpus, depth: int) -> Source:
 
 @dataclass
 class _Work:
-    source: Source
+    source: BlockSource
     k: int
     priority: Array
     cutoff: int | None

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from heldout.arrays import Array
-from heldout.naming import Named
+from heldout.helpers.arrays import Array
+from heldout.helpers.naming import Named
 from heldout.task import Corpus, Queries
 
 Hits = Iterable[str] | Iterable[tuple[str, float]] | Mapping[str, float]

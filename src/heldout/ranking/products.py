@@ -9,13 +9,13 @@ import pandas as pd
 import scipy
 
 from heldout import parallel
-from heldout.arrays import Array, row_numbers, spans
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array, row_numbers, spans
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
 from heldout.ranking.checks import float_type, numbers
 from heldout.ranking.device import DeviceBlock, device_for, product_on
 from heldout.ranking.interface import TwoTower
-from heldout.ranking.sources import Job, Scored, Source
+from heldout.ranking.sources import BlockSource, Job, Scored
 from heldout.ranking.twins import first_twins, row_hashes
 from heldout.task import Corpus, Queries
 
@@ -31,7 +31,7 @@ _DEVICE_SCALE = 4
 _HINT_DIMENSIONS = 16
 
 
-class ProductSource(Source):
+class ProductSource(BlockSource):
     threads = True
 
     def __init__(self, ranker: TwoTower, corpus: Corpus) -> None:
@@ -43,7 +43,7 @@ class ProductSource(Source):
         self._copies = np.flatnonzero(self._twin != np.arange(self.n_items))
         self._device: str | None = None
 
-    def for_jobs(self) -> Source:
+    def for_jobs(self) -> BlockSource:
         bare = copy.copy(self)
         del bare._ranker
         return bare

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from heldout.arrays import Array, contains, places_in_row, row_numbers
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array, contains, places_in_row, row_numbers
 from heldout.ranking.blocks import CELLS, Block, ListBlock
 from heldout.ranking.checks import refuse_nan
 from heldout.ranking.interface import Searcher
-from heldout.ranking.sources import Source
+from heldout.ranking.sources import BlockSource
 from heldout.task import Queries
 
 
-class SearchSource(Source):
+class SearchSource(BlockSource):
     """Keeps each query's best `depth` allowed items, and the whole tie group at that depth."""
 
     def __init__(self, ranker: Searcher, ids: pd.Index, depth: int) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from heldout.arrays import Array, row_numbers, spans
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array, row_numbers, spans
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
 from heldout.ranking.checks import float_type, mislabelled, numbers, refuse_nan
 from heldout.ranking.interface import PairScorer, Scorer
@@ -42,7 +42,7 @@ class Job:
 Scored = tuple[slice, Block, Array]
 
 
-class Source(ABC):
+class BlockSource(ABC):
     """Makes blocks from a fitted ranker, with the excluded items already removed."""
 
     #: Whether jobs may run on several threads at once.
@@ -66,7 +66,7 @@ class Source(ABC):
         """What must be computed for all queries before their jobs start."""
         return None
 
-    def for_jobs(self) -> "Source":
+    def for_jobs(self) -> "BlockSource":
         """What `blocks` needs, without what only this process needs."""
         return self
 
@@ -85,7 +85,7 @@ class Source(ABC):
         return block
 
 
-class ScorerSource(Source):
+class ScorerSource(BlockSource):
     def __init__(self, ranker: Scorer, ids: pd.Index) -> None:
         super().__init__(len(ids))
         self._ids = ids
@@ -119,7 +119,7 @@ class ScorerSource(Source):
         return Block(np.where(present, scores.toarray(), -np.inf))
 
 
-class PairSource(Source):
+class PairSource(BlockSource):
     def __init__(self, ranker: PairScorer, n_items: int) -> None:
         super().__init__(n_items)
         self.ranker = ranker

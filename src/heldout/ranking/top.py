@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from heldout.arrays import Array, places_in_row
+from heldout.helpers.arrays import Array, places_in_row
 from heldout.ranking.blocks import Block
 from heldout.ranking.counting import score_floor
 

@@ -6,7 +6,7 @@ A matrix product rounds one vector differently in different positions, which wou
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array, spans
+from heldout.helpers.arrays import Array, spans
 
 _NUMBERS_AT_ONCE = 1 << 18
 

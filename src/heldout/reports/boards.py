@@ -8,11 +8,11 @@ from statistics import median
 
 import pandas as pd
 
-from heldout.comparison import Comparison, compare
 from heldout.errors import plural
 from heldout.metrics import lower_is_better
-from heldout.reports.schema import ResultRecord, Run, TaskRecord, unpack_groups, unpack_values
-from heldout.result import Result, TaskInfo
+from heldout.reports.schema import ResultRecord, RunRecord, TaskRecord, unpack_groups, unpack_values
+from heldout.results.comparison import Comparison, compare
+from heldout.results.result import Result, TaskInfo
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ def badness(result: ResultRecord, metric: str) -> float:
     return result["metrics"][metric] * (1 if lower_is_better(metric) else -1)
 
 
-def boards_of(run: Run) -> list[Board]:
+def boards_of(run: RunRecord) -> list[Board]:
     """A board per task, by name, with each sampled task after its full one."""
     results: dict[str, list[ResultRecord]] = {}
     for result in run["results"]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 from heldout.reports.boards import Board
 from heldout.reports.schema import unpack, unpack_values
 

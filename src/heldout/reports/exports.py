@@ -8,7 +8,7 @@ import pandas as pd
 
 from heldout.reports.boards import Board, Cell, boards_of
 from heldout.reports.overview import overview_of, status_label
-from heldout.reports.schema import ResultRecord, Run, Scores
+from heldout.reports.schema import ResultRecord, RunRecord, Scores
 from heldout.reports.terminal import printable
 from heldout.tables import csv_text
 
@@ -21,7 +21,7 @@ _LATEX = str.maketrans(
 )
 
 
-def markdown(run: Run) -> str:
+def markdown(run: RunRecord) -> str:
     overview = overview_of(run)
     counts = ", ".join(f"{count} {label}" for label, count in overview.counts.items())
     lines = [f"## {_MARKS[overview.tone]} {overview.headline}", "", f"{counts}.", ""]
@@ -47,12 +47,12 @@ def markdown(run: Run) -> str:
     return "\n".join([*lines, "", f"<sub>{legend}</sub>", ""])
 
 
-def csv(run: Run) -> str:
+def csv(run: RunRecord) -> str:
     """A row per task, system, slice and metric."""
     return csv_text(pd.DataFrame(row for result in run["results"] for row in _csv_rows(result)))
 
 
-def latex(run: Run) -> str:
+def latex(run: RunRecord) -> str:
     lines = [r"% Needs \usepackage{booktabs}"]
     for board in boards_of(run):
         caption = f"{board.name}. {board.sampling_note}".strip().translate(_LATEX)

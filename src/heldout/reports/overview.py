@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from heldout.errors import plural
-from heldout.reports.schema import ResultRecord, Run
+from heldout.reports.schema import ResultRecord, RunRecord
 
 #: How each status of the gate reads.
 STATUS_LABELS = {
@@ -36,7 +36,7 @@ def status_label(result: ResultRecord) -> str:
     return STATUS_LABELS[result["gate"]["status"]] if result["gate"] else ""
 
 
-def overview_of(run: Run) -> Overview:
+def overview_of(run: RunRecord) -> Overview:
     results = run["results"]
     failed, skipped = (
         {test: told["reason"] for test, told in run["tests"].items() if told["outcome"] == outcome}
@@ -67,7 +67,7 @@ def overview_of(run: Run) -> Overview:
     return Overview(tone, headline, counts, _caveats(run), failed_gates, failed, skipped)
 
 
-def _caveats(run: Run) -> list[str]:
+def _caveats(run: RunRecord) -> list[str]:
     caveats = []
     if not run["complete"]:
         caveats.append("pytest stopped early, so some benchmarks did not run.")

@@ -14,7 +14,7 @@ from heldout.metrics import DEFINITIONS, lower_is_better
 from heldout.reports.boards import Board
 from heldout.reports.duels import duel_data
 from heldout.reports.overview import overview_of, status_label
-from heldout.reports.schema import Run
+from heldout.reports.schema import RunRecord
 
 # Examples get this many bytes of the page, shared between the tasks that have them.
 _EXAMPLE_BYTES = 7_000_000
@@ -22,7 +22,7 @@ _ARGUMENTS = re.compile(r"(\([^()]*=[^()]*\))")
 _BEYOND_ACCURACY = ("coverage", "gini", "novelty", "long_tail", "diversity", "ips_recall")
 
 
-def report_page(run: Run, boards: list[Board], *, home: str | None = None) -> str:
+def report_page(run: RunRecord, boards: list[Board], *, home: str | None = None) -> str:
     """`home` is the address of the site that the page is part of, if any."""
     shown = sum(any(result["top"] for result in board.results) for board in boards)
     measures = {measure(metric) for board in boards for metric in board.metrics}

@@ -12,7 +12,7 @@ import pandas as pd
 from heldout.errors import HeldoutError
 from heldout.images import read_image
 from heldout.reports.schema import Entity, Example, Preview, pack
-from heldout.result import Result
+from heldout.results.result import Result
 from heldout.task import Task
 from heldout.task.ids import positions_in
 

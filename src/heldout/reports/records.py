@@ -8,13 +8,21 @@ from typing import Any, cast
 
 import numpy as np
 
-from heldout.arrays import Array
 from heldout.errors import InputError
 from heldout.evaluation.provenance import provenance
-from heldout.reports.schema import VERSION, Outcome, Preview, ResultRecord, Run, TaskRecord, pack
-from heldout.result import Result
-from heldout.stats.intervals import mean_interval
-from heldout.stats.terms import group_codes, summary
+from heldout.helpers.arrays import Array
+from heldout.reports.schema import (
+    VERSION,
+    Outcome,
+    Preview,
+    ResultRecord,
+    RunRecord,
+    TaskRecord,
+    pack,
+)
+from heldout.results.result import Result
+from heldout.results.stats.intervals import mean_interval
+from heldout.results.stats.terms import group_codes, summary
 
 _BY_METRIC = ("metrics", "intervals", "values", "curves")
 
@@ -72,14 +80,14 @@ def run_record(
     *,
     complete: bool = True,
     selection: str = "",
-) -> Run:
+) -> RunRecord:
     """One run. A system that was evaluated twice on a task keeps the metrics of both times."""
     merged: dict[tuple[str, str], Any] = {}
     for result in results:
         key, later = (result["task"], result["system"]), cast(Any, result)
         merged[key] = _both(merged[key], later) if key in merged else later
     newest = max(merged.values(), key=lambda result: result["time"]) if merged else provenance()
-    return Run(
+    return RunRecord(
         format="heldout-results",
         version=VERSION,
         time=newest["time"],
@@ -92,7 +100,7 @@ def run_record(
     )
 
 
-def merge_runs(runs: Sequence[Run]) -> Run:
+def merge_runs(runs: Sequence[RunRecord]) -> RunRecord:
     """Several runs as one. Of two results of a system on a task, the newer stays."""
     runs = sorted(runs, key=lambda run: run["time"])
     results = sorted((r for run in runs for r in run["results"]), key=lambda r: r["time"])
@@ -107,7 +115,7 @@ def merge_runs(runs: Sequence[Run]) -> Run:
     )
 
 
-def without_examples(run: Run) -> Run:
+def without_examples(run: RunRecord) -> RunRecord:
     """The run with numbers only: no query, document, image or history."""
     return {
         **run,

@@ -11,9 +11,9 @@ from typing import Any, Literal, TypedDict, cast, get_args, get_origin, get_type
 
 import numpy as np
 
-from heldout.arrays import Array
 from heldout.errors import InputError
-from heldout.files import read_versioned
+from heldout.helpers.arrays import Array
+from heldout.helpers.files import read_versioned
 
 VERSION = 1
 Status = Literal["passed", "regressed", "missing", "changed", "damaged", "updated"]
@@ -65,7 +65,7 @@ class Scores(TypedDict):
     intervals: dict[str, tuple[float, float]]
 
 
-class Gate(TypedDict):
+class GateRecord(TypedDict):
     status: Status
     baseline: dict[str, float]
     reasons: list[str]
@@ -74,7 +74,7 @@ class Gate(TypedDict):
 class ResultRecord(Scores):
     task: str
     system: str
-    gate: Gate | None
+    gate: GateRecord | None
     slices: dict[str, Scores]
     curves: dict[str, list[tuple[int, float]]]
     depth: int | None
@@ -96,7 +96,7 @@ class Outcome(TypedDict):
     reason: str
 
 
-class Run(TypedDict):
+class RunRecord(TypedDict):
     format: str
     version: int
     #: Those of the newest result or, if there is none, of the run itself.
@@ -127,15 +127,15 @@ def unpack_groups(text: str) -> Array:
     return np.frombuffer(unpack(text), "<i4")
 
 
-def read_run(path: Path) -> Run:
+def read_run(path: Path) -> RunRecord:
     """A `results.json`, checked throughout, so that nothing built from it can fail."""
     content = read_versioned(path, "results", VERSION)
     try:
-        check(content, Run, "")
-        _check_consistent(cast(Run, content))
+        check(content, RunRecord, "")
+        _check_consistent(cast(RunRecord, content))
     except (ValueError, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}. Run pytest to write it anew.") from error
-    return cast(Run, content)
+    return cast(RunRecord, content)
 
 
 _fields = cache(get_type_hints)
@@ -167,7 +167,7 @@ def check(value: Any, kind: Any, where: str) -> None:
         check(part, part_kind, f"{where}/{key}")
 
 
-def _check_consistent(run: Run) -> None:
+def _check_consistent(run: RunRecord) -> None:
     if not run["results"] and not run["tests"]:
         raise ValueError("it has no results")
     for result in run["results"]:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from heldout.errors import InputError
-from heldout.files import read_versioned, slug, write_text
+from heldout.helpers.files import read_versioned, slug, write_text
 from heldout.reports.boards import Board, boards_of
 from heldout.reports.overview import overview_of
 from heldout.reports.page import render, report_page, short_names
 from heldout.reports.records import without_examples
-from heldout.reports.schema import Run, check
+from heldout.reports.schema import RunRecord, check
 
 VERSION = 1
 _GENERATOR = '<meta name="generator" content="heldout">'
@@ -35,7 +35,7 @@ class Summary(TypedDict):
     tasks: dict[str, TaskSummary]
 
 
-def publish(run: Run, site: Path, *, with_examples: bool = False) -> Path:
+def publish(run: RunRecord, site: Path, *, with_examples: bool = False) -> Path:
     """Add the run to the site, and return the front page. Publishing it twice changes nothing."""
     front = site / "index.html"
     if front.exists() and _GENERATOR not in front.read_text("utf-8", "replace"):
@@ -53,7 +53,7 @@ def publish(run: Run, site: Path, *, with_examples: bool = False) -> Path:
     return front
 
 
-def _summary(run: Run, boards: list[Board]) -> Summary:
+def _summary(run: RunRecord, boards: list[Board]) -> Summary:
     overview = overview_of(run)
     return Summary(
         format="heldout-summary",

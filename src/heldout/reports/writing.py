@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-from heldout.files import write_text
+from heldout.helpers.files import write_text
 from heldout.reports.boards import Board
 from heldout.reports.page import report_page
-from heldout.reports.schema import Run
+from heldout.reports.schema import RunRecord
 
 
-def write_report(run: Run, boards: list[Board], folder: Path) -> Path:
+def write_report(run: RunRecord, boards: list[Board], folder: Path) -> Path:
     """Write `results.json` and `index.html`, and return the one to open."""
     # Built first, so that an interruption does not leave new results beside an old page.
     page = report_page(run, boards)

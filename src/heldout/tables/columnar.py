@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from heldout.arrays import spans
 from heldout.errors import InputError
+from heldout.helpers.arrays import spans
 from heldout.tables.columns import Pick, Request
 from heldout.tables.opening import LARGEST_FILE, Stream, check_size
 from heldout.tables.table import Piece, Table, assemble

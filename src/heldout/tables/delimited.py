@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array
 from heldout.tables.columns import Request, quoted
 from heldout.tables.fields import SEPARATORS, SPACES, Rows, split
 from heldout.tables.header import NUMBER, SAMPLE_ROWS, Shape, find_shape

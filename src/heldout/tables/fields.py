@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.arrays import Array, places_in_row
+from heldout.helpers.arrays import Array, places_in_row
 from heldout.tables.opening import RowError
 
 #: Stands for any run of spaces and tabs.

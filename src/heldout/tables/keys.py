@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 from heldout.tables.table import in_threads
 from heldout.task.fingerprint import mix
 

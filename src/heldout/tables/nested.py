@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.arrays import row_numbers
 from heldout.errors import InputError
+from heldout.helpers.arrays import row_numbers
 from heldout.tables.cells import convert
 from heldout.tables.columns import Pick, Request
 from heldout.tables.opening import BLOCK

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 from heldout.tables.columns import quoted
 from heldout.tables.opening import RowError
 

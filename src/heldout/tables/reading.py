@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 import pyarrow as pa
 
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
 from heldout.tables.columnar import read_arrow, read_frame, read_parquet
 from heldout.tables.columns import Column, Layout, Request
 from heldout.tables.delimited import read_delimited

@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from heldout.errors import InputError
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
 from heldout.tables.columns import Request, quoted
 from heldout.tables.nested import SEQUENCES, Repeats, read_nested, read_nested_text
 from heldout.tables.opening import RowError, Stream, decoded, opened

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array
 from heldout.tables.cells import Cells, convert
 from heldout.tables.columns import Column, Layout, Pick, Request, quoted
 from heldout.tables.numbers import join_numbers

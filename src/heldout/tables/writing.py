@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from heldout.files import PathLike, write_text
+from heldout.helpers.files import PathLike, write_text
 
 # Apostrophes before the sign get one more, so that the reader can always take exactly one off.
 _FORMULA = re.compile(r"'*\s*[=+\-@]|[\t\r]")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from heldout.arrays import Array, Sparse, binary_matrix
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array, Sparse, binary_matrix
 from heldout.task.entities import Entities
 from heldout.task.ids import Rows, as_categories, indexed_by_id, locate
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array, spans
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array, spans
 from heldout.task.fingerprint import hash_texts
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array, Sparse, row_numbers, spans
-from heldout.files import short_hash
+from heldout.helpers.arrays import Array, Sparse, row_numbers, spans
+from heldout.helpers.files import short_hash
 from heldout.images import image_digest
 
 _ROWS_AT_ONCE = 1 << 16

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array
 from heldout.images import are_image_paths, as_source
 
 Rows: TypeAlias = pd.DataFrame | Mapping[Any, Any] | Iterable[Any]

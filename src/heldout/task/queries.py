@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array, Sparse
+from heldout.helpers.arrays import Array, Sparse
 from heldout.task.entities import Entities
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from heldout.arrays import Sparse, binary_matrix, row_numbers
+from heldout.helpers.arrays import Sparse, binary_matrix, row_numbers
 
 
 def draw_negatives(

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from heldout.arrays import Array, Sparse, binary_matrix, contains
 from heldout.errors import InputError
-from heldout.naming import call_name
+from heldout.helpers.arrays import Array, Sparse, binary_matrix, contains
+from heldout.helpers.naming import call_name
 from heldout.task.corpus import Corpus
 from heldout.task.fingerprint import digest, matrix_hash, table_hash
 from heldout.task.ids import Rows, as_ids, indexed_by_id, locate, pair_table, positions_in

@@ -19,9 +19,9 @@ import pyarrow.compute as pc
 from filelock import FileLock
 
 from heldout.adapters.encoding.spilling import writing_to
-from heldout.arrays import Array
 from heldout.errors import InputError
-from heldout.files import cache_folder, read_versioned, write_text
+from heldout.helpers.arrays import Array
+from heldout.helpers.files import cache_folder, read_versioned, write_text
 from heldout.task.fingerprint import digest
 
 KEY = np.dtype("V16")

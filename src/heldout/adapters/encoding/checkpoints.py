@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from heldout.errors import DataUnavailable, HeldoutError, InputError, require
-from heldout.files import PathLike, cache_folder, read_versioned, slug, write_text
+from heldout.helpers.files import PathLike, cache_folder, read_versioned, slug, write_text
 from heldout.task.fingerprint import digest
 
 _ASK_HUB_AFTER_SECONDS = 24 * 3600

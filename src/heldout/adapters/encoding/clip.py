@@ -12,9 +12,9 @@ from heldout.adapters.encoding.checkpoints import library_versions, loading
 from heldout.adapters.encoding.clip_weights import ClipWeights
 from heldout.adapters.encoding.encoder import Encoder
 from heldout.adapters.encoding.inputs import Modality, Role
-from heldout.arrays import Array
 from heldout.errors import require
-from heldout.files import PathLike
+from heldout.helpers.arrays import Array
+from heldout.helpers.files import PathLike
 
 
 class ClipEncoder(Encoder):

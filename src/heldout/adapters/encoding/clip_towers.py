@@ -15,7 +15,7 @@ import torch
 from open_clip.transformer import QuickGELU, ResidualAttentionBlock, VisionTransformer
 
 from heldout.adapters.encoding.runtime import linear
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 
 
 def has_causal_text(model: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from heldout.adapters.encoding.checkpoints import Checkpoint, check_vocabulary, library_versions
 from heldout.errors import DataUnavailable, HeldoutError, InputError, require
-from heldout.files import PathLike, cache_folder, read_versioned, write_text
+from heldout.helpers.files import PathLike, cache_folder, read_versioned, write_text
 from heldout.task.fingerprint import digest
 
 _CONFIG = "open_clip_config.json"

@@ -12,9 +12,9 @@ from heldout import parallel
 from heldout.adapters.encoding.cache import Cache, Encoded, distinct
 from heldout.adapters.encoding.inputs import Inputs, Modality, Role
 from heldout.adapters.encoding.spilling import stack, take
-from heldout.arrays import Array
 from heldout.errors import InputError, RankerError
-from heldout.naming import Named
+from heldout.helpers.arrays import Array
+from heldout.helpers.naming import Named
 
 _CHUNKS_AT_ONCE = 256
 

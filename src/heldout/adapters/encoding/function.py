@@ -6,9 +6,9 @@ from typing import Any
 
 from heldout.adapters.encoding.encoder import Encoder, checked_vectors
 from heldout.adapters.encoding.inputs import Modality, Role
-from heldout.arrays import Array, spans
 from heldout.errors import InputError
-from heldout.naming import call_name, describe
+from heldout.helpers.arrays import Array, spans
+from heldout.helpers.naming import call_name, describe
 
 EncodingFunction = Callable[[list[Any]], Any]
 

@@ -11,8 +11,8 @@ import pandas as pd
 from heldout import parallel
 from heldout.adapters.encoding.cache import KEY
 from heldout.adapters.encoding.spilling import ROWS_AT_ONCE
-from heldout.arrays import Array, spans
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array, spans
 from heldout.images import image_digest, read_image
 
 Modality = Literal["text", "image"]

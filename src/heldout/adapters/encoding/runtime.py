@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from heldout.arrays import Array
 from heldout.errors import InputError, require
+from heldout.helpers.arrays import Array
 
 Precision = Literal["float32", "bfloat16", "float16"]
 

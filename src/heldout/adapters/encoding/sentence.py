@@ -18,9 +18,9 @@ from heldout.adapters.encoding.checkpoints import (
 from heldout.adapters.encoding.encoder import Encoder
 from heldout.adapters.encoding.inputs import Modality, Role
 from heldout.adapters.encoding.prompts import default_prompts
-from heldout.arrays import Array
 from heldout.errors import InputError, require
-from heldout.files import PathLike
+from heldout.helpers.arrays import Array
+from heldout.helpers.files import PathLike
 
 _TOKENS_PER_IMAGE = 128
 _CHARACTERS_PER_TOKEN = 4

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from heldout.arrays import Array, spans
 from heldout.errors import HeldoutError
-from heldout.files import cache_folder
+from heldout.helpers.arrays import Array, spans
+from heldout.helpers.files import cache_folder
 
 #: An array of more bytes than this is memory-mapped.
 LARGEST_IN_MEMORY = 1 << 28

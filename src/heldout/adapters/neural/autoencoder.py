@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from heldout.adapters.neural.base import Neural
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 from heldout.ranking import TwoTower
 from heldout.task import Corpus, Queries
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from heldout.adapters.learning import check_counts, check_range
 from heldout.adapters.neural.base import Neural
-from heldout.arrays import Array, spans
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array, spans
 from heldout.ranking import TwoTower
 from heldout.task import Corpus, Queries
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array, places_in_row, row_numbers
+from heldout.helpers.arrays import Array, places_in_row, row_numbers
 from heldout.task import Corpus
 from heldout.task.fingerprint import hash_texts, mix
 

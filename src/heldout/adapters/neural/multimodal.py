@@ -11,7 +11,7 @@ from heldout.adapters.encoding.encoder import Encoder
 from heldout.adapters.encoding.function import EncodingFunction
 from heldout.adapters.learning import check_range
 from heldout.adapters.neural.contrastive import ContrastiveTowers
-from heldout.arrays import Array
+from heldout.helpers.arrays import Array
 from heldout.ranking.twins import first_twins, row_hashes
 from heldout.task import Corpus
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from heldout.adapters.learning import check_counts
 from heldout.adapters.neural.base import Neural
-from heldout.arrays import Array, spans
+from heldout.helpers.arrays import Array, spans
 from heldout.ranking import PairScorer
 from heldout.task import Corpus, Queries
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 from heldout.adapters.neural.base import Neural
 from heldout.adapters.neural.histories import Histories, padded
 from heldout.adapters.neural.training import Network
-from heldout.arrays import Array, contains, row_numbers
+from heldout.helpers.arrays import Array, contains, row_numbers
 from heldout.task import Corpus
 
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from heldout import parallel
 from heldout.adapters.learning import diverged
 from heldout.adapters.neural.base import Neural
-from heldout.arrays import Array
 from heldout.errors import RankerError
+from heldout.helpers.arrays import Array
 
 # A small log gets smaller batches, so that it still gets enough steps.
 _LEAST_BATCHES = 10

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from heldout.adapters.simple import Random
 from heldout.adapters.surprise.neighbourhoods import Neighbourhoods, rating_lists
-from heldout.arrays import Array, spans
+from heldout.helpers.arrays import Array, spans
 from heldout.ranking import PairScorer, Ranker, Scorer
 from heldout.task import Corpus, Queries
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from heldout import parallel
-from heldout.arrays import Array, row_numbers, spans
+from heldout.helpers.arrays import Array, row_numbers, spans
 
 # Small enough to stay in a core's cache.
 _CELLS = 1 << 17

@@ -12,7 +12,7 @@ from heldout import parallel
 from heldout.adapters.learning import diverged
 from heldout.adapters.surprise.estimates import reader_for
 from heldout.errors import RankerError, require
-from heldout.naming import call_name, describe
+from heldout.helpers.naming import call_name, describe
 from heldout.ranking import Wrapper
 from heldout.task import Corpus
 

@@ -10,14 +10,14 @@ from urllib.parse import unquote
 import pandas as pd
 
 from heldout.errors import InputError, plural
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
+from heldout.qrels.labels.agreement import STATISTICS, overall
 from heldout.qrels.labels.documents import is_labelling_folder, unlabelled
 from heldout.qrels.labels.judgments import Judgments, is_model
 from heldout.qrels.labels.merging import PAIR, RULES, among, merge_votes
 from heldout.qrels.labels.reading import Sources, read_grades, read_judgments
 from heldout.qrels.labels.scales import Scale
 from heldout.qrels.labels.store import JUDGMENTS
-from heldout.stats.agreement import STATISTICS, overall
 from heldout.tables import Source
 from heldout.task import Task
 

@@ -11,9 +11,9 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError, plural
+from heldout.qrels.labels.agreement import MOST_GRADES, agreement
 from heldout.qrels.labels.merging import PAIR
 from heldout.qrels.labels.scales import whole
-from heldout.stats.agreement import MOST_GRADES, agreement
 
 VOTE = [*PAIR, "annotator"]
 #: `time` and `serial` order one annotator's answers. `project` and `task` make a link.

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from heldout.arrays import Array
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array
 
 PAIR = ["query_id", "item_id"]
 #: The lower median is the majority's grade where there is one, and settles a tie downwards.

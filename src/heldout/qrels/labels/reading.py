@@ -12,7 +12,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from heldout.errors import InputError
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
 from heldout.qrels.labels.documents import is_labelling_folder
 from heldout.qrels.labels.exports import read_export
 from heldout.qrels.labels.fields import BOOKKEEPING, ROLES, column, roles

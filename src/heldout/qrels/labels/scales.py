@@ -10,7 +10,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from heldout.errors import InputError
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
 
 #: Where a Ranker keeps the items that nobody moved into a bucket.
 UNSORTED = "_"

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError
-from heldout.files import write_text
+from heldout.helpers.files import write_text
 from heldout.qrels.labels.merging import PAIR, among
 from heldout.tables import Column, csv_text, read_table
 from heldout.task import Task

@@ -11,7 +11,7 @@ import pandas as pd
 from filelock import FileLock
 
 from heldout.errors import InputError, plural
-from heldout.files import cache_folder, read_versioned, write_text
+from heldout.helpers.files import cache_folder, read_versioned, write_text
 from heldout.qrels.labels.judgments import VOTE, Judgments, is_model, latest, vote_table
 from heldout.qrels.labels.merging import PAIR
 from heldout.qrels.labels.scales import Scale, whole

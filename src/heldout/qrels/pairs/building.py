@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from heldout.errors import InputError, plural
-from heldout.naming import call_name
+from heldout.helpers.naming import call_name
 from heldout.qrels.pairs.phrases import without, words
 from heldout.task import Task
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from heldout.errors import InputError, plural
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
 from heldout.qrels.pairs.building import MAX_SHARED, MIN_WORDS, Pair, pairs_task
 from heldout.qrels.pairs.sources import encodable, existing_folder, source_files
 from heldout.task import Task

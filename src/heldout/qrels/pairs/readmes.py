@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from heldout.errors import InputError, plural
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
 from heldout.qrels.pairs.building import MAX_SHARED, MIN_WORDS, Pair, pairs_task
 from heldout.qrels.pairs.phrases import words
 from heldout.qrels.pairs.sources import encodable, existing_folder, source_files

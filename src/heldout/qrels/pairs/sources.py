@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from heldout.errors import InputError
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
 
 _NOT_OWN_CODE = {"__pycache__", "node_modules", "site-packages"}
 

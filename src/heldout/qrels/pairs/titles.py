@@ -3,7 +3,7 @@
 import re
 
 from heldout.errors import plural
-from heldout.files import PathLike
+from heldout.helpers.files import PathLike
 from heldout.qrels.labels.documents import read_documents
 from heldout.qrels.pairs.building import MAX_SHARED, MIN_WORDS, Pair, pairs_task
 from heldout.qrels.pairs.readmes import without_markup

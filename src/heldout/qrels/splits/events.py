@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from heldout.arrays import Array, binary_matrix, row_numbers, spans
 from heldout.errors import InputError, plural
-from heldout.naming import call_name
-from heldout.qrels.log import COLUMNS, EVENT_TYPES, NAME_IT, Log
+from heldout.helpers.arrays import Array, binary_matrix, row_numbers, spans
+from heldout.helpers.naming import call_name
+from heldout.qrels.logs.log import COLUMNS, EVENT_TYPES, NAME_IT, Log
 from heldout.qrels.splits.slices import column_slices, standard_slices
 from heldout.task import Corpus, Task
 from heldout.task.fingerprint import hash_texts, mix

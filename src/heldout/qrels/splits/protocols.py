@@ -14,11 +14,11 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from heldout.arrays import Array, contains
 from heldout.errors import InputError, plural
-from heldout.qrels.log import Log, joined
+from heldout.helpers.arrays import Array, contains
+from heldout.qrels.logs.log import Log, joined
+from heldout.qrels.logs.times import parse_cut
 from heldout.qrels.splits.events import Events, Options
-from heldout.qrels.times import parse_cut
 from heldout.task import Task
 from heldout.task.fingerprint import hash_texts, mix
 

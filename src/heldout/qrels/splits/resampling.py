@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError, plural
-from heldout.qrels.log import COLUMNS, Log
+from heldout.qrels.logs.log import COLUMNS, Log
+from heldout.qrels.logs.times import parse_times
 from heldout.qrels.splits.events import Events
 from heldout.qrels.splits.protocols import check_folds, leave_one_out, random_holdout
-from heldout.qrels.times import parse_times
 from heldout.task import Corpus, Task
 
 

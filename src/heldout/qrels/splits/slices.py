@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from heldout.arrays import Array
 from heldout.errors import InputError, plural
-from heldout.qrels.log import Log, find_column
+from heldout.helpers.arrays import Array
+from heldout.qrels.logs.log import Log, find_column
 
 #: An item with fewer training rows than this is cold.
 COLD_BELOW = 5

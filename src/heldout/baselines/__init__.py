@@ -1,1 +1,0 @@
-"""Committed baselines, and the gate that holds results to them."""

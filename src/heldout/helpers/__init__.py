@@ -1,0 +1,1 @@
+"""Plumbing that several floors share: arrays, files and names."""

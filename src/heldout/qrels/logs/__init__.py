@@ -1,0 +1,1 @@
+"""Interaction logs and their item tables."""

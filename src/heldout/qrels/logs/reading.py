@@ -1,0 +1,150 @@
+"""`read_log`: an interaction log from any table."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from heldout.errors import InputError
+from heldout.qrels.logs.items import ITEM_ROLES, catalogue, filled
+from heldout.qrels.logs.log import COLUMNS, EVENT_TYPES, IDS, NAME_IT, Log
+from heldout.qrels.logs.missing_ids import with_ids
+from heldout.qrels.logs.times import parse_times
+from heldout.tables import Column, Source, Table, read_table
+from heldout.tables.columns import plain_header
+from heldout.tables.spellings import ITEM_FALLBACKS, ITEM_SPELLINGS, USER_FALLBACKS, USER_SPELLINGS
+
+NO_HEADER = "The log has no header."
+
+_FALLBACKS = set(map(plain_header, (*USER_FALLBACKS, *ITEM_FALLBACKS)))
+_RATING_SPELLINGS = (
+    "ratings",
+    "stars",
+    "star_rating",
+    "user_rating",
+    "book_rating",
+    "overall",
+    "score",
+)
+_TIME_SPELLINGS = (
+    *("ts", "datetime", "event_timestamp", "event_time", "unix_timestamp", "unix_time", "epoch"),
+    *("timestamp_ms", "unix_review_time", "rated_at", "created_at", "time", "date", "event_date"),
+    *("order_date", "purchase_date", "invoice_date", "t_dat"),
+)
+_COLUMNS = (
+    Column("user_id", "id", USER_SPELLINGS, blank=True, advice=NAME_IT.format("user_id")),
+    Column("item_id", "id", ITEM_SPELLINGS, blank=True, advice=NAME_IT.format("item_id")),
+    Column(
+        "rating", "number", _RATING_SPELLINGS, required=False, blank=True, cell_advice=EVENT_TYPES
+    ),
+    Column("timestamp", "raw", _TIME_SPELLINGS, required=False),
+    Column("date", "raw", required=False, blank=True),
+)
+_ROLES = (*COLUMNS, *ITEM_ROLES)
+# A headerless file's "ratings" are times if they are all above this.
+_HIGHEST_RATING = 10**6
+
+
+def read_log(
+    source: Source,
+    items: Source | None = None,
+    *,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
+    time_format: str | None = None,
+    drop_missing_ids: bool = False,
+    name: str | None = None,
+    credit: str | None = None,
+) -> Log:
+    """A log of who had which item, and optionally with what rating and when.
+
+    Args:
+        source: Delimited text, Parquet, Excel or JSON, or a DataFrame. Without a header, its
+            columns are user, item, rating and optionally timestamp.
+        items: The catalogue: a table of ids with any of text, image paths and features.
+        columns: Headers that are not the usual ones, for `user_id`, `item_id`, `rating` and
+            `timestamp`, and the item table's `id`, `text`, `image` and `features`. The text and the
+            features may come from several columns. None ignores an optional column.
+        time_format: For times that do not prove their format: day-first, month-first, year-first,
+            a unit of epoch time (s, ms, us, ns), excel, or a strptime pattern.
+        drop_missing_ids: Leave out the rows with no user or no item, such as anonymous ones, which
+            are otherwise an error.
+        name: Names the log's tasks. By default it is the file's name.
+        credit: Who made the data, for reports.
+    """
+    columns = dict(columns or {})
+    if unknown := [role for role in columns if role not in _ROLES]:
+        raise InputError(f"There is no column {unknown[0]!r} to name. Use: {', '.join(_ROLES)}.")
+    if items is None and (named := [role for role in ITEM_ROLES if columns.get(role)]):
+        raise InputError(f"The {named[0]} column belongs to an item table, and none was given.")
+    if several := [role for role in COLUMNS if isinstance(columns.get(role), list | tuple)]:
+        raise InputError(f"Name one column for {several[0]}, not several.")
+    ignored = [role for role in ("rating", "timestamp") if columns.get(role, role) is None]
+    table = read_table(
+        source,
+        [
+            replace(column, blank=True, kind="raw") if column.name in ignored else column
+            for column in _COLUMNS
+        ],
+        what="the log",
+        names={role: str(columns[role]) for role in COLUMNS if columns.get(role) is not None},
+        others=True,
+        headerless=[COLUMNS, COLUMNS[:3]],
+    )
+    filled(table)
+    table, notices = with_ids(table, drop_missing_ids)
+    rows = table.frame
+    notices += [_layout_notice(table)] if table.layout else _fallback_notices(table, columns)
+    for role in set(ignored) & set(rows):
+        del rows[role]
+    headers = {role: table.headers[role] for role in COLUMNS if role in rows}
+    if "timestamp" in rows:
+        if "date" in rows and not columns.get("timestamp"):
+            rows["timestamp"], headers["timestamp"] = _date_and_time(table)
+        times = parse_times(rows["timestamp"], lambda n: table.where(rows.index[n]), time_format)
+        # Replaced in place, as the times' text takes more memory than all the other columns.
+        rows["timestamp"] = pd.Series(times, rows.index, copy=False)
+        pa.default_memory_pool().release_unused()
+    rows.index = pd.RangeIndex(len(rows))
+    for ids in IDS:
+        # In id order, so that the order of the rows does not decide a seeded model's start.
+        rows[ids] = rows[ids].cat.reorder_categories(rows[ids].cat.categories.sort_values())
+    listed, gaps = catalogue(items, rows["item_id"].cat.categories, columns, headers["item_id"])
+    is_file = isinstance(source, str | os.PathLike)
+    stem = Path(table.label.removesuffix(".gz")).stem if is_file else "log"
+    details = {"credit": credit} if credit else {}
+    return Log(name or stem, rows, listed, (*notices, *gaps), details, headers)
+
+
+def _fallback_notices(table: Table, named: Mapping[str, object]) -> list[str]:
+    return [
+        f"The column {table.headers[role]!r} was taken as the {role}, for want of a more usual "
+        f"header. Check that it is the right one. {NAME_IT.format(role)}"
+        for role in IDS
+        if not named.get(role) and plain_header(table.headers[role]) in _FALLBACKS
+    ]
+
+
+def _layout_notice(table: Table) -> str:
+    if pd.to_numeric(table.frame["rating"], errors="coerce").min() > _HIGHEST_RATING:
+        raise InputError(
+            f"{table.label} has no header, and its third column looks like times, not ratings. "
+            "Add a header that names the columns, such as user_id,item_id,timestamp."
+        )
+    return f"{NO_HEADER} Its columns were read as {', '.join(table.frame)}."
+
+
+def _date_and_time(table: Table) -> tuple[pd.Series, str]:
+    """The time column and its header, joined to the date column if it holds only times of day."""
+    times, header = table.frame["timestamp"], table.headers["timestamp"]
+    if times[:1].astype("str").str.match(r"\s*\d\d?:\d\d").all():
+        dates = table.frame["date"].astype("str").str.strip().str.removesuffix(" 00:00:00")
+        return dates + " " + times.astype("str").str.strip(), f"{table.headers['date']} + {header}"
+    if header.casefold() == "time":
+        raise InputError(
+            f"{table.label} has both {table.headers['date']!r} and {header!r}. "
+            f"Remove the one that does not order the rows. {NAME_IT.format('timestamp')}"
+        )
+    return times, header

@@ -1,0 +1,1 @@
+"""Public benchmarks, which load by name."""

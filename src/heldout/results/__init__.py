@@ -1,0 +1,1 @@
+"""Results, and what is said of them: comparisons, baselines and the gate."""

@@ -1,0 +1,1 @@
+"""Run files: reading them, writing them, and finding judged items in them."""

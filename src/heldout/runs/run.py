@@ -1,0 +1,193 @@
+"""Runs: each query's retrieved items and their scores."""
+
+import gzip
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from heldout.errors import InputError
+from heldout.helpers.arrays import Array, places_in_row
+from heldout.helpers.files import PathLike, atomic
+from heldout.tables.columns import Column, quoted
+from heldout.tables.judgments import read_pairs
+from heldout.tables.keys import is_sorted, pair_keys, repeated, strings
+from heldout.tables.reading import Source
+from heldout.tables.table import Table, in_threads
+from heldout.tables.writing import write_csv
+
+_SCORE = Column(
+    "score",
+    "number",
+    ("similarity", "sim", "prediction", "predicted_score", "relevance_score", "est", "rsv"),
+    required=False,
+)
+_RANK = Column("rank", "number", ("position", "pos"), required=False, unless="score")
+_DISTANCE = Column("distance", "number", ("dist",), required=False, unless="score")
+_LAYOUTS = (
+    ("query_id", None, "item_id", "rank", "score", ...),
+    ("query_id", None, "item_id", None, "score", None),
+    ("query_id", "item_id", "rank", "score"),
+    ("query_id", "item_id", "score"),
+)
+_SUFFIXES = re.compile(r"(\.(txt|trec|run|res|csv|tsv|jsonl?|parquet|xlsx?|ods))?(\.gz)?$", re.I)
+_LINES_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Parallel arrays with an entry per retrieved item, in the order of the source."""
+
+    label: str
+    queries: pd.Index
+    #: Each entry's position in `queries`.
+    query: Array
+    items: pa.ChunkedArray
+    scores: Array
+    keys: Array
+    notices: tuple[str, ...] = ()
+
+    @cached_property
+    def lists(self) -> tuple[Array, Array | None]:
+        return _by_query(self.query, len(self.queries))
+
+    @cached_property
+    def lengths(self) -> Array:
+        return np.diff(self.lists[0])
+
+    @property
+    def depth(self) -> int:
+        return int(self.lengths.max())
+
+    def rows(self, places: Array) -> Array:
+        """The entries at these places of the queries' lists, laid end to end."""
+        order = self.lists[1]
+        return places if order is None else order.take(places, mode="clip")
+
+    def check_shares_queries(self, judged: pd.Index) -> None:
+        if self.queries.get_indexer(judged).max() < 0:
+            raise InputError(
+                f"{self.label} has no query id in common with the judgments: it has ids like "
+                f"{self.queries[0]!r}, and they have ids like {judged[0]!r}. Use the same ids."
+            )
+
+
+def read_run(source: Source) -> Run:
+    """A run from a file, a DataFrame, `{query: {item: score}}` or `{query: [items in order]}`."""
+    table = read_pairs(source, "the run", (_SCORE, _RANK, _DISTANCE), _LAYOUTS)
+    frame = table.frame
+    if frame.empty:
+        raise InputError(f"{table.label} has no results.")
+    keys = pair_keys(frame)
+    repeats = repeated(frame, keys)
+    for row, query, item, *_ in repeats[repeats.duplicated(["query_id", "item_id"])].itertuples():
+        raise table.error(row, f"query {query!r} lists the item {item!r} twice. Keep one of them.")
+    scores, notices = _scores(table)
+    ids, items = frame["query_id"].array, strings(frame["item_id"])
+    query = ids.codes
+    if scores.min() == -np.inf:
+        kept = scores > -np.inf
+        if not kept.any():
+            raise InputError(f"{table.label} has no results: every score is -inf.")
+        query, items, scores, keys = query[kept], items.filter(kept), scores[kept], keys[kept]
+    return Run(table.label, ids.categories, query, items, scores, keys, notices)
+
+
+def file_stem(source: Source) -> str | None:
+    """`runs/bm25.trec.gz` is `bm25`."""
+    if isinstance(source, str | os.PathLike):
+        return _SUFFIXES.sub("", Path(source).absolute().name)
+    return None
+
+
+def write_run(lists: pd.DataFrame, path: PathLike, system: str) -> None:
+    """Write `query_id`, `item_id`, `rank` and `score` as TREC text, or as the suffix says."""
+    path = Path(path)
+    lists = lists[["query_id", "item_id", "rank", "score"]].astype({"score": float})
+    if path.suffix.lower() in (".csv", ".tsv"):
+        write_csv(lists, path)
+        return
+    with atomic(path) as scratch:
+        if path.suffix.lower() == ".parquet":
+            lists.to_parquet(scratch, index=False)
+            return
+        if path.suffix.lower() in (".json", ".jsonl", ".xlsx"):
+            raise InputError(f"A run is written as TREC text, .csv, .tsv or .parquet, not {path}.")
+        tag = "_".join(system.replace('"', "'").split()) or "run"
+        batches = pa.Table.from_pandas(lists).to_batches(_LINES_AT_ONCE)
+        with gzip.open(scratch, "wb", 3) if path.suffix == ".gz" else scratch.open("wb") as file:
+            file.writelines(in_threads(lambda batch: _trec_lines(batch, tag), batches))
+
+
+def _trec_lines(batch: pa.RecordBatch, tag: str) -> bytes:
+    query, item, rank, score = (column.cast(pa.string()) for column in batch.columns[:4])
+    for ids, pattern in ((query, r'[\s\pZ]|^["#]|^$'), (item, r'[\s\pZ]|^"|^$')):
+        distinct = ids.unique()
+        for unfit in distinct.filter(pc.match_substring_regex(distinct, pattern))[:1]:
+            raise InputError(
+                f"TREC text cannot hold the id {quoted(unfit)}. Write a .csv or .parquet file."
+            )
+    lines = pc.binary_join_element_wise(query, "Q0", item, rank, score, tag + "\n", " ")
+    return bytes(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+
+
+def _by_query(query: Array, n_queries: int) -> tuple[Array, Array | None]:
+    """Where each query's list starts, and the entries in query order unless they already are."""
+    if is_sorted(query):
+        starts = query.searchsorted(np.arange(n_queries, dtype=query.dtype))
+        return np.append(starts, len(query)), None
+    # Sorting packed numbers is several times as quick as a stable argsort.
+    packed = query.astype(np.int64) << 32
+    packed |= np.arange(len(query), dtype=np.uint32)
+    packed.sort()
+    return packed.searchsorted(np.arange(n_queries + 1) << 32), packed.astype(np.uint32)
+
+
+def _scores(table: Table) -> tuple[Array, tuple[str, ...]]:
+    """Scores, higher first, from whichever column gives the order, and any notice about them."""
+    frame = table.frame
+    if "score" in frame:
+        scores = frame["score"].to_numpy()
+        if table.layout in _LAYOUTS[2:] and _holds_ranks(table, scores):
+            return -scores, ("The run's last column counts up for each query, so it is the rank.",)
+        return scores, ()
+    for name in ("distance", "rank"):
+        if name in frame:
+            return -frame[name].to_numpy(), ()
+    if table.layout == ("query_id", "item_id"):
+        return -np.arange(len(frame), dtype=float), ()
+    has = f", but has {', '.join(map(quoted, table.unused[:20]))}" if table.unused else ""
+    raise InputError(
+        f"{table.label} has no column that orders the results{has}. "
+        "Name one score (higher is better), distance or rank."
+    )
+
+
+def _holds_ranks(table: Table, values: Array) -> bool:
+    """Whether an unnamed column is a rank, as in MS MARCO's runs, which a score would reverse."""
+    ids = table.frame["query_id"].array
+    if values.min() < 0 or (values != np.round(values)).any():
+        return False
+    starts, order = _by_query(ids.codes, len(ids.categories))
+    listed = values if order is None else values[order]
+    counting = places_in_row(starts) + values.min()
+    steps = np.diff(listed)[np.diff(counting) > 0]
+    if (steps <= 0).all():
+        return False
+    counts_from = values.min() in (0, 1)
+    if counts_from and np.array_equal(listed, counting):
+        return True
+    if (steps > 0).all() or (
+        counts_from and not table.frame.duplicated(["query_id", "score"]).any()
+    ):
+        raise InputError(
+            f"The last column of {table.label} could be a rank or a score. "
+            "Add a header with query_id, item_id, and rank or score."
+        )
+    return False

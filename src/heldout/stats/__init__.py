@@ -1,1 +1,0 @@
-"""How sure a number is: intervals, paired tests and agreement between annotators."""
