@@ -17,7 +17,9 @@ from heldout.task import Corpus, Task
 from heldout.task.fingerprint import table_hash
 
 MANIFEST = "task.json"
-VERSION = 1
+VERSION = 2
+#: A task without these tables is saved as version 1, which earlier releases open too.
+_SINCE_VERSION_2 = ("history", "showings")
 
 _TABLES = (
     "train",
@@ -29,8 +31,10 @@ _TABLES = (
     "times",
     "excluded",
     "candidates",
+    "answer_slices",
+    *_SINCE_VERSION_2,
 )
-_PAIRS = ("train", "qrels", "excluded", "candidates")
+_PAIRS = ("train", "qrels", "excluded", "candidates", "answer_slices", "history")
 _IDS = ("user_id", "item_id", "query_id")
 _SETTINGS = ("name", "protocol", "repeats", "min_grade", "notices", "details")
 _CHANGED = "The task's files have been changed since it was saved."
@@ -99,7 +103,7 @@ def _write(sampled: Task, folder: Path) -> None:
             ) from error
     manifest = {
         "format": "heldout-task",
-        "version": VERSION,
+        "version": VERSION if tables.keys() & _SINCE_VERSION_2 else 1,
         "fingerprint": fingerprint,
         **{name: getattr(task, name) for name in _SETTINGS},
         "min_rating": task.corpus.min_rating,
@@ -130,6 +134,9 @@ def _tables(task: Task, folder: Path) -> dict[str, pd.DataFrame | None]:
         "times": None if task.times is None else task.times.rename("time").reset_index(),
         "excluded": task.excluded,
         "candidates": task.candidates,
+        "answer_slices": task.answer_slices,
+        "history": task.history,
+        "showings": None if task.showings is None else task.showings.reset_index(),
     }
 
 
@@ -216,8 +223,8 @@ def _arguments(folder: Path, saved: dict[str, Any]) -> dict[str, Any]:
         "qrels": tables["qrels"] if "qrels" in tables else read_judgments(folder, "test"),
         "slices": {s: members["query_id"][members["slice"] == s] for s in saved["slices"]},
         **{n: tables[n].set_index("query_id")[c] for n, c in by_query.items() if n in tables},
-        "excluded": tables.get("excluded"),
-        "candidates": tables.get("candidates"),
+        **{n: tables.get(n) for n in ("excluded", "candidates", "answer_slices", "history")},
+        "showings": tables["showings"].set_index("query_id") if "showings" in tables else None,
     }
 
 

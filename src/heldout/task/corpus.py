@@ -1,14 +1,18 @@
 """The catalogue and the training interactions: all that a ranker may learn from."""
 
+import copy
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy
 
 from heldout.errors import InputError
-from heldout.helpers.arrays import Array, Sparse, binary_matrix
+from heldout.helpers.arrays import Array, Sparse, binary_matrix, places_in_row
 from heldout.task.entities import Entities
+from heldout.task.fingerprint import hash_texts, mix
 from heldout.task.ids import Rows, as_categories, indexed_by_id, locate
 
 
@@ -43,6 +47,8 @@ class Corpus(Entities):
             unknown = items_used[positions.argmin()]
             raise InputError(f"The interactions name the item {unknown!r}, not in the corpus.")
         self.min_rating = min_rating
+        #: How its task was split, so that a ranker can validate in the same way.
+        self.protocol: Mapping[str, Any] = {}
         self._interactions = interactions.reset_index(drop=True).assign(
             user_id=_without_unused(as_categories(interactions["user_id"], "The user_id")),
             # pandas indexes the categories, which a huge corpus without interactions can skip.
@@ -70,13 +76,32 @@ class Corpus(Entities):
 
     def histories(self, users: pd.Index, *, liked: bool = False) -> Sparse:
         """The rows of `matrix()` for these user ids; an empty row for an unknown user."""
-        matrix = self._liked if liked else self._seen
-        rows = self.users.get_indexer(users)
-        known = matrix[rows[rows >= 0]]
-        indptr = known.indptr[np.concatenate([[0], np.cumsum(rows >= 0)])]
-        return scipy.sparse.csr_matrix(
-            (known.data, known.indices, indptr), shape=(len(users), len(self))
+        return self._rows_of(self._liked if liked else self._seen, users)
+
+    def timelines(self, users: pd.Index) -> Sparse:
+        """Users x places, oldest first: each row's item position plus 1, negated unless liked."""
+        rows = self._interactions
+        user, item = (rows[name].array.codes for name in ("user_id", "item_id"))
+        liked = np.ones(len(rows), bool) if self.min_rating is None else self._liked_rows()
+        # A hash orders equal times, never the order of the rows or of the ids.
+        keys = [liked, mix(hash_texts(self.users, seed=2)[user] + self.shuffle[item])]
+        if "timestamp" in rows:
+            keys.append(rows["timestamp"].rank(method="dense").to_numpy())
+        order = np.lexsort((*keys, user))
+        steps = ((item.astype(np.int32) + 1) * np.where(liked, 1, -1))[order]
+        indptr = np.append(0, np.cumsum(np.bincount(user, minlength=len(self.users))))
+        shape = (len(self.users), np.diff(indptr).max(initial=1))
+        return self._rows_of(
+            scipy.sparse.csr_matrix((steps, places_in_row(indptr), indptr), shape), users
         )
+
+    def under(self, protocol: Mapping[str, Any]) -> "Corpus":
+        """The same corpus, as that of a task with this protocol."""
+        if protocol == self.protocol or not len(self.users):
+            return self
+        corpus = copy.copy(self)
+        corpus.protocol = protocol
+        return corpus
 
     def counts(self) -> Array:
         """The number of training rows of each item."""
@@ -108,7 +133,19 @@ class Corpus(Entities):
     def _liked(self) -> Sparse:
         if self.min_rating is None:
             return self._seen
-        return self._matrix_of(self._interactions["rating"].to_numpy() >= self.min_rating)
+        return self._matrix_of(self._liked_rows())
+
+    def _liked_rows(self) -> Array:
+        liked: Array = self._interactions["rating"].to_numpy() >= self.min_rating
+        return liked
+
+    def _rows_of(self, matrix: Sparse, users: pd.Index) -> Sparse:
+        rows = self.users.get_indexer(users)
+        known = matrix[rows[rows >= 0]]
+        indptr = known.indptr[np.concatenate([[0], np.cumsum(rows >= 0)])]
+        return scipy.sparse.csr_matrix(
+            (known.data, known.indices, indptr), shape=(len(users), matrix.shape[1])
+        )
 
     def _matrix_of(self, rows: Array | slice) -> Sparse:
         users, items = (self._interactions[name].array.codes for name in ("user_id", "item_id"))

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from heldout.helpers.arrays import Array, Sparse
+from heldout.errors import InputError
+from heldout.helpers.arrays import Array, Sparse, row_numbers
 from heldout.task.entities import Entities
 
 
@@ -37,7 +38,7 @@ class Queries(Entities):
 
     def __reduce__(self) -> tuple[object, ...]:
         # A batch travels to a cluster worker with its own rows, not with the whole task's.
-        names = ("history", "liked", "excluded", "candidates")
+        names = ("history", "liked", "excluded", "candidates", "timeline")
         return Queries, (self._table, {name: self._matrix(name) for name in names}.get)
 
     @cached_property
@@ -60,13 +61,33 @@ class Queries(Entities):
 
     @cached_property
     def history(self) -> Sparse:
-        """The items in the user's training rows."""
+        """The items in the user's training rows or, in a task of sessions, in the session."""
         return self._matrix("history")
 
     @cached_property
     def liked(self) -> Sparse:
         """The part of the history rated at or above `min_rating`."""
         return self._matrix("liked")
+
+    @cached_property
+    def timeline(self) -> Sparse:
+        """The history in time order, in the form of `Corpus.timelines`."""
+        return self._matrix("timeline")
+
+    def sequences(self, n: int) -> Array:
+        """Queries x n: the history's last n item positions, oldest first, padded left with -1.
+
+        An item comes once for each of its rows. A hash orders equal times, and rows without times.
+        """
+        if not isinstance(n, int | np.integer) or n < 1:
+            raise InputError(f"A sequence needs a length of 1 or more, not {n!r}.")
+        steps = self.timeline
+        rows = row_numbers(steps.indptr)
+        places = steps.indices + n - np.diff(steps.indptr)[rows]
+        recent = places >= 0
+        sequences = np.full((len(self), n), -1, np.int64)
+        sequences[rows[recent], places[recent]] = np.abs(steps.data[recent]) - 1
+        return sequences
 
     @cached_property
     def excluded(self) -> Sparse:

@@ -39,6 +39,11 @@ class Task:
             A task without them can be pooled for labelling.
         name: Names the task in baselines and reports.
         slices: For each slice's name, the ids of its queries.
+        answer_slices: `query_id`, `item_id`, and a column of flags for each slice that measures
+            its queries on some of their judgments only.
+        history: Each query's own earlier rows, in place of its user's training rows: `query_id`,
+            `item_id`, and any `rating` and `timestamp`.
+        showings: For each query id, the `position` and `propensity` of its one logged item.
         groups: A group for each query id, where queries are not independent.
         times: For each query id, the time of its earliest held-out row. The audit uses it.
         excluded: `query_id`, `item_id` pairs to leave out of the ranking, besides seen items.
@@ -58,6 +63,9 @@ class Task:
         *,
         name: str = "task",
         slices: Mapping[str, Iterable[Any]] | None = None,
+        answer_slices: pd.DataFrame | None = None,
+        history: pd.DataFrame | None = None,
+        showings: pd.DataFrame | None = None,
         groups: pd.Series | Mapping[Any, Any] | None = None,
         times: pd.Series | None = None,
         excluded: pd.DataFrame | None = None,
@@ -71,15 +79,19 @@ class Task:
         if min_grade is not None and not min_grade > 0:
             raise InputError(f"min_grade must be above 0, not {min_grade}.")
         self.name = name
-        self.corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
+        corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
+        self.corpus = corpus.under({**(protocol or {}), "repeats": repeats})
         table = indexed_by_id(queries.table if isinstance(queries, Queries) else queries, "query")
         table = _with_users(table, self.corpus)
         self.qrels = judgment_table({} if qrels is None else qrels)
         self.slices = {str(label): _members(label, ids) for label, ids in (slices or {}).items()}
+        self.answer_slices = _optional_pairs(answer_slices, "The answer slices")
+        self.history = _optional_pairs(history, "The history rows")
+        self.showings = None if showings is None else _by_query(table.index, showings)
         self.groups = None if groups is None else _group_of_each(table.index, pd.Series(groups))
         self.times = None if times is None else _by_query(table.index, times)
-        self.excluded = None if excluded is None else pair_table(excluded, "The exclusions")
-        self.candidates = None if candidates is None else pair_table(candidates, "The candidates")
+        self.excluded = _optional_pairs(excluded, "The exclusions")
+        self.candidates = _optional_pairs(candidates, "The candidates")
         self.repeats = repeats
         self.min_grade = min_grade
         self.protocol = dict(protocol or {})
@@ -105,6 +117,7 @@ class Task:
         names = (
             *("corpus", "queries", "qrels", "name", "slices", "groups", "excluded", "candidates"),
             *("times", "repeats", "min_grade", "protocol", "notices", "details"),
+            *("answer_slices", "history", "showings"),
         )
         return Task(**{**{name: getattr(self, name) for name in names}, **changes})
 
@@ -156,7 +169,10 @@ class Task:
         tables = (self.corpus.items, self.corpus.interactions, self.queries.table, self.qrels)
         excluded = None if self.excluded is None else pairs(self._pairs(self.excluded))
         limits = [None if x is None else float(x) for x in (self.corpus.min_rating, self.min_grade)]
-        return digest([*map(table_hash, tables), excluded, candidates, self.repeats, limits])
+        optional = {"history": self.history, "showings": self.showings}
+        extras = [[name, table_hash(rows)] for name, rows in optional.items() if rows is not None]
+        hashes = map(table_hash, tables)
+        return digest([*hashes, excluded, candidates, self.repeats, limits, *extras])
 
     def _matrix(self, name: str) -> Sparse | None:
         if name not in self._matrices:
@@ -170,9 +186,16 @@ class Task:
         if name == "excluded":
             seen = nothing if self.repeats else self.queries.history
             return seen if self.excluded is None else seen.maximum(self._pairs(self.excluded))
-        if not self.queries.has("user"):
+        if self.history is not None:
+            rows = self.history.rename(columns={"query_id": "user_id"})
+            past, owners = Corpus(self.corpus.ids, rows, self.corpus.min_rating), self.queries.ids
+        elif self.queries.has("user"):
+            past, owners = self.corpus, self.queries.users
+        else:
             return nothing
-        return self.corpus.histories(self.queries.users, liked=name == "liked")
+        if name == "timeline":
+            return past.timelines(owners)
+        return past.histories(owners, liked=name == "liked")
 
     def _pairs(self, pairs: pd.DataFrame) -> Sparse:
         rows = locate(self.queries.ids, pairs["query_id"])
@@ -230,13 +253,17 @@ def _with_users(table: pd.DataFrame, corpus: Corpus) -> pd.DataFrame:
     return table.assign(user=as_ids(table["user"], "A query's user")) if "user" in table else table
 
 
+def _optional_pairs(pairs: pd.DataFrame | None, what: str) -> pd.DataFrame | None:
+    return None if pairs is None else pair_table(pairs, what)
+
+
 def _members(label: str, ids: Any) -> pd.Index:
     if isinstance(ids, str):
         raise InputError(f"The slice {label!r} must be a list of query ids, not one string.")
     return as_ids(ids if hasattr(ids, "dtype") else list(ids), f"An id of slice {label!r}").unique()
 
 
-def _by_query(ids: pd.Index, values: pd.Series) -> pd.Series:
+def _by_query(ids: pd.Index, values: Any) -> Any:
     return values.set_axis(as_ids(values.index, "A query's id")).reindex(ids)
 
 
