@@ -9,6 +9,7 @@ import scipy
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Array
 from heldout.ranking.interface import Ranker
+from heldout.ranking.tensors import to_host
 
 
 def numbers(
@@ -21,7 +22,8 @@ def numbers(
     if isinstance(value, np.ma.MaskedArray):
         value = np.where(np.ma.getmaskarray(value), -np.inf, value.data)
     try:
-        array = value if scipy.sparse.issparse(value) else np.asarray(_off_device(value))
+        array = [*map(to_host, value)] if isinstance(value, list | tuple) else to_host(value)
+        array = array if scipy.sparse.issparse(array) else np.asarray(array)
     except ValueError as error:
         raise RankerError(f"{ranker}.{method} returned uneven rows for {who}.") from error
     if array.dtype.kind not in "fiub":
@@ -59,7 +61,3 @@ def refuse_nan(ranker: Ranker, scores: Array, ids: pd.Index, indptr: Array | Non
     first = np.argwhere(np.isnan(scores))[0, 0]
     row = first if indptr is None else indptr.searchsorted(first, "right") - 1
     raise RankerError(f"{ranker} gave query {ids[row]!r} a NaN score, which has no rank.")
-
-
-def _off_device(value: Any) -> Any:
-    return value.detach().cpu() if hasattr(value, "detach") else value
