@@ -16,6 +16,10 @@ ROOT = Path(__file__).resolve().parents[1]
 SCRATCH = Path(os.environ.get("HELDOUT_PERF_SCRATCH", ROOT / ".cache" / "perf"))
 
 
+class Skipped(Exception):
+    """A workload's input is not on this machine. The message says how to get it."""
+
+
 @dataclass
 class Row:
     """One line of the speed table. Make it only after checking that both answers agree."""

@@ -1,0 +1,59 @@
+"""Tasks from logs, and factors trained on them once and kept."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from harness import SCRATCH, Skipped
+
+from heldout import Corpus, Task
+from heldout.adapters import ALS, BPR, Embeddings
+
+#: implicit's BPR adds a column for the items' biases, so both have 64 dimensions.
+MODELS = {"ALS": lambda: ALS(64), "BPR": lambda: BPR(63)}
+
+
+def amazon(name):
+    """Amazon reviews as SASRec's authors prepared them: a user and an item a line, oldest first."""
+    path = SCRATCH / "sasrec" / f"{name}.txt"
+    if not path.exists():
+        raise Skipped(f"Copy data/{name}.txt from github.com/kang205/SASRec to {path}.")
+    return pd.read_csv(path, sep=" ", names=["user_id", "item_id"])
+
+
+def generated(n_users=50_000, n_items=20_000, n_rows=1_200_000, tastes=40):
+    """A log with heavy users, popular items, and a taste that decides half of a user's rows."""
+    random = np.random.default_rng(0)
+    activity = random.lognormal(0, 0.8, n_users)
+    user = random.choice(n_users, 2 * n_rows, p=activity / activity.sum())
+    popularity = 1 / (np.arange(n_items) + 10) ** 0.9
+    item = random.choice(n_items, len(user), p=popularity / popularity.sum())
+    item = np.where(random.random(len(user)) < 0.5, item - item % tastes + user % tastes, item)
+    rows = pd.DataFrame({"user_id": user, "item_id": random.permutation(n_items)[item]})
+    return rows.drop_duplicates()[:n_rows]
+
+
+@cache
+def task_on(log):
+    """Each user's last item is held out, if they have another."""
+    rows = (generated() if log == "generated" else amazon(log)).drop_duplicates()
+    held = ~rows["user_id"].duplicated(keep="last") & rows["user_id"].duplicated()
+    qrels = rows[held].rename(columns={"user_id": "query_id"})
+    users = pd.DataFrame({"user": qrels["query_id"].to_numpy()}, qrels["query_id"].to_numpy())
+    return Task(Corpus(np.unique(rows["item_id"]), rows[~held]), users, qrels)
+
+
+def factors(log, model):
+    """The queries' vectors and the items', in the task's order."""
+    path = SCRATCH / f"factors-{log}-{model}.npz"
+    if not path.exists():
+        task, ranker = task_on(log), MODELS[model]()
+        ranker.fit(task.corpus)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(path, ranker.query_vectors(task.queries), ranker.item_vectors(task.corpus))
+    with np.load(path) as stored:
+        return tuple(stored.values())
+
+
+def embeddings(task, users, items):
+    return Embeddings(pd.DataFrame(users, task.queries.ids), pd.DataFrame(items, task.corpus.ids))
