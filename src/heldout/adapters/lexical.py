@@ -1,7 +1,6 @@
-"""BM25, with the tokens and scores of bm25s."""
+"""BM25, with the scores of bm25s."""
 
 import string
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,8 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_matrix, diags_array, vstack
 
 from heldout import parallel
-from heldout.errors import InputError, RankerError, plural, require
+from heldout.adapters.terms import Analyser, tokens
+from heldout.errors import InputError, RankerError, plural
 from heldout.helpers.arrays import Array, binary_matrix, spans
 from heldout.ranking import Scorer
 from heldout.shipping import Tally
@@ -31,7 +31,8 @@ class BM25(Scorer):
     A query without text is a user, and its terms are those of the items that the user liked.
 
     Args:
-        language: Picks the stop words and the Snowball stemmer. None uses neither.
+        language: Picks the stop words and the Snowball stemmer. None uses neither. Text in any
+            script is cut into terms, whatever the language.
     """
 
     k1: float = 1.5
@@ -109,32 +110,21 @@ class BM25(Scorer):
 
     def _count_terms(self, texts: pd.Series, *, learn: bool = False) -> csr_matrix:
         """Texts x terms. Arrow finds the distinct words, so Python handles each only once."""
-        tokenizer, stem = self._analysis()
-        column = pa.chunked_array(pa.array(texts.astype("str").fillna(""), pa.large_string()))
+        analyser = Analyser(self.language)
+        column = pa.chunked_array(pa.array(texts.astype("string").fillna(""), pa.large_string()))
+        if analyser.has_dotless_i:
+            column = pc.replace_substring(pc.utf8_normalize(column, "NFC"), "I", "\u0131")
         split = pc.ascii_split_whitespace(pc.ascii_lower(column.combine_chunks()))
         word_counts, words = _tally(split, pc.ascii_trim(split.flatten(), _PUNCTUATION))
-        split = pa.array(map(tokenizer.splitter, map(str.lower, words)), pa.list_(pa.string()))
-        token_counts, tokens = _tally(split, split.flatten())
-        stop_words = set(tokenizer.stopwords)
+        split = pa.array(map(tokens, words), pa.list_(pa.string()))
+        token_counts, found = _tally(split, split.flatten())
         rows, terms = [], []
-        for row, (token, term) in enumerate(zip(tokens, stem(tokens), strict=True)):
-            if token not in stop_words and (learn or term in self._vocabulary):
+        for row, (token, term) in enumerate(zip(found, analyser.stem(found), strict=True)):
+            if token not in analyser.stop_words and (learn or term in self._vocabulary):
                 rows.append(row)
                 terms.append(self._vocabulary.setdefault(term, len(self._vocabulary)))
-        shape = (len(tokens), len(self._vocabulary))
+        shape = (len(found), len(self._vocabulary))
         return word_counts @ (token_counts @ binary_matrix(np.array(rows), np.array(terms), shape))
-
-    def _analysis(self) -> tuple[Any, Callable[[list[str]], list[str]]]:
-        """bm25s' rules for tokens, and a new stemmer, since threads cannot share one."""
-        bm25s, stemmers = require("bm25s", "bm25"), require("Stemmer", "bm25")
-        try:
-            stem = stemmers.Stemmer(self.language, 0).stemWords if self.language else list
-            return bm25s.tokenization.Tokenizer(stopwords=self.language), stem
-        except (KeyError, ValueError) as error:
-            raise InputError(
-                f"BM25 has no stop words and stemmer for the language {self.language!r}. "
-                "Name one in lower case, such as 'german', or pass language=None."
-            ) from error
 
 
 def _tally(lists: Any, strings: Any) -> tuple[csr_matrix, list[str]]:
