@@ -21,6 +21,7 @@ class BeirSearch(Searcher):
 
     model: Any
     score_function: str = "cos_sim"
+    lower_is_better = False
 
     def __post_init__(self) -> None:
         if not hasattr(self.model, "search"):

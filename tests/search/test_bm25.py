@@ -1,3 +1,7 @@
+import gzip
+import json
+import unicodedata
+
 import bm25s
 import numpy as np
 import pandas as pd
@@ -11,7 +15,7 @@ from heldout.adapters import BM25, lexical
 from heldout.ranking import ScoreReader
 from heldout.testing import check_ranker
 
-SAMPLE = "run Running the of a cells, (cell) x_y _z naïve İSTANBUL ΟΔΟΣ 日本語 3.14 a-b c++"
+SAMPLE = "run Running the of a cells, (cell) x_y _z naïve ΟΔΟΣ Москва µm² ﬁn 3.14 a-b c++"
 TEXTS = st.lists(st.sampled_from([*SAMPLE.split(), " ", " ", " ", "\n", "\u00a0", "/"])).map(
     "".join
 )
@@ -38,6 +42,49 @@ def test_scores_are_those_of_bm25s(documents, queries, settings):
 
     found = scores(BM25(*settings), Task(dict(enumerate(documents)), dict(enumerate(queries))))
     np.testing.assert_allclose(found, np.where(expected, expected, -np.inf), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("query", "text", "other", "language"),
+    [
+        ("退货", "我们提供七天退货服务。", "订单在三天内发货。", "english"),
+        ("猫", "我的猫很可爱", "我的狗很可爱", "chinese"),
+        ("iphone", "新款iPhone手机", "新款手机", "english"),
+        ("コーヒー", "朝はｺｰﾋｰを飲む", "朝はコピーを取る", "english"),
+        ("서울", "서울에서 살아요", "부산에서 살아요", "english"),
+        ("แมว", "ฉันรักแมวมาก", "ฉันรักหมามาก", "english"),
+        ("पानी", "शहर में पानी की कमी", "पान की दुकान", "english"),
+        ("كتب احمد", "كَتَبَ أَحْمَـــد", "قرأ علي", "english"),
+        ("שלום", "שָׁלוֹם עולם", "ספר טוב", "english"),
+        ("2024", "عام ٢٠٢٤", "عام ٢٠٢٣", "english"),
+        ("café", unicodedata.normalize("NFD", "un CAFÉ noir"), "un cafe noir", "english"),
+        ("istanbul", "İSTANBUL", "stanbul", "english"),
+        ("\u0131rmak", "IRMAK", "İRMAK", "turkish"),
+        ("silbentrennung", "Silben\xadtrennung", "Silben", "german"),
+        ("talo", "asun talossa", "istun autossa", "finnish"),
+    ],
+)
+def test_any_script(query, text, other, language):
+    [[right, wrong]] = scores(BM25(language=language), Task({1: text, 2: other}, {"q": query}))
+    assert right > max(wrong, 0)
+
+
+@pytest.mark.parametrize(
+    ("code", "language"),
+    [("hi", "english"), ("th", "english"), ("zh", "english"), ("ar", "arabic"), ("de", "german")],
+)
+def test_xquad(data_folder, code, language):
+    articles = json.loads(
+        gzip.decompress((data_folder("xquad") / f"xquad.{code}.json.gz").read_bytes())
+    )
+    paragraphs = dict(enumerate(p for each in articles["data"] for p in each["paragraphs"]))
+    asked = [(n, question) for n, p in paragraphs.items() for question in p["qas"]]
+    task = Task(
+        {n: paragraph["context"] for n, paragraph in paragraphs.items()},
+        {question["id"]: question["question"] for _, question in asked},
+        {question["id"]: [n] for n, question in asked},
+    )
+    assert evaluate(BM25(language=language), task, "ndcg@10")["ndcg@10"] > 0.93
 
 
 def test_indexing_in_parts_changes_nothing(monkeypatch):

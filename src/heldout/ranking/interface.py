@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from heldout.helpers.arrays import Array
 from heldout.helpers.naming import Named
+from heldout.ranking.reach import Reach
 from heldout.task import Corpus, Queries
 
 Hits = Iterable[str] | Iterable[tuple[str, float]] | Mapping[str, float]
@@ -89,16 +90,28 @@ class PairScorer(Ranker):
 class Searcher(Ranker):
     """Returns a top list, as a vector database or a search service does."""
 
+    #: True if it returns distances. By default heldout finds out from the results.
+    lower_is_better: ClassVar[bool | None] = None
+    # The engine gives each run a new one.
+    _reach = Reach()
+
     @abstractmethod
     def search(self, queries: Queries, k: int) -> Iterable[Hits] | Mapping[str, Hits]:
         """For each query, in order or by query id, up to `k` results, best first.
 
         Results are item ids or `(id, score)` pairs, in which equal scores tie, or `{id: score}`.
+        Applying `queries.candidates` and `queries.excluded` is optional, and saves asking again.
         """
+
+    def notices(self) -> list[str]:
+        return self._reach.notices()
 
     @property
     def truncated(self) -> bool:
         return True
+
+    def list_length(self, asked: int) -> int:
+        return min(asked, self._reach.cap or asked)
 
 
 class Wrapper(Ranker):
