@@ -83,6 +83,30 @@ def test_a_query_gets_the_same_vector_in_any_batch(encoder):
     assert ranker.notices() == ["1 query had an empty text."]
 
 
+def test_a_model_may_read_a_text_and_an_image_together(monkeypatch, tmp_path):
+    def joint(inputs):
+        return [
+            np.subtract(*colours([each["text"], each["image"]]))
+            if isinstance(each, dict)
+            else colours([each])[0]
+            for each in inputs
+        ]
+
+    monkeypatch.setenv("HELDOUT_CACHE", str(tmp_path))
+    rows = {**MIXED, "other image": {"text": "red", "image": picture("lime")}}
+    expected = [[HALF, 0, -HALF], [0, 1, 0], [1, 0, 0], [0, 0, 0], [HALF, -HALF, 0]]
+    for _ in range(2):
+        ranker = Dense(FunctionEncoder(joint, version="1", together=True))
+        for found in vectors(ranker, Task(rows, rows)):
+            assert found == pytest.approx(np.array(expected))
+
+
+def test_unscaled_vectors_are_the_models_own():
+    task, ranker = Task({"dim": "#400"}, {"q": "red"}), Dense(colours)
+    assert vectors(ranker.unscaled(), task)[0].tolist() == [[0x44, 0, 0]]
+    assert vectors(ranker, task)[0].tolist() == [[1, 0, 0]]
+
+
 def test_cosine_is_the_default_and_dot_product_an_option():
     task = Task({"dim": "#400", "bright": "#ff0"}, {"q": "red"}, {"q": ["dim"]})
     assert evaluate(Dense(colours), task, "mrr")["mrr"] == 1

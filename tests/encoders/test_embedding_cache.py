@@ -20,6 +20,10 @@ def vectors_of(texts):
     return np.array([[zlib.crc32(text.encode()) % 9973, len(text), 1] for text in texts], "f4")
 
 
+class Unprobed(FunctionEncoder):
+    identity_is_complete = True
+
+
 class Counting:
     def __init__(self):
         self.seen = []
@@ -29,7 +33,7 @@ class Counting:
         return vectors_of(texts)
 
     def encoder(self, version="1"):
-        return FunctionEncoder(self, version=version, normalize=False)
+        return Unprobed(self, version=version, normalize=False)
 
 
 @pytest.fixture(autouse=True)
@@ -129,7 +133,7 @@ def test_after_a_kill_two_processes_share_the_remaining_work():
     processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(2)]
     encoded = sum(int(line) for each in processes for line in each.communicate()[0].split())
     assert [each.returncode for each in processes] == [0, 0]
-    assert encoded == 5000 - 4096
+    assert encoded == 5000 - 4096 + 2 * 4  # and each one's probe
 
 
 @pytest.mark.usefixtures("small_chunks")
@@ -179,7 +183,7 @@ def test_images_are_cached_by_content_not_by_path(tmp_path):
         seen.extend(images)
         return [image.getpixel((0, 0)) for image in images]
 
-    encoder, path = FunctionEncoder(colour, version="1"), tmp_path / "a.png"
+    encoder, path = Unprobed(colour, version="1"), tmp_path / "a.png"
     Image.new("RGB", (2, 2), "red").save(path)
     assert encoder.encode_images([path, path.read_bytes()]).tolist() == [[1, 0, 0]] * 2
     Image.new("RGB", (2, 2), "blue").save(path)

@@ -1,5 +1,6 @@
 """Ranking by the similarity of encoded texts and images."""
 
+import copy
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from heldout.adapters.encoding.encoder import Encoder, unit_length
+from heldout.adapters.encoding.encoder import Encoder
 from heldout.adapters.encoding.function import EncodingFunction, FunctionEncoder, as_encoder
 from heldout.adapters.encoding.inputs import Inputs, Modality, Role
+from heldout.adapters.encoding.layouts import Layout, unit_length
 from heldout.adapters.encoding.spilling import ROWS_AT_ONCE, stack
 from heldout.errors import InputError, RankerError, plural
 from heldout.helpers.arrays import Array, spans
@@ -26,8 +28,8 @@ class Dense(TwoTower):
 
     Args:
         encoder: An `Encoder`, or a function from a list of texts or images to their vectors.
-        use: What of an item to encode. By default all that the encoder reads, with a text's and an
-            image's vectors averaged; a plain function gets only the text of items that have both.
+        use: What of an item to encode. By default all that the encoder reads: a text and an image
+            together if it can, or else averaged. A plain function gets only the text of such items.
     """
 
     encoder: Encoder | EncodingFunction
@@ -37,13 +39,21 @@ class Dense(TwoTower):
         if self.use not in (None, "text", "image", "both"):
             raise InputError(f"use must be 'text', 'image' or 'both', not {self.use!r}.")
         self._encoder = as_encoder(self.encoder)
+        self._scaled = True
         self._item_remarks: dict[str, int] = {}
         self._query_remarks = Tally()
+
+    def unscaled(self) -> "Dense":
+        """The same, unfitted, with each vector as the model gives it."""
+        other = copy.copy(self)
+        other.__post_init__()
+        other._scaled = False
+        return other
 
     def fit(self, corpus: Corpus) -> None:
         self._item_remarks.clear()
         self._query_remarks.clear()
-        wanted = [each for each in self._encoder.modalities if self.use in (None, "both", each)]
+        wanted = [each for each in self._columns if self.use in (None, "both", each)]
         self._used = [each for each in wanted if corpus.has(each)]
         if len(self._used) < (2 if self.use == "both" else 1):
             raise self._unreadable(corpus, "items")
@@ -60,7 +70,7 @@ class Dense(TwoTower):
     def query_vectors(self, queries: Queries) -> Array:
         if self._encoder.identity(self._used[0], "document") != self._identity:
             raise RankerError(f"The model of {self} changed after it encoded the items. Run again.")
-        modalities = [each for each in self._encoder.modalities if each in queries.table]
+        modalities = [each for each in self._columns if each in queries.table]
         vectors = np.zeros((len(queries), self._items.shape[1]), np.float32)
         own = np.ones(len(queries), bool)
         if queries.has("user"):
@@ -90,9 +100,18 @@ class Dense(TwoTower):
         ]
 
     @property
+    def _columns(self) -> list[Modality]:
+        return [each for each in self._encoder.modalities if each != "text+image"]
+
+    @property
+    def _layout(self) -> Layout:
+        return "unit" if self._scaled and self._encoder.normalizes else "raw"
+
+    @property
     def _prefers_text(self) -> bool:
         """Nothing tells whether a function reads images, so it gets them only in place of text."""
-        return self.use is None and isinstance(self._encoder, FunctionEncoder)
+        function = isinstance(self._encoder, FunctionEncoder)
+        return self.use is None and function and "text+image" not in self._encoder.modalities
 
     def _encode(self, rows: Corpus | Queries, modalities: list[Modality], role: Role) -> Array:
         filled = {modality: _filled(rows, modality) for modality in modalities}
@@ -104,12 +123,15 @@ class Dense(TwoTower):
             filled["text"] = filled["text"] | empty
         else:
             self._remark(role, "had no image, and got a zero vector", rows.ids[empty])
-        parts = []
+        if len(filled) > 1 and "text+image" in self._encoder.modalities:
+            both = filled["text"] & filled["image"]
+            filled = {name: mask & ~both for name, mask in filled.items()} | {"text+image": both}
+        parts: list[tuple[Array, Array]] = []
         for modality, mask in filled.items():
             if not mask.any():
                 continue
-            values = rows.column(modality) if mask.all() else rows.column(modality)[mask]
-            vectors, cut = self._encoder.encode(Inputs.of(values, modality, role))
+            values = _values(rows, modality) if mask.all() else _values(rows, modality)[mask]
+            vectors, cut = self._encoder.encode(Inputs.of(values, modality, role), self._layout)
             self._remark(role, "had a text cut at the model's length limit", values.index[cut])
             parts.append((vectors, np.flatnonzero(mask)))
         if not parts:  # a batch of queries that all lack their image
@@ -128,7 +150,7 @@ class Dense(TwoTower):
             inside = slice(*positions.searchsorted([span.start, span.stop]))
             total[positions[inside] - span.start] += vectors[inside]
             counts[positions[inside] - span.start] += 1
-        return unit_length(total) if self._encoder.normalizes else total / counts.clip(1)
+        return unit_length(total) if self._layout == "unit" else total / counts.clip(1)
 
     def _mean_liked(self, queries: Queries) -> Array:
         liked = queries.liked
@@ -146,7 +168,7 @@ class Dense(TwoTower):
     def _unreadable(self, rows: Corpus | Queries, plural_noun: str) -> RankerError:
         return RankerError(
             f"{self} cannot encode these {plural_noun}. They have {_content(rows)}, and "
-            f"{self._encoder} reads {' and '.join(self._encoder.modalities)}."
+            f"{self._encoder} reads {' and '.join(self._columns)}."
         )
 
 
@@ -159,9 +181,16 @@ def _holds_only_other_than(queries: Queries, modalities: list[Modality]) -> bool
     return bool(held) and held.isdisjoint(modalities)
 
 
+def _values(rows: Corpus | Queries, modality: Modality) -> pd.Series:
+    if modality != "text+image":
+        return rows.column(modality)
+    pairs = zip(rows.column("text"), rows.column("image"), strict=True)
+    return pd.Series([{"text": str(text), "image": image} for text, image in pairs], rows.ids)
+
+
 def _filled(rows: Corpus | Queries, modality: Modality) -> Array:
     column = rows.column(modality)
     if modality == "image":
         return np.asarray(column.notna())
-    texts = column.astype("str").str  # Not by a pattern, for which pandas copies every text.
-    return np.asarray((texts.len() > 0) & ~texts.isspace(), bool)
+    texts = column.astype("string").str  # Not by a pattern, for which pandas copies every text.
+    return np.asarray(((texts.len() > 0) & ~texts.isspace()).fillna(False), bool)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldout.adapters.encoding.encoder import Encoder, unit_length
+from heldout.adapters.encoding.encoder import Encoder
 from heldout.adapters.encoding.inputs import Inputs, Role
+from heldout.adapters.encoding.layouts import unit_length
 from heldout.errors import RankerError, plural, require
 from heldout.helpers.arrays import Array
 from heldout.mteb.content import images_of

@@ -1,13 +1,15 @@
 """The embedding cache: for each model and role, two files that only ever grow.
 
-`vectors` holds float32 rows and `index` one record for each. A row is written and flushed before
-its record, so whatever a kill or a full disk leaves behind, every whole record has its vector.
-Readers need no lock.
+`vectors` holds float32 rows and `index` one record for each input, which in a ragged cache says
+where the input's rows end. Rows are written and flushed before their record, so whatever a kill or
+a full disk leaves behind, every whole record has its rows. Readers need no lock.
 """
 
+import bisect
 import json
 import math
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from filelock import FileLock
 
+from heldout.adapters.encoding.layouts import Ragged
 from heldout.adapters.encoding.spilling import writing_to
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
@@ -26,24 +29,48 @@ from heldout.task.fingerprint import digest
 
 KEY = np.dtype("V16")
 _RECORD = np.dtype([("key", KEY), ("cut", "?")])
+_RAGGED_RECORD = np.dtype([*_RECORD.descr, ("stop", "<i8")])
 _NUMBER = np.dtype("<f4")
 _VERSION = 1
 
 
 class Encoded(NamedTuple):
-    """A vector for each input, and whether the input was cut at the model's length limit."""
+    """An array or a `Ragged` by input, and whether each was cut at the model's length limit."""
 
-    vectors: Array
+    vectors: Any
     cut: Array
 
 
 class Cache:
     """The vectors of one `identity`: JSON-like values that cover all but the input's content."""
 
-    def __init__(self, identity: Any) -> None:
-        self.folder = cache_folder("embeddings", digest([_VERSION, identity]))
+    def __init__(self, identity: Any, *, ragged: bool = False, member: str = "") -> None:
+        self.folder = cache_folder("embeddings", digest([_VERSION, identity]) + member)
+        self._identity, self._ragged = identity, ragged
+        self._record = _RAGGED_RECORD if ragged else _RECORD
         self._index, self._vectors = self.folder / "index", self.folder / "vectors"
         self._header = self.folder / "header.json"
+
+    def __len__(self) -> int:
+        """The inputs that both files hold whole. What is damaged or missing is encoded again."""
+        try:
+            records = self._index.stat().st_size // self._record.itemsize
+            rows = self._vectors.stat().st_size // (self._width() * _NUMBER.itemsize)
+        except (OSError, InputError):
+            return 0
+        if self._ragged and records:
+            stops = np.memmap(self._index, self._record, "r", shape=records)["stop"]
+            return bisect.bisect_right(stops, rows)
+        return min(records, rows)
+
+    def members(self) -> list["Cache"]:
+        """The caches of the different models that have claimed this identity."""
+        folders = sorted(self.folder.parent.glob(f"{self.folder.name}-*"))
+        members = (self._member(each.name.removeprefix(self.folder.name)) for each in folders)
+        return [member for member in members if len(member)]
+
+    def new_member(self) -> "Cache":
+        return self._member(f"-{uuid.uuid4().hex[:12]}")
 
     def find(self, keys: Array) -> Array:
         """The row of each of these distinct keys, or -1, in one pass over the index."""
@@ -58,15 +85,18 @@ class Cache:
     def contents(self) -> Encoded:
         """Everything stored, memory-mapped."""
         records = self._records()
-        shape = (len(records), self._width())
-        return Encoded(np.memmap(self._vectors, _NUMBER, "r", shape=shape), records["cut"])
+        shape = (self._rows(len(records)), self._width())
+        rows = np.memmap(self._vectors, _NUMBER, "r", shape=shape) if shape[0] else np.empty(shape)
+        vectors = Ragged.of(rows, np.diff(records["stop"], prepend=0)) if self._ragged else rows
+        return Encoded(vectors, records["cut"])
 
     def add(self, keys: Array, encoded: Encoded) -> None:
-        records = np.empty(len(keys), _RECORD)
+        records = np.empty(len(keys), self._record)
         records["key"], records["cut"] = keys, encoded.cut
-        width = encoded.vectors.shape[1]
+        rows = encoded.vectors.packed() if self._ragged else encoded.vectors
+        width = rows.shape[1]
         with self._lock("append"), writing_to(self.folder):
-            if not (count := self._count()):
+            if not (count := len(self)):
                 header = {"format": "heldout-embeddings", "version": _VERSION, "width": width}
                 write_text(self._header, json.dumps(header))
             elif width != (stored := self._width()):
@@ -74,8 +104,11 @@ class Cache:
                     f"The encoder gives {width} dimensions, but gave {stored} before. "
                     "A changed model needs a new version."
                 )
+            start = self._rows(count)
+            if self._ragged:
+                records["stop"] = start + encoded.vectors.lengths.cumsum()
             _write_rows(self._index, count, records[:0])  # drops records that lost their vectors
-            _write_rows(self._vectors, count, encoded.vectors.astype(_NUMBER, copy=False))
+            _write_rows(self._vectors, start, rows.astype(_NUMBER, copy=False))
             _write_rows(self._index, count, records)
 
     def turn(self, keys: Array) -> Any:
@@ -96,17 +129,18 @@ class Cache:
     def _width(self) -> int:
         return int(read_versioned(self._header, "embeddings", _VERSION)["width"])
 
-    def _count(self) -> int:
-        """The rows that both files hold whole. What is damaged or missing is encoded again."""
-        try:
-            records = self._index.stat().st_size // _RECORD.itemsize
-            return min(records, self._vectors.stat().st_size // (self._width() * _NUMBER.itemsize))
-        except (OSError, InputError):
-            return 0
+    def _member(self, name: str) -> "Cache":
+        return Cache(self._identity, ragged=self._ragged, member=name)
+
+    def _rows(self, count: int) -> int:
+        """How many rows the first `count` inputs have."""
+        if not (self._ragged and count):
+            return count
+        return int(np.memmap(self._index, self._record, "r", shape=count)["stop"][-1])
 
     def _records(self) -> Array:
-        count = self._count()
-        return np.fromfile(self._index, _RECORD, count) if count else np.empty(0, _RECORD)
+        count = len(self)
+        return np.fromfile(self._index, self._record, count) if count else np.empty(0, self._record)
 
 
 def distinct(keys: Array) -> tuple[Array, Array]:

@@ -26,7 +26,7 @@ class ClipEncoder(Encoder):
         precision: "bfloat16" and "float16" are faster on some hardware, and move the figures.
     """
 
-    portable = True
+    portable = identity_is_complete = True
 
     def __init__(
         self,

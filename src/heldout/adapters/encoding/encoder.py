@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -11,6 +12,15 @@ import pandas as pd
 from heldout import parallel
 from heldout.adapters.encoding.cache import Cache, Encoded, distinct
 from heldout.adapters.encoding.inputs import Inputs, Modality, Role
+from heldout.adapters.encoding.layouts import (
+    RAGGED,
+    Layout,
+    Ragged,
+    checked,
+    first_not_finite,
+    unit_length,
+)
+from heldout.adapters.encoding.probing import Probe
 from heldout.adapters.encoding.spilling import stack, take
 from heldout.errors import InputError, RankerError
 from heldout.helpers.arrays import Array
@@ -27,6 +37,9 @@ class Encoder(Named):
 
     #: Whether a cluster's workers may encode. The encoder is then pickled, so holds no model.
     portable: ClassVar[bool] = False
+    #: Whether `identity` is made from the weights themselves. Otherwise the model is probed before
+    #: its cache is trusted. A subclass may compute anything, so does not inherit this.
+    identity_is_complete: ClassVar[bool] = False
 
     @abstractmethod
     def embed(self, inputs: Sequence[Any], modality: Modality, role: Role) -> Array | Encoded:
@@ -56,106 +69,121 @@ class Encoder(Named):
 
     def encode_texts(self, texts: Sequence[str] | pd.Series, role: Role = "document") -> Array:
         """Texts x dimensions, memory-mapped if large. Errors name a Series' index."""
-        return self.encode(Inputs.of(texts, "text", role)).vectors
+        return np.asanyarray(self.encode(Inputs.of(texts, "text", role)).vectors)
 
     def encode_images(self, images: Sequence[Any] | pd.Series, role: Role = "document") -> Array:
         """The same for images: paths, files' bytes or Pillow images."""
-        return self.encode(Inputs.of(images, "image", role)).vectors
+        return np.asanyarray(self.encode(Inputs.of(images, "image", role)).vectors)
 
-    def encode(self, inputs: Inputs) -> Encoded:
+    def encode(self, inputs: Inputs, layout: Layout | None = None) -> Encoded:
+        """By default one vector each, scaled to length 1 if the encoder `normalizes`."""
+        layout = layout or ("unit" if self.normalizes else "raw")
+        self._check_layout(layout)
         if inputs.modality not in self.modalities:
             raise RankerError(f"{self} cannot encode {inputs.modality}s.")
         if not len(inputs):
             return Encoded(np.empty((0, 0), np.float32), np.empty(0, bool))
         keys = inputs.keys()
         firsts, codes = distinct(keys)
-        identity = self.identity(inputs.modality, inputs.role)
-        if identity is None:
-            known, rows = self._uncached(inputs, firsts), codes
+        work = _Work(self, self.identity(inputs.modality, inputs.role), layout)
+        if work.identity is None:
+            known, rows = work.uncached(inputs, firsts), codes
         else:
-            cache = Cache([type(self).__name__, identity, inputs.modality, self.normalizes])
-            rows = self._cached(cache, identity, inputs, firsts, keys[firsts])[codes]
-            known = cache.contents()
-        return Encoded(take(known.vectors, rows), known.cut[rows])
+            known, found = work.cached(inputs, firsts, keys[firsts])
+            rows = found[codes]
+        vectors = known.vectors[rows] if layout in RAGGED else take(known.vectors, rows)
+        return Encoded(vectors, known.cut[rows])
 
-    def _uncached(self, inputs: Inputs, rows: Array) -> Encoded:
+    def _check_layout(self, layout: Layout) -> None:
+        """Refuse to be scored as another kind of model than this is."""
+
+    def _chunk_size(self, modality: Modality) -> int | None:
+        """How many inputs `embed` needs at once, if their length is not what matters."""
+        return None
+
+    def _embed_as(self, chunk: Inputs, layout: Layout) -> Any:
+        return self.embed(chunk.read(), chunk.modality, chunk.role)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One call of `encode`."""
+
+    encoder: Encoder
+    identity: Any
+    layout: Layout
+
+    def uncached(self, inputs: Inputs, rows: Array) -> Encoded:
         cuts = []
 
-        def blocks() -> Iterator[Array]:
-            for _, (vectors, cut) in self._computed(inputs, rows, None):
+        def blocks() -> Iterator[Any]:
+            for _, (vectors, cut) in self._computed(inputs, rows):
                 cuts.append(cut)
                 yield vectors
 
-        return Encoded(stack(blocks(), len(rows)), np.concatenate(cuts))
+        vectors = Ragged.joined(blocks()) if self.layout in RAGGED else stack(blocks(), len(rows))
+        return Encoded(vectors, np.concatenate(cuts))
 
-    def _cached(
-        self, cache: Cache, identity: Any, inputs: Inputs, rows: Array, keys: Array
-    ) -> Array:
-        """The cache's row for each key, after encoding the inputs that it lacks."""
-        if (found := cache.find(keys)).min() >= 0:
-            return found
+    def cached(self, inputs: Inputs, rows: Array, keys: Array) -> tuple[Encoded, Array]:
+        """The cache's contents and its row for each key, after encoding what it lacks."""
+        kind, ragged = type(self.encoder), self.layout in RAGGED
+        stored_as = self.layout if ragged else self.layout == "unit"
+        cache = Cache([kind.__name__, self.identity, inputs.modality, stored_as], ragged=ragged)
+        trusted = vars(kind).get("identity_is_complete", False)
+        if trusted and (found := cache.find(keys)).min() >= 0:
+            return cache.contents(), found
         with cache.turn(keys):
+            if not trusted:
+                cache = self._probe(inputs, cache).choose(cache, inputs, rows, keys)
             missing = rows[cache.find(keys) < 0]  # another process may have done them meanwhile
-            for done, encoded in self._computed(inputs, missing, identity):
+            for done, encoded in self._computed(inputs, missing):
                 cache.add(done, encoded)
         if (found := cache.find(keys)).min() < 0:
             owner = inputs.owner(rows[found.argmin()])
             raise InputError(f"The {inputs.modality} of {owner} changed during the run. Run again.")
-        return found
+        return cache.contents(), found
 
-    def _computed(
-        self, inputs: Inputs, rows: Array, identity: Any
-    ) -> Iterator[tuple[Array, Encoded]]:
-        chunks, widths = inputs.chunks(rows), set()
-        with parallel.progress(f"Encoding with {self}", len(rows), inputs.modality) as bar:
+    def _probe(self, inputs: Inputs, family: Cache) -> Probe:
+        def encode(pairs: list[Any]) -> Any:
+            ids, values = zip(*pairs, strict=True)
+            few = replace(inputs, values=pd.Series(np.fromiter(values, object), list(ids), object))
+            return self.uncached(few, np.arange(len(few))).vectors
+
+        witnesses = vars(self.encoder).setdefault("_witnesses", {})
+        return Probe(encode, self.layout, witnesses.setdefault(family.folder.name, {}))
+
+    def _computed(self, inputs: Inputs, rows: Array) -> Iterator[tuple[Array, Encoded]]:
+        encoder, widths = self.encoder, set()
+        chunks = inputs.chunks(rows, encoder._chunk_size(inputs.modality))
+        with parallel.progress(f"Encoding with {encoder}", len(rows), inputs.modality) as bar:
             while jobs := list(islice(chunks, _CHUNKS_AT_ONCE)):
                 for keys, encoded in parallel.run(
-                    _encode_chunk, (self, identity), jobs, threads=False, local=not self.portable
+                    _Work._chunk, self, jobs, threads=False, local=not encoder.portable
                 ):
                     widths.add(encoded.vectors.shape[1])
                     if len(widths) > 1:
-                        raise RankerError(f"{self} gave vectors of the lengths {sorted(widths)}.")
+                        raise RankerError(
+                            f"{encoder} gave vectors of the lengths {sorted(widths)}."
+                        )
                     yield keys, encoded
                     bar.update(len(keys))
 
-
-def _encode_chunk(shared: tuple[Encoder, Any], chunk: Inputs) -> tuple[Array, Encoded]:
-    """The vectors, and the keys of the inputs as they are here and now."""
-    encoder, identity = shared
-    given = encoder.embed(chunk.read(), chunk.modality, chunk.role)
-    if encoder.identity(chunk.modality, chunk.role) != identity:
-        raise RankerError(
-            f"The model of {encoder} changed while it was encoding. Run again. On a cluster, "
-            "every worker needs the same model files and library versions."
+    def _chunk(self, chunk: Inputs) -> tuple[Array, Encoded]:
+        """The vectors, and the keys of the inputs as they are here and now."""
+        encoder = self.encoder
+        given = encoder._embed_as(chunk, self.layout)
+        if encoder.identity(chunk.modality, chunk.role) != self.identity:
+            raise RankerError(
+                f"The model of {encoder} changed while it was encoding. Run again. On a cluster, "
+                "every worker needs the same model files and library versions."
+            )
+        vectors, cut = given if isinstance(given, Encoded) else (given, np.zeros(len(chunk), bool))
+        vectors = checked(encoder, vectors, len(chunk), self.layout)
+        if (row := first_not_finite(vectors)) is not None:
+            raise RankerError(
+                f"{encoder} gave a NaN or infinite vector for the {chunk.modality} of "
+                f"{chunk.owner(row)}."
+            )
+        return chunk.keys(), Encoded(
+            unit_length(vectors) if self.layout == "unit" else vectors, cut
         )
-    vectors, cut = given if isinstance(given, Encoded) else (given, np.zeros(len(chunk), bool))
-    vectors = checked_vectors(encoder, vectors, len(chunk))
-    if not (finite := np.isfinite(vectors).all(axis=1)).all():
-        raise RankerError(
-            f"{encoder} gave a NaN or infinite vector for the {chunk.modality} of "
-            f"{chunk.owner(int(finite.argmin()))}."
-        )
-    return chunk.keys(), Encoded(unit_length(vectors) if encoder.normalizes else vectors, cut)
-
-
-def checked_vectors(encoder: Encoder, given: Any, count: int) -> Array:
-    """What a model returned, as a float32 array with `count` rows."""
-    if hasattr(given, "detach"):
-        given = given.detach().cpu().float()
-    try:
-        vectors = np.asarray(given.toarray() if hasattr(given, "toarray") else given, np.float32)
-    except (TypeError, ValueError) as error:
-        raise RankerError(f"{encoder} did not return rows of numbers: {error}") from error
-    if vectors.ndim != 2 or len(vectors) != count or not vectors.size:
-        raise RankerError(
-            f"{encoder} returned the shape {vectors.shape} for a list of {count}; "
-            f"the shape must be ({count}, dimensions)."
-        )
-    return vectors
-
-
-def unit_length(vectors: Array) -> Array:
-    """Each row scaled to length 1, in float32. Zero rows stay zero."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=float))[:, None]
-    unit: Array = (vectors / np.where(lengths, lengths, 1)).astype(np.float32)
-    return unit

@@ -1,31 +1,47 @@
 """A plain function as an encoder."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import Any
 
-from heldout.adapters.encoding.encoder import Encoder, checked_vectors
-from heldout.adapters.encoding.inputs import Modality, Role
+from heldout.adapters.encoding.encoder import Encoder
+from heldout.adapters.encoding.inputs import Inputs, Modality, Role
+from heldout.adapters.encoding.layouts import RAGGED, Layout, checked, joined
 from heldout.errors import InputError
-from heldout.helpers.arrays import Array, spans
+from heldout.helpers.arrays import spans
 from heldout.helpers.naming import call_name, describe
+from heldout.parallel.retrying import Calls
 
 EncodingFunction = Callable[[list[Any]], Any]
 
-_BATCH_SIZES = {"text": 256, "image": 32}
+_TEXTS_AT_ONCE, _IMAGES_AT_ONCE = 256, 32
+# Calls wait for each other at the end of a chunk, and a failure loses the chunk.
+_ROUNDS_PER_CHUNK = 8
 
 
 class FunctionEncoder(Encoder):
     """Calls a function with lists of strings or of RGB Pillow images, for one vector each.
 
     Args:
-        version: Switches the cache on. heldout cannot see a function's code or weights, so this
-            text alone names the model: it must be unique, and change whenever the vectors would.
-        normalize: False scores by dot product instead of cosine.
+        version: Switches the cache on. Change it whenever the vectors would change.
+        normalize: False makes `Dense` score by dot product instead of cosine.
+        together: A row with both a text and an image is passed as `{"text": ..., "image": ...}`.
+        batch_size: The most inputs in a call; by default 256 texts or 32 images.
+        concurrency: The most calls under way at once.
+        retries: How often to repeat a call after a rate limit, a server's error or a time-out.
+        timeout: Seconds after which a call counts as failed.
     """
 
     def __init__(
-        self, function: EncodingFunction, *, version: str | None = None, normalize: bool = True
+        self,
+        function: EncodingFunction,
+        *,
+        version: str | None = None,
+        normalize: bool = True,
+        together: bool = False,
+        batch_size: int | None = None,
+        concurrency: int = Calls.concurrency,
+        retries: int = Calls.retries,
+        timeout: float | None = None,
     ) -> None:
         # A loaded sentence-transformers model is callable, but with tensors.
         if not callable(function) or hasattr(function, "encode_query"):
@@ -34,15 +50,19 @@ class FunctionEncoder(Encoder):
                 "ClipEncoder(name, pretrained), or a function from a list to vectors, such as "
                 "`model.encode`."
             )
+        if batch_size is not None and (not isinstance(batch_size, int) or batch_size < 1):
+            raise InputError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
         self.function, self.version, self.normalize = function, version, normalize
+        self.together, self.batch_size = together, batch_size
+        self._calls = Calls(concurrency, retries, timeout)
 
     def __str__(self) -> str:
-        own = call_name(describe(self.function), normalize=None if self.normalize else False)
-        return getattr(self, "name", None) or own
+        shown = {"normalize": None if self.normalize else False, "together": self.together or None}
+        return getattr(self, "name", None) or call_name(describe(self.function), **shown)
 
     @property
     def modalities(self) -> tuple[Modality, ...]:
-        return ("text", "image")
+        return ("text", "image", "text+image") if self.together else ("text", "image")
 
     @property
     def normalizes(self) -> bool:
@@ -54,12 +74,27 @@ class FunctionEncoder(Encoder):
     def provenance(self) -> dict[str, Any]:
         return {} if self.version is None else {"version": str(self.version)}
 
-    def embed(self, inputs: Sequence[Any], modality: Modality, role: Role) -> Array:
-        blocks = [
-            checked_vectors(self, self.function(list(inputs[span])), span.stop - span.start)
-            for span in spans(len(inputs), _BATCH_SIZES[modality])
-        ]
-        return checked_vectors(self, list(chain.from_iterable(blocks)), len(inputs))
+    def embed(
+        self, inputs: Sequence[Any], modality: Modality, role: Role, layout: Layout = "raw"
+    ) -> Any:
+        def call(span: slice) -> Any:
+            return checked(self, self.function(list(inputs[span])), span.stop - span.start, layout)
+
+        batches = spans(len(inputs), self._batch_size(modality))
+        done = sorted(self._calls.each(call, batches, self), key=lambda each: each[0].start)
+        return joined(self, [vectors for _, vectors in done])
+
+    def _embed_as(self, chunk: Inputs, layout: Layout) -> Any:
+        ragged = {"layout": layout} if layout in RAGGED else {}
+        return self.embed(chunk.read(), chunk.modality, chunk.role, **ragged)
+
+    def _batch_size(self, modality: Modality) -> int:
+        return self.batch_size or (_TEXTS_AT_ONCE if modality == "text" else _IMAGES_AT_ONCE)
+
+    def _chunk_size(self, modality: Modality) -> int | None:
+        if self.batch_size is None and self._calls.concurrency == 1:
+            return None
+        return self._batch_size(modality) * self._calls.concurrency * _ROUNDS_PER_CHUNK
 
 
 def as_encoder(encoder: Encoder | EncodingFunction) -> Encoder:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -15,14 +16,15 @@ from heldout.errors import InputError
 from heldout.helpers.arrays import Array, spans
 from heldout.images import image_digest, read_image
 
-Modality = Literal["text", "image"]
+#: An input of "text+image" is a dict with those two keys, for a model that reads them together.
+Modality = Literal["text", "image", "text+image"]
 Role = Literal["query", "document"]
 KINDS = {"query": "query", "document": "item"}
 
 # A chunk is what a kill can lose: seconds of work, yet enough to fill batches of similar lengths.
 _CHARACTERS_PER_CORE = 1 << 16
 _MOST_CORES = 16
-_LEAST_CHARACTERS = {"text": 64, "image": 1 << 11}
+_LEAST_CHARACTERS = {"text": 64, "image": 1 << 11, "text+image": 1 << 11}
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,26 @@ class Inputs:
     def owner(self, row: int) -> str:
         return f"{KINDS[self.role]} {self.values.index[row : row + 1].tolist()[0]!r}"
 
+    def at(self, rows: Any) -> "Inputs":
+        """The inputs at these ascending rows."""
+        # A slice first, since Arrow would join the whole column to take rows from it.
+        values = self.values.iloc[rows[0] : rows[-1] + 1]
+        return replace(self, values=values.take(np.subtract(rows, rows[0])))
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The work of each input, in characters."""
+        sizes: Array = np.full(len(self), _LEAST_CHARACTERS[self.modality])
+        if self.modality != "text":
+            return sizes
+        lengths = self.values.astype("string").str.len().fillna(0).to_numpy(int)
+        return np.maximum(sizes, lengths, out=sizes)
+
     def read(self) -> Sequence[Any]:
-        """Strings, or RGB images."""
-        if self.modality == "image":
+        """Strings, RGB images, or dicts of both."""
+        if self.modality != "text":
             return _Images(self, read_image)
-        texts: list[str] = self.values.astype("str").fillna("").tolist()
+        texts: list[str] = self.values.astype("string").fillna("").tolist()
         return texts
 
     def keys(self) -> Array:
@@ -62,25 +79,24 @@ class Inputs:
         for span in spans(len(self), ROWS_AT_ONCE):
             part = replace(self, values=self.values.iloc[span])
             if self.modality == "text":
-                digests = [hashlib.sha256(text.encode()).digest() for text in part.read()]
+                digests: list[Any] = [
+                    hashlib.sha256(text.encode()).digest() for text in part.read()
+                ]
             else:
                 digests = list(_Images(part, image_digest))
+            if self.modality == "text+image":
+                both = (each["image"] + each["text"].encode() for each in digests)
+                digests = [hashlib.sha256(each).digest() for each in both]
             keys[span] = np.frombuffer(b"".join(digests), KEY)[::2]
         return keys
 
-    def chunks(self, rows: Array) -> Iterator["Inputs"]:
-        """The inputs at these ascending rows, in chunks of about equal work."""
+    def chunks(self, rows: Array, size: int | None = None) -> Iterator["Inputs"]:
+        """The inputs at these ascending rows, in chunks of `size`, or else of about equal work."""
         budget = _CHARACTERS_PER_CORE * min(parallel.cores(), _MOST_CORES)
-        for span in spans(len(rows), ROWS_AT_ONCE):
-            # A slice first, since Arrow would join the whole column to take rows from it.
-            first, last = rows[span][[0, -1]]
-            values = self.values.iloc[first : last + 1].take(rows[span] - first)
-            sizes = np.full(len(values), _LEAST_CHARACTERS[self.modality])
-            if self.modality == "text":
-                sizes = np.maximum(sizes, values.astype("str").str.len().fillna(0).to_numpy(int))
-            starts = np.flatnonzero(np.diff((sizes.cumsum() - 1) // budget)) + 1
-            for part in np.split(np.arange(len(values)), starts):
-                yield replace(self, values=values.take(part))
+        for span in spans(len(rows), size or ROWS_AT_ONCE):
+            part = self.at(rows[span])
+            starts = np.flatnonzero(np.diff((part.sizes.cumsum() - 1) // budget)) + 1
+            yield from [part] if size else map(part.at, np.split(np.arange(len(part)), starts))
 
 
 class _Images(Sequence[Any]):
@@ -89,6 +105,7 @@ class _Images(Sequence[Any]):
     def __init__(self, inputs: Inputs, read: Callable[[Any, str], Any]) -> None:
         self._sources, self._ids = inputs.values.tolist(), inputs.values.index.tolist()
         self._kind, self._read = KINDS[inputs.role], read
+        self._with_text = inputs.modality == "text+image"
 
     def __len__(self) -> int:
         return len(self._sources)
@@ -96,4 +113,7 @@ class _Images(Sequence[Any]):
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
             return [self[each] for each in range(len(self))[row]]
-        return self._read(self._sources[row], f"the image of {self._kind} {self._ids[row]!r}")
+        source, owner = self._sources[row], f"the image of {self._kind} {self._ids[row]!r}"
+        if self._with_text:
+            return {"text": source["text"], "image": self._read(source["image"], owner)}
+        return self._read(source, owner)

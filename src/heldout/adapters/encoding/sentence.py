@@ -41,7 +41,7 @@ class SentenceEncoder(Encoder):
         trust_remote_code: Run the Python code that comes with the model.
     """
 
-    portable = True
+    portable = identity_is_complete = True
 
     def __init__(
         self,
