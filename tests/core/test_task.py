@@ -156,3 +156,12 @@ def test_sampling_is_labelled_and_needs_one_relevant_item():
     assert "sampled" in make().sampled(100).name
     with pytest.raises(InputError, match="one relevant item"):
         task_of([[1, 1]]).sampled(100)
+
+
+def test_a_task_takes_the_qrels_that_read_qrels_takes(tmp_path):
+    rows = [(query, item, grade) for query in QRELS for item, grade in QRELS[query].items()]
+    frame = pd.DataFrame(rows, columns=["qid", "docno", "relevance"])
+    frame.to_csv(tmp_path / "qrels.csv")
+    for qrels in (frame, rows, tmp_path / "qrels.csv", QRELS | {"u": ["NA"]}):
+        assert make(qrels=qrels).fingerprint == make().fingerprint
+    assert all(make(qrels=none).qrels.empty for none in (None, {}, {"u": []}, frame[:0]))

@@ -196,3 +196,27 @@ def test_an_export_that_went_through_pandas_or_a_spreadsheet(tmp_path):
     table = pd.read_csv(export).rename(columns=lambda name: name.replace("_", " ").title())
     table.to_csv(tmp_path / "saved.csv", sep=";", index=False)
     assert rows(read_judgments(tmp_path / "saved.csv")) == rows(read_judgments(export))
+
+
+def test_a_field_of_the_tasks_data_is_not_taken_for_lost_answers(tmp_path):
+    rows = [
+        {"query_id": "q", "doc_id": f"d{n}", "rank": n, "id": n, "annotator": 1, "annotation_id": n}
+        for n in (1, 2)
+    ]
+    (path := tmp_path / "min.json").write_text(json.dumps(rows))
+    with pytest.raises(InputError, match=r"'rank' may hold the answers.*control='rank'"):
+        read_judgments(path)
+    assert list(read_judgments(path, control="rank").votes["grade"]) == [1, 2]
+
+
+def test_a_target_storage_has_a_file_for_each_annotation(tmp_path):
+    for user, choice in enumerate(["Relevant", "Not relevant"], 1):
+        annotation = {
+            "id": user,
+            "completed_by": {"id": user},
+            "result": [{"from_name": "relevance", "value": {"choices": [choice]}}],
+            "task": {"id": 5, "data": {"query_id": "q", "doc_id": "d"}},
+        }
+        (tmp_path / str(user)).write_text(json.dumps(annotation))
+    votes = read_judgments(tmp_path).votes
+    assert votes[["annotator", "grade"]].to_numpy().tolist() == [["1", 1], ["2", 0]]

@@ -1,6 +1,6 @@
 """The options with which `heldout split` and `heldout audit` read a log."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from heldout.errors import InputError
 from heldout.qrels import Log, read_log
@@ -18,6 +18,13 @@ def add_log_options(parser: ArgumentParser) -> None:
         "text, image or features. Without a header, the column is ignored",
     )
     group.add_argument(
+        "--context",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="a further column of the log that rankers may see; repeat it for more",
+    )
+    group.add_argument(
         "--time-format",
         metavar="FORMAT",
         help="day-first, month-first, year-first, s, ms, us, ns, excel, or a strptime pattern",
@@ -31,7 +38,7 @@ def add_log_options(parser: ArgumentParser) -> None:
     group.add_argument("--min-rating", type=float, metavar="R", help="the lowest liked rating")
     group.add_argument(
         "--repeats",
-        action="store_true",
+        action=BooleanOptionalAction,
         default=None,
         help="rank seen items too, to predict repeat consumption",
     )
@@ -49,6 +56,7 @@ def log_from(path: str, arguments: Namespace) -> Log:
         path,
         arguments.items,
         columns=columns,
+        context=arguments.context,
         time_format=arguments.time_format,
         drop_missing_ids=arguments.drop_missing_ids,
     )

@@ -54,3 +54,11 @@ def unit_rows(matrix: Sparse) -> Sparse:
     rows = row_numbers(unit.indptr)
     unit.data /= np.sqrt(np.bincount(rows, unit.data**2))[rows]
     return unit
+
+
+def mix(values: Array) -> Array:
+    """Scramble uint64 values (the SplitMix64 finalizer)."""
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    mixed: Array = values ^ (values >> np.uint64(31))
+    return mixed

@@ -28,6 +28,8 @@ class Column:
     required: bool = True
     #: Whether a cell may be empty.
     blank: bool = False
+    #: The value of a bare entry, where others in a nested mapping have one.
+    default: float | None = None
     #: Read this column only if the table lacks that one.
     unless: str | None = None
     #: What else to try, for the message that says the column is missing.

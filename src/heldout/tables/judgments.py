@@ -1,7 +1,7 @@
 """Relevance judgments (qrels) from files and from Python."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +37,7 @@ _GRADE = Column(
         *("is_relevant", "relevancy", "relevance_grade", "qrel", "score", "rating", "gain"),
     ),
     required=False,
+    default=1.0,
 )
 _RUN_SCORE = Column("run score", "number", required=False)
 _LAYOUTS = (
@@ -61,12 +62,23 @@ def read_qrels(source: Source) -> pd.DataFrame:
     The source is a file, a BEIR folder, a DataFrame, `{query: {item: grade}}` or
     `{query: [relevant items]}`. Identical repeats count once.
     """
+    qrels = judgment_table(source)
+    if qrels.empty:
+        label = os.fspath(source) if isinstance(source, str | os.PathLike) else "the qrels"
+        raise InputError(f"{label} has no judgments.")
+    return qrels
+
+
+def judgment_table(source: Source | None) -> pd.DataFrame:
+    """The same, which may have no rows."""
+    if source is None or (
+        isinstance(source, Sized) and not isinstance(source, str) and not len(source)
+    ):
+        source = {"query_id": [], "item_id": []}
     if isinstance(source, str | os.PathLike) and Path(source, "qrels", "test.tsv").is_file():
         source = Path(source, "qrels", "test.tsv")
     table = read_pairs(source, "the qrels", (_GRADE, _RUN_SCORE), _LAYOUTS)
     qrels = table.frame
-    if qrels.empty:
-        raise InputError(f"{table.label} has no judgments.")
     ranked = table.headers.get("grade", "").lower() == "score" and "rank" in table.unused
     if "run score" in qrels or ranked:
         raise InputError(

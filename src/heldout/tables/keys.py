@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from heldout.helpers.arrays import Array
+from heldout.helpers.arrays import Array, mix
 from heldout.tables.table import in_threads
-from heldout.task.fingerprint import mix
 
 _LOW_BYTES = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)

@@ -53,6 +53,7 @@ def _python_lists(request: Request, lists: Sequence[tuple[Any, Any]]) -> Piece:
     inner: list[Any] = []
     values: list[Any] = []
     ends = [0]
+    default = list(filter(None, [request.named[request.nested[2]].default]))
     for _, entries in lists:
         if isinstance(entries, Mapping) and not isinstance(entries, Repeats):
             inner += entries
@@ -60,7 +61,7 @@ def _python_lists(request: Request, lists: Sequence[tuple[Any, Any]]) -> Piece:
         else:
             for entry in _entries(entries, request):
                 inner.append(entry[0])
-                values += entry[1:]
+                values += entry[1:] or default
         ends.append(len(inner))
     if values and len(values) != len(inner):
         raise InputError(f"{request.label} must give every entry one {request.nested[2]}, or none.")

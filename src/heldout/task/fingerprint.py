@@ -5,24 +5,18 @@ Committed baselines hold these, so a change here is a change of format.
 
 import json
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from heldout.helpers.arrays import Array, Sparse, row_numbers, spans
+from heldout.helpers.arrays import mix as mix
 from heldout.helpers.files import short_hash
 from heldout.images import image_digest
 
 _ROWS_AT_ONCE = 1 << 16
-
-
-def mix(values: Array) -> Array:
-    """Scramble uint64 values (the SplitMix64 finalizer)."""
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    mixed: Array = values ^ (values >> np.uint64(31))
-    return mixed
 
 
 def hash_texts(texts: Iterable[str], seed: int = 0) -> Array:
@@ -82,4 +76,4 @@ def _as_text(cell: Any) -> str:
         return str(cell)
     if all(isinstance(value, str) for value in cell):
         return "\x1f".join(sorted(cell))
-    return "\x1f".join(str(value if isinstance(value, str) else float(value)) for value in cell)
+    return "\x1f".join(_as_text(float(v) if isinstance(v, Real | np.bool_) else v) for v in cell)

@@ -12,10 +12,11 @@ import scipy
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array, Sparse, binary_matrix, contains
 from heldout.helpers.naming import call_name
+from heldout.tables import Source
+from heldout.tables.judgments import judgment_table
 from heldout.task.corpus import Corpus
 from heldout.task.fingerprint import digest, matrix_hash, table_hash
 from heldout.task.ids import Rows, as_ids, indexed_by_id, locate, pair_table, positions_in
-from heldout.task.judgments import Qrels, judgment_table
 from heldout.task.queries import Queries
 from heldout.task.sampling import draw_negatives
 
@@ -35,7 +36,7 @@ class Task:
     Args:
         corpus: A `Corpus`, or its items: a table with ids, or `{id: text}`.
         queries: A table with ids and any of `text`, `image` and `user`, or `{id: text}`.
-        qrels: A table of `query_id`, `item_id` and `grade`, or `{query: {item: grade}}`.
+        qrels: Whatever `read_qrels` takes, such as a file, a table or `{query: {item: grade}}`.
             A task without them can be pooled for labelling.
         name: Names the task in baselines and reports.
         slices: For each slice's name, the ids of its queries.
@@ -59,7 +60,7 @@ class Task:
         self,
         corpus: Corpus | Rows,
         queries: Queries | Rows,
-        qrels: Qrels | None = None,
+        qrels: Source | None = None,
         *,
         name: str = "task",
         slices: Mapping[str, Iterable[Any]] | None = None,
@@ -83,7 +84,7 @@ class Task:
         self.corpus = corpus.under({**(protocol or {}), "repeats": repeats})
         table = indexed_by_id(queries.table if isinstance(queries, Queries) else queries, "query")
         table = _with_users(table, self.corpus)
-        self.qrels = judgment_table({} if qrels is None else qrels)
+        self.qrels = pair_table(judgment_table(qrels), "The judgments")
         self.slices = {str(label): _members(label, ids) for label, ids in (slices or {}).items()}
         self.answer_slices = _optional_pairs(answer_slices, "The answer slices")
         self.history = _optional_pairs(history, "The history rows")

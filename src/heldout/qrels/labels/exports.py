@@ -20,6 +20,7 @@ from heldout.task import Task
 Record = dict[str, Any]
 
 _KINDS = ("choices", "rating", "ranker", "number")
+_GRADE_NAME = re.compile(r"relevan|^(rel|grade|label|judge?ment|choice|answer)s?$", re.I)
 _ADDRESS = re.compile(r"[^\s,]+@[^\s,]+")
 
 
@@ -32,6 +33,7 @@ def read_export(content: Any, source: str, scale: Scale, task: Task | None = Non
                     f"{source} is one page of {content['total']:,} tasks. Export the whole project."
                 )
             content = content.get("tasks", [content])
+        content = list(map(_stored_as_task, content))
         flat = not any(isinstance(record.get("data"), dict) for record in content)
         tasks = _as_tasks(content, source, scale) if flat else content
         found = _Reader(source, scale, _control(tasks, source, scale)).read(tasks)
@@ -39,6 +41,13 @@ def read_export(content: Any, source: str, scale: Scale, task: Task | None = Non
         raise InputError(f"{source} is damaged, or is not a Label Studio export.") from error
     votes = matched(found.votes, task, lambda row: f"Task {found.votes['task'][row]} of {source}")
     return replace(found, votes=votes)
+
+
+def _stored_as_task(record: Record) -> Record:
+    """A target storage holds each annotation with its task inside it."""
+    if isinstance(record.get("task"), dict) and "result" in record:
+        return {"project": record.get("project"), **record["task"], "annotations": [record]}
+    return record
 
 
 def _as_tasks(rows: list[Record], source: str, scale: Scale) -> list[Record]:
@@ -71,22 +80,31 @@ def _answer_field(
     rows: list[Record], fields: list[str], known: dict[str, str], source: str, scale: Scale
 ) -> str:
     """Flat rows mix the answers with the task's data. Only answers can vary within a task."""
-    if scale.control is None and len(fields) > 1:
-        keys = [known[role] for role in ("id", "query_id", "item_id") if role in known]
-        table = pd.DataFrame(rows, columns=[*keys, *fields]).astype("str")
-        varies = table.groupby(keys, dropna=False).nunique().gt(1).any() if keys else {}
-        varying = [name for name in fields if varies.get(name)]
-        likely = [
-            name
-            for name in fields
-            if any(
-                _is_answer(value, scale if name in varying else None)
-                for row in rows
-                for value in _values(row.get(name))
-            )
-        ]
-        fields = likely or varying or fields
-    return choose_control(fields, scale.control, source) if fields else ""
+    if scale.control is not None or not fields:
+        return choose_control(fields, scale.control, source) if fields else ""
+    keys = [known[role] for role in ("id", "query_id", "item_id") if role in known]
+    table = pd.DataFrame(rows, columns=[*keys, *fields]).astype("str")
+    varies = table.groupby(keys, dropna=False).nunique().gt(1).any() if keys else {}
+    varying = [name for name in fields if varies.get(name)]
+    likely = [
+        name
+        for name in fields
+        if any(
+            _is_answer(value, scale if name in varying else None)
+            for row in rows
+            for value in _values(row.get(name))
+        )
+    ]
+    control = choose_control(likely or varying or fields, None, source)
+    # Bare numbers that nothing marks as answers may be data, such as a first stage's rank.
+    bare = pd.to_numeric(pd.Series([row.get(control) for row in rows]), errors="coerce").notna()
+    if not (likely or varying or _GRADE_NAME.search(control)) and bare.any():
+        raise InputError(
+            f"In {source}, {control!r} may hold the answers, or be part of the tasks' data in an "
+            f"export that lost its answers. If it holds them, say control={control!r} or "
+            f"--control {control}. Otherwise export the project again, as JSON."
+        )
+    return control
 
 
 def _values(cell: Any) -> list[Record]:

@@ -34,6 +34,8 @@ class Log:
     details: Mapping[str, Any] = field(default_factory=dict)
     #: The header that each of `COLUMNS` was read from.
     headers: Mapping[str, str] = field(default_factory=dict)
+    #: The further columns of the interactions that rankers may see.
+    context: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.interactions)
@@ -53,7 +55,8 @@ def joined(first: Log, second: Log) -> Log:
     )
     notices = tuple(dict.fromkeys(first.notices + second.notices))
     name = first.name if first.name == second.name else f"{first.name}+{second.name}"
-    return Log(name, rows, items, notices, {**second.details, **first.details})
+    context = tuple(dict.fromkeys(first.context + second.context))
+    return Log(name, rows, items, notices, {**second.details, **first.details}, context=context)
 
 
 def find_column(table: pd.DataFrame, *spellings: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from heldout.errors import InputError
 from heldout.qrels.logs.items import ITEM_ROLES, catalogue, filled
-from heldout.qrels.logs.log import COLUMNS, EVENT_TYPES, IDS, NAME_IT, Log
+from heldout.qrels.logs.log import COLUMNS, EVENT_TYPES, IDS, NAME_IT, Log, find_column
 from heldout.qrels.logs.missing_ids import with_ids
 from heldout.qrels.logs.times import parse_times
 from heldout.tables import Column, Source, Table, read_table
@@ -53,6 +54,7 @@ def read_log(
     items: Source | None = None,
     *,
     columns: Mapping[str, str | Sequence[str] | None] | None = None,
+    context: str | Sequence[str] = (),
     time_format: str | None = None,
     drop_missing_ids: bool = False,
     name: str | None = None,
@@ -67,6 +69,7 @@ def read_log(
         columns: Headers that are not the usual ones, for `user_id`, `item_id`, `rating` and
             `timestamp`, and the item table's `id`, `text`, `image` and `features`. The text and the
             features may come from several columns. None ignores an optional column.
+        context: Further columns of the log that rankers may see, such as the device.
         time_format: For times that do not prove their format: day-first, month-first, year-first,
             a unit of epoch time (s, ms, us, ns), excel, or a strptime pattern.
         drop_missing_ids: Leave out the rows with no user or no item, such as anonymous ones, which
@@ -111,11 +114,27 @@ def read_log(
     for ids in IDS:
         # In id order, so that the order of the rows does not decide a seeded model's start.
         rows[ids] = rows[ids].cat.reorder_categories(rows[ids].cat.categories.sort_values())
+    asked = [context] if isinstance(context, str) else context
+    seen = tuple(dict.fromkeys(_context(table, header) for header in asked))
+    for column in seen:
+        with suppress(ValueError, TypeError):
+            if rows[column].dtype.kind == "O":
+                rows[column] = pd.to_numeric(rows[column])
     listed, gaps = catalogue(items, rows["item_id"].cat.categories, columns, headers["item_id"])
     is_file = isinstance(source, str | os.PathLike)
     stem = Path(table.label.removesuffix(".gz")).stem if is_file else "log"
     details = {"credit": credit} if credit else {}
-    return Log(name or stem, rows, listed, (*notices, *gaps), details, headers)
+    return Log(name or stem, rows, listed, (*notices, *gaps), details, headers, seen)
+
+
+def _context(table: Table, header: str) -> str:
+    others = table.frame.drop(columns=list(COLUMNS), errors="ignore")
+    if found := find_column(others, header):
+        return found
+    raise InputError(
+        f"{table.label} has no further column {header!r} to give as context. "
+        f"Besides users, items, ratings and times it has: {', '.join(others) or 'none'}."
+    )
 
 
 def _fallback_notices(table: Table, named: Mapping[str, object]) -> list[str]:
