@@ -11,7 +11,7 @@ import pytest
 from search_helpers import hashed_words, topic_task
 
 from heldout import HeldoutError, Task, evaluate, top_results
-from heldout.adapters import BM25, Chroma, Dense, Embeddings
+from heldout.adapters import BM25, Chroma, Dense, Embeddings, FunctionEncoder
 from heldout.testing import check_ranker
 
 QUIET = {"anonymized_telemetry": False}
@@ -136,3 +136,63 @@ def test_a_zero_query_ties_every_item_even_those_that_the_index_cannot_reach():
     items = pd.DataFrame(np.tile(ranker.items.to_numpy()[:4], (100, 1)))
     result = evaluate(Chroma(Embeddings(ranker.queries * 0, items), max_neighbors=2), task)
     assert list(result.per_query["recall@100"]) == [0.25] * 3
+
+
+def test_an_l2_collection_is_searched_with_the_models_own_vectors(client):
+    task = topic_task(60, 20)
+    own = client.create_collection("own", embedding_function=None)
+    own.add(list(task.corpus.ids), hashed_words(task.corpus.texts))
+    top = top_results(Chroma(hashed_words, client=client, collection="own"), task, 10)
+    expected = own.query(hashed_words(task.queries.texts), n_results=10)["ids"]
+    assert top["item_id"].to_numpy().reshape(20, 10).tolist() == expected
+
+    def other(change):
+        encoder = FunctionEncoder(lambda texts: change(hashed_words(texts)))
+        return evaluate(Chroma(encoder, client=client, collection="own"), task)
+
+    with pytest.raises(HeldoutError, match=r"L2 distance.*normalised"):
+        other(lambda vectors: vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+    assert "60 stored vectors compared, 60 differ" in other(np.fliplr).notices[0]
+
+
+@pytest.fixture
+def hosted_limits(monkeypatch):
+    """Refuses calls for over 300 records, as Chroma Cloud does, and lists each call's size."""
+    sizes = []
+
+    def limited(method):
+        def call(self, *args, **options):
+            lists = (*args[:1], options.get("ids") or ())
+            sizes.append(
+                max(*map(len, lists), options.get("limit", 0), options.get("n_results", 0))
+            )
+            if sizes[-1] > 300:
+                raise chromadb.errors.QuotaError("Quota exceeded")
+            return method(self, *args, **options)
+
+        return call
+
+    for name in ("add", "get", "query"):
+        monkeypatch.setattr(chromadb.Collection, name, limited(getattr(chromadb.Collection, name)))
+    return sizes
+
+
+def test_the_hosted_services_limits(client, hosted_limits):
+    exact, task = random_vectors(700, 5)
+    own = client.create_collection("own", configuration={"hnsw": {"space": "ip"}})
+    for part in np.split(np.arange(700), 7):
+        own.add(list(map(str, part)), exact.items.to_numpy()[part])
+    for ranker in (Chroma(exact, client=client), Chroma(exact, client=client, collection="own")):
+        assert evaluate(ranker, task).measurements["overlap@10"] == 1
+    assert max(hosted_limits) == 300
+    assert evaluate(ranker, task, "mrr").label("mrr") == "mrr (top 300)"
+
+
+def test_chroma_applies_each_querys_candidates(hosted_limits):
+    exact, task = random_vectors(700, 2)
+    pairs = [(0, n) for n in range(0, 700, 2)] + [(1, n) for n in (1, 5, 9)]
+    task = task.replace(candidates=pd.DataFrame(pairs, columns=["query_id", "item_id"]))
+    ranker = Chroma(exact)
+    found, expected = (top_results(each, task, 10)["item_id"] for each in (ranker, exact))
+    assert found.equals(expected)
+    assert ranker.measurements()["overlap@10"] == 1

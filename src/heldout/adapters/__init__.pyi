@@ -1,4 +1,5 @@
 from .chroma import Chroma as Chroma
+from .chunking import Chunked as Chunked
 from .cross_encoder import CrossEncoder as CrossEncoder
 from .dense import Dense as Dense
 from .ease import EASE as EASE

@@ -1,43 +1,39 @@
 """Approximate search in a real ChromaDB, measured against exact search."""
 
-import shutil
-import tempfile
-import uuid
 import weakref
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import KW_ONLY, dataclass
 from time import perf_counter
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
-import pandas as pd
 
-from heldout import parallel
+from heldout.adapters.chroma_collection import Collection, Found, connect
 from heldout.adapters.dense import Dense
 from heldout.errors import InputError, RankerError, plural, require
-from heldout.helpers.arrays import Array, spans
+from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, Searcher, TwoTower, Wrapper
 from heldout.ranking.checks import numbers
+from heldout.ranking.lifetime import after_evaluation
 from heldout.task import Corpus, Queries
 
 #: This many queries are sent one at a time, timed, and checked against exact search.
 _PROBES = 200
 _OVERLAP_CUTOFFS = (10, 100)
 _STEADY_OVERLAP = 0.99
-_ROWS_AT_ONCE = 2048
 # Scores this close, relative to the largest, are equal but for rounding.
 _ROUNDING = 1e-6
-
-Found = list[tuple[str, float]]
+# The same model gives at least this cosine, and lengths within this ratio, on the same item.
+_SAME_VECTOR = 0.9
+_COMPARED = 1000
 
 
 @dataclass(eq=False, repr=False)
 class Chroma(Searcher):
     """Searches a ranker's vectors in ChromaDB, and reports latency and overlap with exact search.
 
-    The items go into a new collection of its own, which is deleted afterwards.
+    The items go into a new collection of its own, which is deleted when the evaluation ends.
 
     Args:
         vectors: A `TwoTower` ranker, or an encoder.
@@ -66,45 +62,52 @@ class Chroma(Searcher):
         if self.collection is not None and self.client is None:
             raise InputError("Chroma needs a client= in which to find that collection.")
         self._ranker = self.vectors if isinstance(self.vectors, Ranker) else Dense(self.vectors)
+        if self.collection is not None and isinstance(self._ranker, Dense):
+            # The collection's own space says whether lengths count.
+            self._ranker = self._ranker.unscaled()
         self._cleanup = ExitStack()
         weakref.finalize(self, self._cleanup.close)
 
     def close(self) -> None:
-        """Delete the collection that `fit` made. A refit or Python's exit does this too."""
+        """Delete the collection that `fit` made. The end of an evaluation does this too."""
         self._cleanup.close()
 
     def fit(self, corpus: Corpus) -> None:
         self.close()
-        self._ids = corpus.ids
+        after_evaluation(self.close)
         self._probed: set[str] = set()
         self._seconds: list[float] = []
         self._overlaps: dict[int, list[float]] = {cutoff: [] for cutoff in _OVERLAP_CUTOFFS}
         self._tower = self._fitted_tower(corpus)
-        if self.collection is None:
-            self._items = self._checked("item_vectors", corpus)
+        vectors = self._checked("item_vectors", corpus)
         with self._explained():
-            client = self._connect()
-            if self.collection is None:
-                self._index = self._create(client)
-            else:
-                self._index = client.get_collection(self.collection, embedding_function=None)
-                self._items = self._stored_vectors()
-        settings = self._index.configuration_json
-        self._configuration = dict(settings.get("hnsw") or settings.get("spann") or {})
-        self._squares = np.einsum("ij,ij->i", self._items, self._items)
+            client = connect(self.client, self._cleanup)
+            self._index = (
+                Collection.create(client, corpus.ids, vectors, self._settings, self._cleanup)
+                if self.collection is None
+                else Collection.open(client, self.collection)
+            )
+        self._rows = self._index.ids.get_indexer(corpus.ids)
+        self._remarks = [] if self.collection is None else self._compare(corpus, vectors)
 
     def search(self, queries: Queries, k: int) -> list[Found]:
-        vectors = self._checked("query_vectors", queries)
+        vectors, candidates = self._checked("query_vectors", queries), queries.candidates
         answers: dict[int, Found] = {}
-        for row, query in enumerate(queries.ids):
-            if not vectors[row].any() and self._configuration.get("space") != "l2":
-                # As for a user without history, all items tie. The index would reach only some.
-                answers[row] = [(item, 0.0) for item in self._held]
-            elif len(self._probed) < _PROBES and query not in self._probed:
-                self._probed.add(query)
-                answers[row] = self._probe(vectors[row], k)
-        if rest := [row for row in range(len(queries)) if row not in answers]:
-            answers.update(zip(rest, self._query(vectors[rest], k), strict=True))
+        with self._explained():
+            for row, query in enumerate(queries.ids):
+                among = None if candidates is None else self._rows[candidates[row].indices]
+                among = None if among is None else among[among >= 0]
+                if not vectors[row].any() and self._index.space != "l2":
+                    # As for a user without history, all items tie. The index would reach only some.
+                    tied = self._index.ids if among is None else self._index.ids[among]
+                    answers[row] = [(item, 0.0) for item in tied]
+                elif len(self._probed) < _PROBES and query not in self._probed:
+                    self._probed.add(query)
+                    answers[row] = self._probe(vectors[row], k, among)
+                elif among is not None:
+                    answers[row] = self._one(vectors[row], k, among)
+            if rest := [row for row in range(len(queries)) if row not in answers]:
+                answers.update(zip(rest, self._index.nearest(vectors[rest], k), strict=True))
         return [answers[row] for row in range(len(queries))]
 
     def measurements(self) -> dict[str, float]:
@@ -114,12 +117,10 @@ class Chroma(Searcher):
         return figures
 
     def provenance(self) -> dict[str, Any]:
-        return {**self._ranker.provenance(), "index": self._configuration}
+        return {**self._ranker.provenance(), "index": self._index.configuration}
 
     def notices(self) -> list[str]:
-        notices = [*self._ranker.notices()]
-        if absent := len(self._ids) - len(self._items):
-            notices.append(f"The collection lacks {plural(absent, 'item')} of the corpus.")
+        notices = [*self._ranker.notices(), *super().notices(), *self._remarks]
         if self.collection is None and self.measurements().get("overlap@10", 1) < _STEADY_OVERLAP:
             notices.append("Chroma's index differs from one build to the next, so figures vary.")
         return notices
@@ -142,83 +143,57 @@ class Chroma(Searcher):
             )
         return vectors
 
-    def _connect(self) -> Any:
-        chromadb = require("chromadb", "chroma")
-        settings = chromadb.Settings(anonymized_telemetry=False)
-        if self.client is None:
-            # Not Chroma's in-memory client, which is one per process and may be the user's.
-            folder = tempfile.mkdtemp(prefix="heldout-chroma-")
-            self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-            return self._cleanup.enter_context(chromadb.PersistentClient(folder, settings))
-        if hasattr(self.client, "get_collection"):
-            return self.client
-        address = urlsplit(str(self.client))
-        if address.scheme not in ("http", "https"):
+    def _compare(self, corpus: Corpus, own: Array) -> list[str]:
+        """Check the user's collection against the corpus and the model, as the overlap cannot."""
+        index, held = self._index, np.flatnonzero(self._rows >= 0)
+        named = f"The Chroma collection {self.collection!r}"
+        if len(foreign := index.ids.difference(corpus.ids)):
             raise InputError(
-                "Chroma's client is an address such as 'http://localhost:8000', or a client such "
-                "as chromadb.PersistentClient(folder)."
+                f"{named} has {plural(len(foreign), 'id')} not in the corpus, such as "
+                f"{foreign[0]!r}. The corpus has ids like {corpus.ids[0]!r}."
             )
-        return self._cleanup.enter_context(chromadb.HttpClient(self.client, settings=settings))
-
-    def _create(self, client: Any) -> Any:
-        name = f"heldout-{uuid.uuid4().hex}"
-        # A TwoTower scores by the inner product.
-        settings = {"hnsw": {"space": "ip", **self._settings}}
-        index = client.create_collection(name, configuration=settings, embedding_function=None)
-        self._cleanup.callback(_delete, client, name)
-        with parallel.progress("Indexing in Chroma", len(self._ids), "item") as bar:
-            for span in spans(len(self._ids), min(_ROWS_AT_ONCE, client.get_max_batch_size())):
-                index.add(list(self._ids[span]), self._items[span])
-                bar.update(span.stop - span.start)
-        self._held = self._ids
-        return index
-
-    def _stored_vectors(self) -> Array:
-        pages = [
-            self._index.get(offset=span.start, limit=_ROWS_AT_ONCE, include=["embeddings"])
-            for span in spans(self._index.count(), _ROWS_AT_ONCE)
-        ]
-        self._held = pd.Index([item for page in pages for item in page["ids"]], dtype="str")
-        if not pages:
-            raise InputError(f"The Chroma collection {self.collection!r} is empty.")
-        if len(foreign := self._held.difference(self._ids)):
+        if own.shape[1] != (width := index.vectors.shape[1]):
+            raise InputError(f"{named} has {width} dimensions, and {self._tower} {own.shape[1]}.")
+        remarks = []
+        if absent := len(corpus) - len(held):
+            remarks.append(f"The collection lacks {plural(absent, 'item')} of the corpus.")
+        held = held[:: 1 + len(held) // _COMPARED]
+        lengths, stored = np.linalg.norm(own[held], axis=1), index.lengths[self._rows[held]]
+        # Among stored vectors of one length, a query's length cannot change the order.
+        scaled = not _SAME_VECTOR * stored.mean() <= lengths.mean() <= stored.mean() / _SAME_VECTOR
+        if index.space == "l2" and scaled and np.ptp(stored) > 1e-3 * stored.max():
             raise InputError(
-                f"The Chroma collection {self.collection!r} has {plural(len(foreign), 'id')} not "
-                f"in the corpus, such as {foreign[0]!r}. The corpus has ids like {self._ids[0]!r}."
+                f"{named} measures L2 distance between vectors of mean length {stored.mean():.3g}, "
+                f"but those of {self._tower} have {lengths.mean():.3g}. Give it the model that "
+                "filled the collection, normalised only if the stored vectors are."
             )
-        return np.concatenate([page["embeddings"] for page in pages], dtype=np.float32)
+        products = np.einsum("ij,ij->i", own[held], index.vectors[self._rows[held]])
+        if unlike := np.count_nonzero(products < _SAME_VECTOR * lengths * stored):
+            remarks.append(
+                f"Of {plural(len(held), 'stored vector')} compared, {unlike:,} differ from this "
+                "model's vector for the item. The collection may hold another model, or older text."
+            )
+        return remarks
 
-    def _query(self, vectors: Array, k: int) -> list[Found]:
-        with self._explained():
-            found = self._index.query(vectors, n_results=k, include=["distances"])
-        return [
-            [(item, -distance) for item, distance in zip(ids, distances, strict=True)]
-            for ids, distances in zip(found["ids"], found["distances"], strict=True)
-        ]
+    def _one(self, vector: Array, k: int, among: Array | None) -> Found:
+        if among is None:
+            return self._index.nearest(vector[None], k)[0]
+        return self._index.nearest_among(vector, k, among)
 
-    def _probe(self, vector: Array, k: int) -> Found:
+    def _probe(self, vector: Array, k: int, among: Array | None) -> Found:
         if not self._seconds:
-            self._query(vector[None], k)  # the first query loads the index
+            self._one(vector, k, among)  # the first query loads the index
         started = perf_counter()
-        [found] = self._query(vector[None], k)
+        found = self._one(vector, k, among)
         self._seconds.append(perf_counter() - started)
-        exact = self._exact_scores(vector)
-        returned = exact[self._held.get_indexer([item for item, _ in found])]
+        exact = self._index.exact_scores(vector)
+        returned = exact[self._index.ids.get_indexer([item for item, _ in found])]
+        exact = exact if among is None else exact[among]
         for cutoff, overlaps in self._overlaps.items():
-            if cutoff <= k or k >= len(exact):
-                size = min(cutoff, len(exact))
+            if 0 < (size := min(cutoff, len(exact))) <= k:
                 floor = np.partition(exact, -size)[-size] - _ROUNDING * np.abs(exact).max()
                 overlaps.append(int(np.count_nonzero(returned[:size] >= floor)) / size)
         return found
-
-    def _exact_scores(self, vector: Array) -> Array:
-        scores: Array = self._items @ vector
-        match self._configuration.get("space"):
-            case "cosine":
-                scores /= np.sqrt(np.maximum(self._squares, np.finfo(np.float32).tiny))
-            case "l2":
-                scores -= self._squares / 2
-        return scores
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -229,9 +204,3 @@ class Chroma(Searcher):
             raise
         except (*faults, require("httpx", "chroma").HTTPError) as error:
             raise RankerError(f"{self} failed. Chroma says: {error}") from error
-
-
-def _delete(client: Any, name: str) -> None:
-    # This may run as Python exits, when the server or the user's client is already gone.
-    with suppress(Exception):
-        client.delete_collection(name)

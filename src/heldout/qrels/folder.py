@@ -19,7 +19,7 @@ from heldout.task.fingerprint import table_hash
 MANIFEST = "task.json"
 VERSION = 2
 #: A task without these tables is saved as version 1, which earlier releases open too.
-_SINCE_VERSION_2 = ("history", "showings")
+_SINCE_VERSION_2 = ("history", "showings", "spans")
 
 _TABLES = (
     "train",
@@ -136,6 +136,7 @@ def _tables(task: Task, folder: Path) -> dict[str, pd.DataFrame | None]:
         "candidates": task.candidates,
         "answer_slices": task.answer_slices,
         "history": task.history,
+        "spans": task.spans,
         "showings": None if task.showings is None else task.showings.reset_index(),
     }
 
@@ -224,6 +225,7 @@ def _arguments(folder: Path, saved: dict[str, Any]) -> dict[str, Any]:
         "slices": {s: members["query_id"][members["slice"] == s] for s in saved["slices"]},
         **{n: tables[n].set_index("query_id")[c] for n, c in by_query.items() if n in tables},
         **{n: tables.get(n) for n in ("excluded", "candidates", "answer_slices", "history")},
+        "spans": tables.get("spans"),
         "showings": tables["showings"].set_index("query_id") if "showings" in tables else None,
     }
 

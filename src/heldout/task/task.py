@@ -19,6 +19,7 @@ from heldout.task.fingerprint import digest, matrix_hash, table_hash
 from heldout.task.ids import Rows, as_ids, indexed_by_id, locate, pair_table, positions_in
 from heldout.task.queries import Queries
 from heldout.task.sampling import draw_negatives
+from heldout.task.spans import span_table, with_spanned, without_spanned
 
 
 class Judged(NamedTuple):
@@ -38,6 +39,8 @@ class Task:
         queries: A table with ids and any of `text`, `image` and `user`, or `{id: text}`.
         qrels: Whatever `read_qrels` takes, such as a file, a table or `{query: {item: grade}}`.
             A task without them can be pooled for labelling.
+        spans: The passages that answer queries: `query_id`, `item_id`, and `start` and `end` in
+            characters or a `quote`. A document with a span is relevant.
         name: Names the task in baselines and reports.
         slices: For each slice's name, the ids of its queries.
         answer_slices: `query_id`, `item_id`, and a column of flags for each slice that measures
@@ -62,6 +65,7 @@ class Task:
         queries: Queries | Rows,
         qrels: Source | None = None,
         *,
+        spans: pd.DataFrame | None = None,
         name: str = "task",
         slices: Mapping[str, Iterable[Any]] | None = None,
         answer_slices: pd.DataFrame | None = None,
@@ -85,6 +89,9 @@ class Task:
         table = indexed_by_id(queries.table if isinstance(queries, Queries) else queries, "query")
         table = _with_users(table, self.corpus)
         self.qrels = pair_table(judgment_table(qrels), "The judgments")
+        self.spans = None if spans is None else span_table(spans, self.corpus, table)
+        if self.spans is not None:
+            self.qrels = with_spanned(self.qrels, self.spans, min_grade)
         self.slices = {str(label): _members(label, ids) for label, ids in (slices or {}).items()}
         self.answer_slices = _optional_pairs(answer_slices, "The answer slices")
         self.history = _optional_pairs(history, "The history rows")
@@ -118,8 +125,10 @@ class Task:
         names = (
             *("corpus", "queries", "qrels", "name", "slices", "groups", "excluded", "candidates"),
             *("times", "repeats", "min_grade", "protocol", "notices", "details"),
-            *("answer_slices", "history", "showings"),
+            *("answer_slices", "history", "showings", "spans"),
         )
+        if "spans" in changes and self.spans is not None and changes["spans"] is not None:
+            changes.setdefault("qrels", without_spanned(self.qrels, self.spans, changes["spans"]))
         return Task(**{**{name: getattr(self, name) for name in names}, **changes})
 
     def sampled(self, negatives: int = 100, *, seed: int | None = None) -> "Task":
@@ -170,7 +179,7 @@ class Task:
         tables = (self.corpus.items, self.corpus.interactions, self.queries.table, self.qrels)
         excluded = None if self.excluded is None else pairs(self._pairs(self.excluded))
         limits = [None if x is None else float(x) for x in (self.corpus.min_rating, self.min_grade)]
-        optional = {"history": self.history, "showings": self.showings}
+        optional = {"history": self.history, "showings": self.showings, "spans": self.spans}
         extras = [[name, table_hash(rows)] for name, rows in optional.items() if rows is not None]
         hashes = map(table_hash, tables)
         return digest([*hashes, excluded, candidates, self.repeats, limits, *extras])
@@ -205,7 +214,8 @@ class Task:
         return binary_matrix(rows[known], columns[known], (len(self.queries), len(self.corpus)))
 
     def _check(self) -> None:
-        named = {"The judgments name": self.qrels["query_id"].unique()}
+        named = {} if self.spans is None else {"The spans name": self.spans["query_id"].unique()}
+        named |= {"The judgments name": self.qrels["query_id"].unique()}
         named |= {f"The slice {label!r} names": ids for label, ids in self.slices.items()}
         for source, ids in named.items():
             if (unknown := self.queries.ids.get_indexer(ids) < 0).any():

@@ -1,0 +1,146 @@
+"""Spans: the characters of a document that answer a query."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heldout.errors import InputError
+from heldout.helpers.arrays import Array
+from heldout.task.corpus import Corpus
+from heldout.task.ids import locate, pair_table
+
+_PAIR = ["query_id", "item_id"]
+_SHOWN = 60
+
+
+class Document:
+    """Finds pieces of a text, whatever became of their spaces and line breaks on the way."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def packed(self) -> str:
+        return pack(self.text)
+
+    @cached_property
+    def _offsets(self) -> Array:
+        characters = np.frombuffer(self.text.encode("utf-32-le", "surrogatepass"), "<u4")
+        spaces = [ord(each) for each in set(self.text) if each.isspace()]
+        return np.flatnonzero(~np.isin(characters, spaces))
+
+    def span(self, piece: str, at: int) -> tuple[int, int]:
+        """The start and end in the text of a piece that is at `at` in the packed text."""
+        start, last = map(int, self._offsets[[at, at + len(pack(piece)) - 1]])
+        whole = start - (len(piece) - len(piece.lstrip()))
+        if whole >= 0 and self.text.startswith(piece, whole):
+            return whole, whole + len(piece)
+        return start, last + 1
+
+    def places(self, quote: str) -> list[tuple[int, int]]:
+        """Where the quote stands: no place, its only one, or its first two."""
+        if exact := _first_two(self.text, quote):
+            return [(start, start + len(quote)) for start in exact]
+        return [self.span(quote, at) for at in _first_two(self.packed, pack(quote))]
+
+
+def pack(text: str) -> str:
+    return "".join(text.split())
+
+
+def excerpt(text: str) -> str:
+    return repr(text if len(text) <= _SHOWN else text[:_SHOWN] + "...")
+
+
+def span_table(spans: pd.DataFrame, corpus: Corpus, queries: pd.DataFrame) -> pd.DataFrame:
+    """`query_id`, `item_id`, `start` and `end`, from a table of offsets, quotes or both."""
+    table = pair_table(pd.DataFrame(spans), "The spans")
+    quoted = _quote_column(table, queries)
+    if not quoted and not {"start", "end"} <= set(table):
+        raise InputError(f"The spans need start and end, or a quote column; found {list(table)}.")
+    items = locate(corpus.ids, table["item_id"])
+    if (items < 0).any():
+        item = table["item_id"][items.argmin()]
+        raise InputError(f"The spans name the item {item!r}, not in the corpus.")
+    texts = corpus.column("text").iloc[np.unique(items)].fillna("")
+    documents = {item: Document(text) for item, text in texts.items()}
+    given = table.reindex(columns=[*_PAIR, "start", "end", quoted or "quote"]).astype(object)
+    offsets = []
+    for query, item, *place in given.where(given.notna(), None).itertuples(index=False):
+        try:
+            offsets.append(_offsets(documents[item], *place))
+        except ValueError as error:
+            raise InputError(f"A span of query {query!r} in item {item!r} {error}") from None
+    start, end = np.array(offsets, np.int64).reshape(-1, 2).T
+    return table[_PAIR].assign(start=start, end=end).drop_duplicates(ignore_index=True)
+
+
+def with_spanned(qrels: pd.DataFrame, spans: pd.DataFrame, min_grade: float | None) -> pd.DataFrame:
+    """The judgments, in which a document with a span is relevant."""
+    spanned = spans[_PAIR].drop_duplicates().astype(str)
+    spanned = spanned.merge(qrels.astype(dict.fromkeys(_PAIR, str)), "left", _PAIR)
+    denied = spanned[(spanned["grade"] <= 0) | (spanned["grade"] < (min_grade or 0))]
+    for query, item, grade in denied.head(1).itertuples(index=False):
+        raise InputError(
+            f"Query {query!r} has a span in item {item!r}, whose grade of {grade:g} says that it "
+            "is not relevant. Change the grade, or drop the span."
+        )
+    added = spanned[spanned["grade"].isna()].assign(grade=max(1.0, min_grade or 0))
+    return pair_table(pd.concat([qrels, added]) if len(qrels) else added, "The judgments")
+
+
+def without_spanned(qrels: pd.DataFrame, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """The judgments, less those of the documents that have lost their spans."""
+    tables = (qrels, old, pair_table(pd.DataFrame(new), "The spans"))
+    judged, before, after = (pd.MultiIndex.from_frame(each[_PAIR].astype(str)) for each in tables)
+    return qrels[~judged.isin(before) | judged.isin(after)]
+
+
+def _quote_column(table: pd.DataFrame, queries: pd.DataFrame) -> str | None:
+    """Beside offsets, `text` may be the question, and `answer` may be in other words."""
+    names = ["quote", "text", *([] if "end" in table else ["answer"])]
+    if "text" in table and "text" in queries and table["text"].isin(queries["text"]).all():
+        names = [name for name in names if name != "text" or "end" not in table]
+    return next((name for name in names if name in table), None)
+
+
+def _offsets(document: Document, start: Any, end: Any, quote: Any) -> tuple[int, int]:
+    text, quote = document.text, "" if quote is None else str(quote)
+    if not quote.strip() and (start is None or end is None):
+        raise ValueError("needs a start and an end, or a quote.")
+    if start is None:
+        if not (places := document.places(quote)):
+            raise ValueError(f"quotes {excerpt(quote)}, which is not in that document.")
+        if len(places) > 1:
+            raise ValueError(
+                f"quotes {excerpt(quote)}, which stands both at {places[0][0]} and at "
+                f"{places[1][0]}. Give its start too, or quote more."
+            )
+        return places[0]
+    start = _whole(start)
+    end = start + len(quote) if end is None else _whole(end)
+    if not 0 <= start < end <= len(text):
+        raise ValueError(
+            f"runs from {start} to {end}, in a text of {len(text)} characters. Offsets count "
+            "characters from 0, and the end is the first one after the span."
+        )
+    if quote.strip() and pack(text[start:end]) != pack(quote):
+        raise ValueError(
+            f"quotes {excerpt(quote)}, but from {start} to {end} that document has "
+            f"{excerpt(text[start:end])}. If the text has changed, give the quote alone."
+        )
+    return start, end
+
+
+def _whole(offset: Any) -> int:
+    number = pd.to_numeric(offset, errors="coerce")
+    if not (np.ndim(number) == 0 and float(number).is_integer()):
+        raise ValueError(f"has the offset {offset!r}, which is not a whole number.")
+    return int(number)
+
+
+def _first_two(text: str, piece: str) -> list[int]:
+    first = text.find(piece)
+    return [at for at in (first, text.find(piece, first + 1)) if at >= 0]
