@@ -3,14 +3,20 @@
 import json
 import socket
 import traceback
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler
+from itertools import combinations
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pandas as pd
 import pytest
+from label_exports import answer, task
 
 from heldout import HeldoutError, Task
-from heldout.labelling import Project, Server, server
+from heldout.labelling import Project, Server, importing, server
+from heldout.labelling.forms import labelling_config
+from heldout.qrels.labels import read_judgments, unlabelled
 
 TOKEN = "f00d" * 10
 TASK = Task({"007": "a<b", "7": "$text"}, {"q": "query"})
@@ -26,27 +32,50 @@ def private_folders(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def flaky(serve):
-    """A server that stores every POST and then answers 502, as a gateway that timed out does."""
-    projects, tasks = [], []
+def studio(serve, monkeypatch):
+    """A server in miniature. `flaky` stores every POST and then answers 502, as a gateway that
+    timed out does. Another `edition` shows an import only after it was asked about thrice."""
+    monkeypatch.setattr(importing, "_POLL_SECONDS", 0)
+    state = SimpleNamespace(projects=[], tasks=defaultdict(list), queue=[], looks=0)
+    state.flaky, state.edition, state.outcome = False, "Community", "completed"
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             if self.headers["Authorization"] != f"Token {TOKEN}":
                 return self.reply(401, {"detail": f"Invalid {self.headers['Authorization']}"})
-            listed = [] if "page=2" in self.path else projects
-            pages = {
-                "/api/projects": {"count": len(projects), "results": listed},
-                "/api/projects/1": projects and projects[0],
-                "/api/projects/1/export": tasks,
-                "/api/version": {"edition": "Community"},
-            }
-            return self.reply(200, pages[urlsplit(self.path).path.rstrip("/")])
+            match urlsplit(self.path).path.strip("/").split("/")[1:]:
+                case ["projects"]:
+                    listed = [] if "page=2" in self.path else state.projects
+                    body = {"count": len(state.projects), "results": listed}
+                case ["projects", number]:
+                    state.looks += 1
+                    while state.queue and state.looks > 3:
+                        project, tasks = state.queue.pop()
+                        state.tasks[project] += tasks if state.outcome == "completed" else []
+                    held = len(state.tasks[int(number)])
+                    body = {**state.projects[int(number) - 1], "task_number": held}
+                case ["projects", number, "export"]:
+                    body = state.tasks[int(number)]
+                case ["projects", _, "imports", _]:
+                    body = {"status": "in_progress" if state.queue else state.outcome}
+                case ["users"]:
+                    body = []
+                case ["version"]:
+                    body = {"edition": state.edition}
+            return self.reply(200, body)
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            tasks.extend(body) if "import" in self.path else projects.append({"id": 1, **body})
-            self.reply(502, {})
+            if "import" not in self.path:
+                state.projects.append(made := {"id": len(state.projects) + 1, **body})
+            else:
+                project = int(self.path.split("/")[3])
+                tasks = [{**each, "project": project, "annotations": []} for each in body]
+                later = state.edition != "Community"
+                state.queue += [(project, tasks)] if later else []
+                state.tasks[project] += [] if later else tasks
+                made, state.looks = {"import": 1} if later else {"task_count": len(body)}, 0
+            self.reply(*((502, {}) if state.flaky else (201, made)))
 
         def reply(self, status, body):
             self.send_response(status)
@@ -56,24 +85,90 @@ def flaky(serve):
         def log_message(self, *args):
             pass
 
-    return serve(Handler), projects, tasks
+    state.server = Server(serve(Handler), TOKEN)
+    return state
 
 
-def test_pushing_again_after_a_lost_reply_makes_no_duplicates(tmp_path, flaky):
-    url, projects, tasks = flaky
-    for _ in ("the project", "the tasks"):
+@pytest.mark.parametrize("edition", ["Community", "Starter"])
+def test_pushing_again_after_a_lost_reply_makes_no_duplicates(tmp_path, studio, edition):
+    studio.flaky, studio.edition = True, edition
+    project = Project(tmp_path, studio.server)
+    for _ in 2 * ["a project", "its tasks"]:
         with pytest.raises(HeldoutError, match="safe to run the command again"):
-            Project(tmp_path, Server(url, TOKEN)).push(TASK, PAIRS)
-    assert Project(tmp_path, Server(url, TOKEN)).push(TASK, PAIRS) == 0
-    assert len(projects) == 1
-    assert sorted(each["data"]["text"] for each in tasks) == ["$text", "a<b"]
-    assert set(tasks[0]["data"]) == {"query_id", "doc_id", "query", "text"}
+            project.push(TASK, PAIRS)
+    assert project.push(TASK, PAIRS) == 0
+    shown = [sorted(each["data"]["text"] for each in tasks) for tasks in studio.tasks.values()]
+    assert shown == 2 * [["$text", "a<b"]]
+    assert set(studio.tasks[1][0]["data"]) == {"query_id", "doc_id", "query", "text", "checksum"}
     with pytest.raises(HeldoutError, match="not binary"):
-        Project(tmp_path, Server(url, TOKEN)).push(TASK, PAIRS, scale="binary")
+        project.push(TASK, PAIRS, scale="binary")
 
 
-def test_a_wrong_token_is_named_but_never_shown(tmp_path, flaky):
-    wrong = Server(flaky[0], "0bad" * 10)
+def test_a_push_waits_for_an_import_that_runs_later(tmp_path, studio):
+    studio.edition, studio.outcome = "Starter", "failed"
+    project = Project(tmp_path, studio.server)
+    with pytest.raises(HeldoutError, match="could not import"):
+        project.push(TASK, PAIRS)
+    studio.outcome = "completed"
+    assert [project.push(TASK, PAIRS) for _ in range(2)] == [2, 0]
+    assert (list(map(len, studio.tasks.values())), studio.queue) == ([2, 2], [])
+
+
+def test_pairs_are_shared_evenly_and_move_on_from_one_who_left(tmp_path, studio):
+    built = Task({f"d{n}": f"text {n}" for n in range(30)}, {"q": "query"})
+    pairs = pd.DataFrame({"query_id": "q", "item_id": built.corpus.ids})
+    project = Project(tmp_path, studio.server)
+    with pytest.raises(HeldoutError, match="name 2 or more"):
+        project.push(built, pairs, annotators=["first", "First"])
+    project.push(built, pairs, annotators=["first", "second", "third"])
+    held = [{each["data"]["doc_id"] for each in studio.tasks[n]} for n in (1, 2, 3)]
+    assert [len(a & b) for a, b in combinations(held, 2)] == [10, 10, 10]
+    assert "first" not in (tmp_path / "project.json").read_text()
+
+    studio.tasks[3][0]["annotations"] = [answer(3, 2)]
+    assert project.push(built, pairs) == 0
+    assert project.push(built, pairs, annotators=["first", "second"]) == 19
+    assert project.push(built, pairs) == 0
+    assert [title.split()[0] for title in project.links] == ["first", "second"]
+
+
+def test_answers_keep_to_the_text_that_was_pushed(tmp_path, studio):
+    (tmp_path / "queries.txt").write_text("a query")
+    documents = tmp_path / "documents.csv"
+    documents.write_text("id,title,text\na,Locks,Turn the key\nb,,Gone soon\nc,,Stays\n")
+    before, project = unlabelled(tmp_path), Project(tmp_path, studio.server)
+    pairs = pd.DataFrame({"query_id": before.queries.ids[0], "item_id": list("abc")})
+    project.push(before, pairs)
+    assert "Locks\n\nTurn the key" in [each["data"]["text"] for each in studio.tasks[1]]
+    for user in (1, 2):
+        for each in studio.tasks[user]:
+            each["annotations"] = [answer(user, 3)]
+    documents.write_text("id,title,text\na,Locks,Type the code\nc,,Stays\n")
+    assert project.pull() == 6
+    judgments = read_judgments(tmp_path)
+    assert (list(judgments.votes["item_id"]), len(judgments.set_aside)) == (["c", "c"], 4)
+    assert project.push(unlabelled(tmp_path), pairs[pairs["item_id"] != "b"]) == 1
+    assert (project.status().finished, project.status().tasks) == (3, 4)
+
+
+def test_the_one_shared_project_of_an_older_folder_is_still_pulled(tmp_path, studio):
+    (tmp_path / "project.json").write_text(
+        '{"format": "heldout-project", "version": 1, "key": "k"}'
+    )
+    shared = {"id": 1, "title": "Old", "description": "heldout-k", "maximum_annotations": 2}
+    studio.projects.append(shared | {"label_config": labelling_config(TASK, "graded")})
+    for item, text, given in (("007", "a<b", [answer(1, 1), answer(2, 2)]), ("7", "$text", [])):
+        data = {"query": "query", "text": text}
+        studio.tasks[1].append(task(1, *given, doc=item, data=data, project=1))
+    project = Project(tmp_path, studio.server)
+    assert project.push(TASK, PAIRS) == 1
+    assert [len(studio.tasks[number]) for number in (1, 2, 3)] == [2, 1, 1]
+    assert project.pull() == 2
+    assert "Several people work in 'Old'" in str(project.status())
+
+
+def test_a_wrong_token_is_named_but_never_shown(tmp_path, studio):
+    wrong = Server(studio.server.url, "0bad" * 10)
     with pytest.raises(HeldoutError, match="refused the token") as caught:
         Project(tmp_path, wrong).status()
     assert wrong.token not in "".join(traceback.format_exception(caught.value)) + repr(wrong)

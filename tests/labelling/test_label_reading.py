@@ -151,7 +151,7 @@ def test_answers_left_as_predicted_are_flagged(tmp_path):
         ("query_id,doc_id,grade\nq,d,1\nq,d,2\n", "conflicting grades"),
         ("query_id,doc_id,grade\nq,d,1\nq,e,good\n", "line 3"),
         ('[{"data": {', "not valid JSON"),
-        ('{"format": "heldout-judgments", "version": 2}', "newer"),
+        ('{"format": "heldout-judgments", "version": 3}', "newer"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause(tmp_path, capsys, content, message):

@@ -56,7 +56,7 @@ def test_the_pools_sheet_comes_back_from_a_spreadsheet(tmp_path, folder, pull, s
     command = ["label", "pool", "set", "s.py", "--sheet", "sheet.csv"]
     assert main([*command, "--budget", "3"]) == main(command) == 0
     sheet = pd.read_csv("sheet.csv", dtype=str)
-    assert list(sheet) == ["query_id", "item_id", "grade", "query", "text"]
+    assert list(sheet) == ["query_id", "item_id", "grade", "query", "text", "checksum"]
     assert sheet["grade"].isna().all()
     assert set(sheet["text"]) == {"an agent", *(f'\'=café; "{n}", more' for n in range(1, 7))}
 
@@ -131,7 +131,7 @@ def test_a_stray_grade_is_named_where_no_scale_is_known(pull):
     stray = "usual 0 to 3: 33 for query 'q', item 'd4'"
     assert "typing error" not in pull("first.csv", FIRST)
     assert stray in pull("second.csv", [1, 1, 2, 33, 0, 2])
-    with pytest.raises(AgreementError, match=stray):
+    with pytest.raises(AgreementError, match="`heldout agree` says where"):
         label_studio("set")
     assert "has the grade 33" in pull("third.csv", [2], "--scale", "0-3", code=2)
     pull("second.csv", SECOND, "--annotator", "second", "--scale", "0-3")
@@ -144,7 +144,7 @@ def test_a_disputed_image_is_in_the_sheet(folder, pull):
     pull("second.csv", {"logo": 2})
     assert main(["agree", "set", "--sheet", "disputes.csv"]) == 0
     (row,) = pd.read_csv("disputes.csv", keep_default_na=False).to_numpy().tolist()
-    assert row == ["q", "logo", "", "0 vs 2", "", "about q", ""]
+    assert row[:-1] == ["q", "logo", "", "0 vs 2", "", "about q", "documents/logo.png"]
 
 
 def test_documents_that_are_not_utf_8_are_named_together(folder):

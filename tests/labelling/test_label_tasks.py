@@ -82,7 +82,8 @@ def test_a_sheet_of_disputes_is_adjudicated_and_keeps_its_rulings(tmp_path, fold
     pull(folder, save(tmp_path / "e.json", graded(*CLOSE)))
     before = label_studio(folder)
     assert main(["agree", str(folder), "--sheet", str(sheet)]) == 0
-    assert "/projects/7/data?task=1" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert ("project 7, task 1" in said, "5 open" in said, "http" in said) == (True, True, False)
     assert "d1,,0 vs 1,1,about q,'=text 1" in sheet.read_text()
     sheet.write_text(sheet.read_text().replace("d1,,", "d1,3,"))
     assert (
@@ -91,6 +92,8 @@ def test_a_sheet_of_disputes_is_adjudicated_and_keeps_its_rulings(tmp_path, fold
 
     pull(folder, save(tmp_path / "e.json", [task(7, answer(1, 0), answer(2, 1))]))
     main(["agree", str(folder), "--sheet", str(sheet)])
+    said = capsys.readouterr().out
+    assert ("Settled: 1" in said, "5 open" in said, "'d1'" in said) == (True, True, False)
     assert len(pd.read_csv(sheet)) == 6
     assert grades(label_studio(folder)) == grades(before) | {"d1": 3, "d7": 0}
     with pytest.raises(InputError, match="nobody judged it"):
@@ -127,15 +130,7 @@ def test_names_are_stored_as_pseudonyms_and_models_as_models(tmp_path, folder):
     stored = (folder / "judgments.json").read_text()
     assert "someone" not in stored
     assert len(json.loads(stored)["judgments"]) == 4
-    assert label_studio(folder).name == "set (partly model-labelled)"
-
-
-def test_a_judged_document_that_has_gone_is_an_error(tmp_path, folder):
-    pull(folder, save(tmp_path / "e.json", graded(*CLOSE)))
-    assert len(label_studio(folder).corpus) == 8
-    (folder / "documents" / "d2.md").unlink()
-    with pytest.raises(InputError, match="has no item 'd2'"):
-        label_studio(folder)
+    assert label_studio(folder, single_annotator=True).name == "set (partly model-labelled)"
 
 
 def test_an_export_reaches_only_images_under_its_own_folder(tmp_path):

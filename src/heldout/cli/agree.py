@@ -13,11 +13,13 @@ import pandas as pd
 from heldout.errors import plural
 from heldout.qrels.labels import Judgments, read_judgments, unlabelled
 from heldout.qrels.labels.agreement import STATISTICS, overall
-from heldout.qrels.labels.building import MIN_AGREEMENT, labelling_folder
-from heldout.qrels.labels.judgments import is_model
-from heldout.qrels.labels.merging import PAIR, disagreements
+from heldout.qrels.labels.building import MIN_AGREEMENT
+from heldout.qrels.labels.merging import PAIR, among, disagreements, is_model
+from heldout.qrels.labels.reading import labelling_folder
+from heldout.qrels.labels.rulings import ADJUDICATED, read_rulings
 from heldout.qrels.labels.scales import whole
-from heldout.qrels.labels.sheets import add_to_sheet, texts_of
+from heldout.qrels.labels.sheets import add_folder_to_sheet, add_to_sheet
+from heldout.task import Task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,9 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--worst", type=int, default=10, metavar="N", help="disagreements to list")
     parser.add_argument(
-        "--sheet", type=Path, metavar="CSV", help="add all disagreements to a sheet to adjudicate"
+        "--sheet", type=Path, metavar="CSV", help="add open disagreements to a sheet to adjudicate"
     )
-    parser.add_argument("--project", type=int, metavar="ID", help="for links from a flat export")
+    parser.add_argument("--project", type=int, metavar="ID", help="the project of a flat export")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
@@ -63,7 +65,9 @@ def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    judgments = read_judgments(arguments.files, **reading_options(arguments))
+    folder, options = labelling_folder(arguments.files), reading_options(arguments)
+    task = unlabelled(folder) if folder else None
+    judgments = read_judgments(arguments.files, task=task, **options)
     numbered = {name: f"user {name}" for name in judgments.annotators if name.isdecimal()}
     names = judgments.addresses if arguments.json else numbered | judgments.addresses
     figures = judgments.agreement(names)
@@ -72,14 +76,20 @@ def run(arguments: argparse.Namespace) -> int:
     passed = value is not None and round(value, 12) >= threshold
     check = {"statistic": STATISTICS[arguments.statistic], "value": value, "threshold": threshold}
     disputed = disagreements(judgments.votes)
+    n_disputed = len(disputed.drop_duplicates(PAIR))
+    for sheet in {folder and folder / ADJUDICATED, arguments.sheet}:
+        if sheet and sheet.exists():
+            settled = read_rulings(sheet, judgments, task, options["grades"]).votes
+            disputed = disputed[~among(disputed, settled)]
     worst = list(islice(_disputes(disputed, names, arguments.project), max(arguments.worst, 0)))
     if arguments.sheet:
-        _add_to_sheet(arguments, judgments, disputed)
+        _add_to_sheet(arguments.sheet, judgments, disputed, task, folder)
     figures |= {
         "check": {**check, "passed": passed},
         "disputed": len(disputed.drop_duplicates(PAIR)),
+        "settled": n_disputed - len(disputed.drop_duplicates(PAIR)),
         "disagreements": worst,
-        "notices": [*judgments.notices, *judgments.strays],
+        "notices": [*judgments.notices, *judgments.strays(named=True)],
     }
     print(json.dumps(figures) if arguments.json else "\n".join(_in_words(figures, judgments)))
     return int(arguments.min_agreement is not None and not passed)
@@ -105,9 +115,7 @@ def _worth(text: str) -> tuple[str, str]:
 def _disputes(
     disputed: pd.DataFrame, names: dict[str, str], project: int | None
 ) -> Iterator[dict[str, Any]]:
-    from heldout.labelling.server import server_url
-
-    url = server_url()
+    """With no link, since whoever opens a task can overwrite the answers in it."""
     for (query, item), rows in groupby(disputed.itertuples(), lambda v: (v.query_id, v.item_id)):
         votes = list(rows)
         task = next((vote for vote in votes if pd.notna(vote.task)), None)
@@ -117,12 +125,16 @@ def _disputes(
             "item_id": item,
             "votes": {names.get(v.annotator, v.annotator): whole(v.grade) for v in votes},
             "task": task and task.task,
-            "link": f"{url}/projects/{home}/data?task={task.task}" if task and home else None,
+            "project": home and str(home),
         }
 
 
 def _add_to_sheet(
-    arguments: argparse.Namespace, judgments: Judgments, disputed: pd.DataFrame
+    sheet: Path,
+    judgments: Judgments,
+    disputed: pd.DataFrame,
+    task: Task | None,
+    folder: Path | None,
 ) -> None:
     """The sheet names nobody, so that it can be committed."""
     rows = [
@@ -133,24 +145,23 @@ def _add_to_sheet(
         )
         for each in _disputes(disputed, {}, None)
     ]
-    if folder := labelling_folder(Path(arguments.files[0])):
-        queries, items = texts_of(unlabelled(folder))
+    pairs = pd.DataFrame(rows, columns=[*PAIR, "votes", "task"])
+    if task and folder:
+        add_folder_to_sheet(sheet, pairs, task, folder)
     else:
         queries = {key: shown.get("text") for key, shown in judgments.queries.items()}
         items = {key: shown.get("text") for key, shown in judgments.items.items()}
-    add_to_sheet(
-        arguments.sheet, pd.DataFrame(rows, columns=[*PAIR, "votes", "task"]), queries, items
-    )
+        add_to_sheet(sheet, pairs, queries, items)
 
 
 def _in_words(figures: dict[str, Any], judgments: Judgments) -> Iterator[str]:
-    models = any(map(is_model, judgments.annotators))
+    votes, models = judgments.votes, list(filter(is_model, judgments.annotators))
     yield (
-        f"{plural(figures['judgments'], 'judgment')} of {plural(figures['items'], 'pair')} by "
-        f"{', '.join(figures['annotators'])}{' (model-labelled)' if models else ''}, on the scale "
-        f"{', '.join(map(str, figures['scale']))}."
+        f"{plural(len(votes), 'judgment')} of {plural(len(votes.drop_duplicates(PAIR)), 'pair')} "
+        f"by {', '.join([*figures['annotators'], *models])}{' (model-labelled)' if models else ''}"
+        f", on the scale {', '.join(map(str, figures['scale']))}."
     )
-    if judgments.left_out:
+    if judgments.not_counted:
         yield f"Not counted: {judgments.left_out_in_words()}."
     yield from figures["notices"]
     kappas = {
@@ -164,12 +175,16 @@ def _in_words(figures: dict[str, Any], judgments: Judgments) -> Iterator[str]:
     yield from _block("Fleiss' kappa", figures["fleiss"], {"kappa": "plain"})
     alphas = {"raw": "raw agreement"} | {name: name for name in ("nominal", "ordinal", "interval")}
     yield from _block("Krippendorff's alpha", figures["alpha"], alphas)
+    for pair in figures["models"]:
+        yield from _block(f"Outside the check: {pair['a']} and {pair['b']}", pair, kappas)
+    if figures["settled"]:
+        yield f"\nSettled: {plural(figures['settled'], 'disagreement')}."
     if worst := figures["disagreements"]:
-        yield f"\nThe worst of {plural(figures['disputed'], 'disagreement')}"
+        yield f"\nThe worst of {plural(figures['disputed'], 'open disagreement')}"
     for each in worst:
-        votes = ", ".join(f"{name} gave {grade}" for name, grade in each["votes"].items())
-        place = each["link"] or (f"task {each['task']}" if each["task"] else "")
-        yield f"  query {each['query_id']!r}, item {each['item_id']!r}: {votes}  {place}".rstrip()
+        given = ", ".join(f"{name} gave {grade}" for name, grade in each["votes"].items())
+        place = ", ".join(f"{name} {each[name]}" for name in ("project", "task") if each[name])
+        yield f"  query {each['query_id']!r}, item {each['item_id']!r}: {given}  {place}".rstrip()
     check = figures["check"]
     value = "undefined" if check["value"] is None else f"{check['value']:.3f}"
     verdict = "reaches" if check["passed"] else "does not reach"

@@ -3,12 +3,15 @@
 import base64
 import io
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from heldout.errors import InputError
 from heldout.images import read_image
+from heldout.qrels.labels.checksums import checksums
+from heldout.qrels.labels.sheets import texts_of
 from heldout.task import Task
 
 SCALES = {
@@ -21,6 +24,13 @@ _TEXT = '<Text name="{0}" value="${0}"/>'
 _IMAGE = '<Image name="{0}" value="${0}" maxWidth="480px"/>'
 # A white pixel, for the rows without an image: the server rejects a missing field.
 _BLANK = "data:image/gif;base64,R0lGODlhAQABAIAAAP///wAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw=="
+
+
+def scale_name(grades: tuple[float, ...] | None) -> str | None:
+    """Which of `SCALES` these grades are, if any."""
+    return next(
+        (name for name, words in SCALES.items() if grades == tuple(range(len(words)))), None
+    )
 
 
 def labelling_config(task: Task, scale: str) -> str:
@@ -50,12 +60,15 @@ def labelling_config(task: Task, scale: str) -> str:
     return "<View>\n" + "".join(f"  {line}\n" for line in lines) + "</View>\n"
 
 
-def task_data(task: Task, pairs: pd.DataFrame) -> list[dict[str, str]]:
+def task_data(task: Task, pairs: pd.DataFrame, folder: Path | None = None) -> list[dict[str, str]]:
     """Label Studio's data for each pair. Images are embedded, so any server can show them."""
     data = {"query_id": list(pairs["query_id"]), "doc_id": list(pairs["item_id"])}
     sides = (("query", task.queries), ("item", task.corpus))
     as_uri = cache(_data_uri)
-    for (side, entities), fields in zip(sides, _fields(task), strict=True):
+    data["checksum"] = list(checksums(pairs, task))
+    for (side, entities), fields, texts in zip(
+        sides, _fields(task), texts_of(task, folder), strict=True
+    ):
         ids = pairs[f"{side}_id"]
         rows = entities.ids.get_indexer(ids)
         if (rows < 0).any():
@@ -66,7 +79,9 @@ def task_data(task: Task, pairs: pd.DataFrame) -> list[dict[str, str]]:
         for name, kind in fields.items():
             cells = entities.column(kind).iloc[rows]
             if kind == "text":
-                data[name] = list(cells.fillna("").astype("str"))
+                data[name] = [
+                    "" if pd.isna(text) else str(texts[key]) for key, text in cells.items()
+                ]
             else:
                 data[name] = [
                     _BLANK if pd.isna(image) else as_uri(image, f"the image of {side} {key!r}")

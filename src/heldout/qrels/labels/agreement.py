@@ -15,6 +15,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.qrels.labels.merging import PAIR, by_models, merge_votes
 
 #: The figures that can stand for a whole set of labels, in words.
 STATISTICS = {
@@ -51,7 +52,7 @@ def agreement(votes: pd.DataFrame) -> dict[str, Any]:
             f"Agreement takes up to {MOST_ANNOTATORS} annotators and {MOST_GRADES} grades, and "
             f"these judgments have {len(names):,} and {len(values):,}."
         )
-    scale = values.to_numpy()
+    scale = values.to_numpy() if len(values) else np.zeros(1)  # only models may have graded
     given = np.full((len(names), item.max(initial=-1) + 1), -1, np.int8)
     given[annotator, item] = grade
     tallies = np.zeros((given.shape[1], len(scale)), np.uint8)
@@ -75,18 +76,35 @@ def agreement(votes: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def model_agreement(votes: pd.DataFrame) -> list[dict[str, Any]]:
+    """Cohen's kappa of each model with people's merged grades or, if none, with the others'."""
+    models, people = votes[by_models(votes)], merge_votes(votes[~by_models(votes)])
+    if people.empty:
+        return list(agreement(models)["cohen"])
+    people = people.assign(annotator="people")
+    return [
+        agreement(pd.concat([own[[*PAIR, "annotator", "grade"]], people]))["cohen"][0]
+        for _, own in models.groupby("annotator")
+    ]
+
+
 def overall(figures: dict[str, Any], statistic: str) -> float | None:
-    """One of `STATISTICS`, from `agreement`'s figures. A mean leaves out undefined pairs."""
+    """One of `STATISTICS`, from `agreement`'s figures. A few stray votes cannot decide it.
+
+    In a mean, two annotators count by the pairs that they share, less one: a kappa on one pair
+    says nothing. Fleiss' kappa must rest on half of the pairs that have two votes.
+    """
     if statistic not in STATISTICS:
         raise InputError(f"Unknown statistic {statistic!r}. Use one of: {', '.join(STATISTICS)}.")
     if statistic == "fleiss":
-        found = [figures["fleiss"]["kappa"]]
+        fleiss = figures["fleiss"]
+        found = [(fleiss["kappa"], 2 * fleiss["n"] >= figures["alpha"]["n"])]
     elif statistic in figures["alpha"]:
-        found = [figures["alpha"][statistic]]
+        found = [(figures["alpha"][statistic], True)]
     else:
-        found = [pair[statistic] for pair in figures["cohen"]]
-    defined = [value for value in found if value is not None]
-    return float(np.mean(defined)) if defined else None
+        found = [(pair[statistic], pair["n"] - 1) for pair in figures["cohen"]]
+    defined = np.array([each for each in found if each[0] is not None and each[1] > 0])
+    return float(np.average(defined[:, 0], weights=defined[:, 1])) if len(defined) else None
 
 
 def _estimate(measure: _Measure, items: Array, if_empty: str) -> dict[str, Any]:

@@ -12,17 +12,15 @@ import pandas as pd
 from heldout.errors import InputError, plural
 from heldout.helpers.files import PathLike
 from heldout.qrels.labels.agreement import STATISTICS, overall
-from heldout.qrels.labels.documents import is_labelling_folder, unlabelled
-from heldout.qrels.labels.judgments import Judgments, is_model
-from heldout.qrels.labels.merging import PAIR, RULES, among, merge_votes
-from heldout.qrels.labels.reading import Sources, read_grades, read_judgments
-from heldout.qrels.labels.scales import Scale
-from heldout.qrels.labels.store import JUDGMENTS
+from heldout.qrels.labels.documents import unlabelled
+from heldout.qrels.labels.judgments import Judgments
+from heldout.qrels.labels.merging import PAIR, RULES, among, by_models, is_model, merge_votes
+from heldout.qrels.labels.reading import Sources, labelling_folder, read_judgments
+from heldout.qrels.labels.rulings import ADJUDICATED, read_rulings
 from heldout.tables import Source
 from heldout.task import Task
 
 MIN_AGREEMENT = 0.4
-ADJUDICATED = "adjudicated.csv"
 _FEW_ITEMS = 30
 _LOCAL_FILE = "/data/local-files/?d="
 
@@ -54,31 +52,35 @@ def label_studio(
             folder, or else the ones inside the export.
         config, scale, grades, control: How to read answers; see `read_judgments`.
         statistic: "quadratic", "linear" or "kappa" (Cohen's, averaged over pairs of annotators),
-            "fleiss", or "nominal", "ordinal" or "interval" (Krippendorff's alpha).
+            "fleiss", or "nominal", "ordinal" or "interval" (Krippendorff's alpha). It is
+            measured among people alone.
         min_agreement: The least value of it that is accepted. None accepts any.
         single_annotator: Accept labels that no second person has checked.
-        merge: "median" (the lower one), "mean", "min" or "max" of each pair's votes.
+        merge: "median" (the lower one), "mean", "min" or "max" of each pair's votes. Models'
+            votes count only where no person has one.
         adjudicated: A table of `query_id`, `item_id` and `grade` that overrules the votes.
             By default the labelling folder's `adjudicated.csv`.
         min_grade: The lowest relevant grade. By default every positive grade is relevant.
     """
     path = Path(export).expanduser() if isinstance(export, str | os.PathLike) else None
-    folder = path and labelling_folder(path)
+    folder = labelling_folder(export)
     if task is None and folder:
         task = unlabelled(folder)
     judgments = read_judgments(
         export, config=config, scale=scale, grades=grades, control=control, task=task
     )
     figures = judgments.agreement(judgments.pseudonyms)
-    check = _checked(figures, statistic, min_agreement, single_annotator, judgments.strays)
+    check = _checked(figures, statistic, min_agreement, single_annotator, judgments.strays())
 
     if task is None:
         task = _from_export(judgments, path)
     if adjudicated is None and folder and (folder / ADJUDICATED).exists():
         adjudicated = folder / ADJUDICATED
-    rulings = _rulings(adjudicated, judgments, grades, task)
+    ruled = read_rulings(adjudicated, judgments, task, grades)
+    rulings = ruled.votes[[*PAIR, "grade"]]
     merged = merge_votes(judgments.votes, merge)
     qrels = pd.concat([merged[~among(merged, rulings)], rulings], ignore_index=True)
+    checked = pd.concat([judgments.votes[~by_models(judgments.votes)][PAIR], rulings[PAIR]])
 
     earlier = task.qrels[~among(task.qrels, qrels)]
     models = [name for name in judgments.annotators if is_model(name)]
@@ -89,7 +91,11 @@ def label_studio(
         "merge": RULES[merge],
         "adjudicated": len(rulings),
         "model_labelled": bool(models),
+        "model_names": models,
+        # A user's own prompt is their text, so only its hash goes on.
+        "prompts": {name: list(model["prompts"]) for name, model in judgments.models.items()},
     }
+    by_model = f"{(~among(qrels, checked)).sum():,} of the {len(qrels):,} grades are a model's"
     label = "model-labelled" if all_models else "partly model-labelled"
     return task.replace(
         qrels=pd.concat([earlier, qrels]) if len(earlier) else qrels,
@@ -98,32 +104,29 @@ def label_studio(
         protocol={**task.protocol, "labels": RULES[merge]},
         details={**task.details, "agreement": summary},
         notices=(
-            *([f"The judgments are {label}."] if models else []),
+            *([f"The judgments are {label}: {by_model}."] if models else []),
             *task.notices,
             *judgments.notices,
-            *judgments.strays,
+            *judgments.strays(),
+            *_outdated_notices(judgments, ruled, folder),
             *_overlap_notices(figures),
         ),
     )
 
 
-def labelling_folder(path: Path) -> Path | None:
-    """The labelling folder that `path` is, or whose pulled judgments it is."""
-    folder = path.parent if path.name == JUDGMENTS else path
-    return folder if is_labelling_folder(folder) else None
-
-
-def _rulings(
-    source: Source | None, judgments: Judgments, grades: Mapping[str, float] | None, task: Task
-) -> pd.DataFrame:
-    """The adjudicated grades: the filled rows of a table of `query_id`, `item_id` and `grade`."""
-    if source is None:
-        return judgments.votes[[*PAIR, "grade"]][:0]
-    scale = Scale.of(scale=judgments.scale, grades=grades)
-    rulings = read_grades(source, scale, "adjudicator", task).votes[[*PAIR, "grade"]]
-    for query, item, _ in rulings[~among(rulings, judgments.votes)].head(1).to_numpy():
-        raise InputError(f"Query {query!r}, item {item!r} is adjudicated, but nobody judged it.")
-    return rulings
+def _outdated_notices(judgments: Judgments, rulings: Judgments, folder: Path | None) -> list[str]:
+    notices = []
+    if aside := len(judgments.set_aside) + len(rulings.set_aside):
+        notices.append(
+            f"Set aside {plural(aside, 'grade')} whose query or document has since been changed "
+            "or removed. `heldout label pool` offers the changed pairs again."
+        )
+    if folder and (unsure := int((judgments.votes["checksum"] == "").sum())):
+        notices.append(
+            f"The texts behind {plural(unsure, 'grade')} are not recorded, so an edit would go "
+            "unnoticed. `heldout label pool` records the present ones."
+        )
+    return notices
 
 
 def _checked(
@@ -137,13 +140,14 @@ def _checked(
     if not figures["alpha"]["n"]:
         if not single_annotator:
             raise AgreementError(
-                f"No pair has more than one annotator, so the {words} cannot be measured. Have a "
-                "second annotator label the same pairs, or pass single_annotator=True."
+                f"No pair has more than one annotator who is a person, so the {words} cannot be "
+                "measured. Have two people label the same pairs (for a model's grades, those of "
+                "`heldout label spot`), or pass single_annotator=True."
             )
         threshold = None
     elif threshold is not None and value is None:
         family = figures["fleiss"] if statistic == "fleiss" else figures["alpha"]
-        reason = family.get("undefined", "each pair of annotators used one grade only")
+        reason = family.get("undefined", "too few shared pairs, or one grade only")
         raise AgreementError(
             f"The {words} is undefined ({reason}), so it cannot reach {threshold:g}. Label more "
             "pairs, or pass another statistic or min_agreement=None."
@@ -163,7 +167,7 @@ def _checked(
 def _overlap_notices(figures: dict[str, Any]) -> list[str]:
     checked, items = figures["alpha"]["n"], figures["items"]
     if not checked:
-        return ["Each pair has a single label, so agreement is not measured."]
+        return ["No pair has grades from two people, so their agreement is not measured."]
     if checked < max(_FEW_ITEMS, items / 2):
         return [f"Agreement rests on only {plural(checked, 'pair')}, of {items:,} judged."]
     return [

@@ -13,6 +13,7 @@ from heldout.errors import InputError, plural
 from heldout.images import SUFFIXES
 from heldout.qrels.folder import MANIFEST, load_task
 from heldout.qrels.labels.fields import ROLES, column, id_from, titled
+from heldout.qrels.labels.written import marked
 from heldout.tables import Column, Source, Table, read_table
 from heldout.task import Task
 
@@ -40,8 +41,7 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
             )
         if (path / MANIFEST).exists():
             return load_task(path)
-        documents, queries = _only(path, *_DOCUMENTS), _only(path, "queries")
-        path = documents
+        return marked(unlabelled(documents_in(path), _only(path, "queries"), name), path)
     if path and path.is_dir():
         items, notices = read_documents(path, sorted(path.rglob("*")))
     else:
@@ -51,6 +51,19 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
 
 def is_labelling_folder(path: Path) -> bool:
     return (path / MANIFEST).exists() or bool(_named(path, "queries"))
+
+
+def documents_in(folder: Path) -> Path:
+    return _only(folder, *_DOCUMENTS)
+
+
+def titles_in(folder: Path) -> dict[str, str]:
+    """By a document's whole text, the title that it starts with in the folder's table."""
+    tables = [path for path in _named(folder, *_DOCUMENTS) if path.is_file()]
+    if len(tables) != 1 or (folder / MANIFEST).exists():
+        return {}
+    rows = _read_entries(tables[0], "item_id", ROLES["text"], titles=True)
+    return dict(rows.reindex(columns=["text", "title"]).dropna().to_numpy())
 
 
 def _named(folder: Path, *stems: str) -> list[Path]:
@@ -133,7 +146,9 @@ def _read_queries(source: Any) -> pd.DataFrame:
     return _read_entries(source, "query_id", spellings)
 
 
-def _read_entries(source: Any, id_role: str, text_spellings: tuple[str, ...]) -> pd.DataFrame:
+def _read_entries(
+    source: Any, id_role: str, text_spellings: tuple[str, ...], *, titles: bool = False
+) -> pd.DataFrame:
     if isinstance(source, dict) and all(isinstance(text, str) for text in source.values()):
         source = {"id": list(source), "text": list(source.values())}
     optional = {role: column(role, required=False, blank=True) for role in ("title", "image")}
@@ -160,7 +175,7 @@ def _read_entries(source: Any, id_role: str, text_spellings: tuple[str, ...]) ->
     if isinstance(source, str | os.PathLike):
         beside = Path(source).expanduser().absolute().parent
         rows["image"] = [str(beside / i) if isinstance(i, str) else i for i in rows["image"]]
-    return _distinct(rows.drop(columns="title").dropna(axis=1, how="all"), table)
+    return _distinct(rows.drop(columns=[] if titles else "title").dropna(axis=1, how="all"), table)
 
 
 def _distinct(rows: pd.DataFrame, table: Table) -> pd.DataFrame:

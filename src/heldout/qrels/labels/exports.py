@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
@@ -12,10 +12,8 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.qrels.labels.fields import by_role, id_from, number_as_text, roles, titled
-from heldout.qrels.labels.judgments import VOTE, Judgments, latest, vote_table
-from heldout.qrels.labels.matching import matched
+from heldout.qrels.labels.judgments import ANSWER, VOTE, Judgments, latest, vote_table
 from heldout.qrels.labels.scales import UNSORTED, Scale, choose_control
-from heldout.task import Task
 
 Record = dict[str, Any]
 
@@ -24,8 +22,12 @@ _GRADE_NAME = re.compile(r"relevan|^(rel|grade|label|judge?ment|choice|answer)s?
 _ADDRESS = re.compile(r"[^\s,]+@[^\s,]+")
 
 
-def read_export(content: Any, source: str, scale: Scale, task: Task | None = None) -> Judgments:
-    """Read parsed JSON, or a flat export's rows."""
+def read_export(content: Any, source: str, scale: Scale, *, corrections: bool = False) -> Judgments:
+    """Read parsed JSON, or a flat export's rows.
+
+    An answer that someone else saved last is left out. With `corrections`, it stands if that
+    someone has graded nothing in the export, as an administrator who corrects slips.
+    """
     try:
         if isinstance(content, dict):
             if content.get("total", 0) > len(content.get("tasks", ())):
@@ -36,11 +38,9 @@ def read_export(content: Any, source: str, scale: Scale, task: Task | None = Non
         content = list(map(_stored_as_task, content))
         flat = not any(isinstance(record.get("data"), dict) for record in content)
         tasks = _as_tasks(content, source, scale) if flat else content
-        found = _Reader(source, scale, _control(tasks, source, scale)).read(tasks)
+        return _Reader(source, scale, _control(tasks, source, scale)).read(tasks, corrections)
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{source} is damaged, or is not a Label Studio export.") from error
-    votes = matched(found.votes, task, lambda row: f"Task {found.votes['task'][row]} of {source}")
-    return replace(found, votes=votes)
 
 
 def _stored_as_task(record: Record) -> Record:
@@ -152,13 +152,17 @@ class _Reader:
         self.queries: dict[str, Record] = {}
         self.items: dict[str, Record] = {}
         self.addresses: dict[str, str] = {}
-        self.prefilled = 0
+        self.prefilled = self.corrected = 0
+        self.correctors: set[str | None] = set()
         self.bare_order = False
 
-    def read(self, tasks: list[Record]) -> Judgments:
+    def read(self, tasks: list[Record], corrections: bool) -> Judgments:
+        if corrections:
+            given = [each for task in tasks for each in task.get("annotations") or ()]
+            self.correctors = {*map(editor, given)} - {_user(a.get("completed_by")) for a in given}
         answers = vote_table(row for task in tasks for row in self._task(task))
         # Per task first, so that an item moved back out of its bucket loses its earlier grade.
-        standing = latest(answers, self.source, [*VOTE, "task"])
+        standing = latest(answers, self.source, [*ANSWER, "task"])
         votes = latest(standing.dropna(subset="grade"), self.source)
         self.left_out["unsorted items"] = int(standing["grade"].isna().sum())
         self.left_out["earlier answers"] = len(answers) - len(votes)
@@ -168,6 +172,10 @@ class _Reader:
             f"{plural(self.prefilled, 'answer')} had been filled in by a prediction and left "
             "unchanged, which inflates agreement and favours the model that predicted."
         )
+        corrected = (
+            f"{plural(self.corrected, 'answer')} had been corrected by someone who graded nothing, "
+            "and stands under its author's name. `heldout label pull` leaves such answers out."
+        )
         return Judgments(
             votes[:0] if self.bare_order else votes,
             self.scale.grades,
@@ -176,7 +184,7 @@ class _Reader:
             self.items,
             self.addresses,
             orders if self.bare_order else orders[:0],
-            (notice,) if self.prefilled else (),
+            (notice,) * bool(self.prefilled) + (corrected,) * bool(self.corrected),
         )
 
     def _task(self, task: Record) -> Iterator[tuple[Any, ...]]:
@@ -199,6 +207,11 @@ class _Reader:
             if annotation.get("was_cancelled"):
                 self.left_out["skips"] += 1
                 continue
+            if other := editor(annotation):
+                if other not in self.correctors:
+                    self.left_out["answers edited by someone else"] += 1
+                    continue
+                self.corrected += 1
             results = [r for r in annotation["result"] or () if r.get("from_name") == self.control]
             grades = [pair for r in results for pair in self._grades(r["value"], item, where)]
             if not grades:
@@ -210,7 +223,7 @@ class _Reader:
             self.prefilled += any(result.get("origin") == "prediction" for result in results)
             annotator = self._annotator(annotation, where)
             time = annotation.get("updated_at") or annotation.get("created_at")
-            origin = (time, annotation.get("id"), task.get("project"), number)
+            origin = (time, annotation.get("id"), task.get("project"), number, data.get("checksum"))
             yield from ((query, judged, annotator, grade, *origin) for judged, grade in grades)
 
     def _item(self, data: dict[str, str]) -> str | None:
@@ -257,6 +270,26 @@ class _Reader:
         if found := _ADDRESS.search(address or ""):
             self.addresses[name] = found[0]
         return name
+
+
+def editor(annotation: Record) -> str | None:
+    """Who saved it last, if not its author. The server keeps no copy of the author's answer."""
+    user = _user(annotation.get("updated_by"))
+    if user is None or user == _user(annotation.get("completed_by")):
+        return None
+    # A script that enters answers for their authors is the editor too, from the first instant.
+    try:
+        made, saved = (
+            datetime.fromisoformat(annotation[f"{x}_at"]) for x in ("created", "updated")
+        )
+    except (KeyError, TypeError, ValueError):
+        return user
+    return None if 0 < (saved - made).total_seconds() < 0.02 else user
+
+
+def _user(user: Any) -> str | None:
+    number = user.get("id") if isinstance(user, dict) else user
+    return None if number is None else number_as_text(number)
 
 
 def _listed(data: Record) -> list[Record]:

@@ -28,6 +28,7 @@ ROLES = {
     "image": ("image", "img", "imageurl", "imagepath"),
     "annotator": ("annotator", "annotatorid", "assessor", "rater", "judge", "labeler", "labeller"),
     "id": ("id",),
+    "checksum": ("checksum",),
     **{name: (name.replace("_", ""),) for name in BOOKKEEPING},
 }
 

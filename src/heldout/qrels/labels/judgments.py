@@ -1,6 +1,5 @@
 """Every annotator's own grades, before they are merged into qrels."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,13 +10,16 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError, plural
-from heldout.qrels.labels.agreement import MOST_GRADES, agreement
-from heldout.qrels.labels.merging import PAIR
+from heldout.qrels.labels.agreement import MOST_GRADES, agreement, model_agreement
+from heldout.qrels.labels.merging import PAIR, by_models, is_model
 from heldout.qrels.labels.scales import whole
 
 VOTE = [*PAIR, "annotator"]
-#: `time` and `serial` order one annotator's answers. `project` and `task` make a link.
-COLUMNS = [*VOTE, "grade", "time", "serial", "project", "task"]
+#: An annotator answers anew for each version of the texts, which the checksum stands for.
+ANSWER = [*VOTE, "checksum"]
+#: `time` and `serial` order one annotator's answers. `prompt` is the hash of a model's.
+COLUMNS = [*VOTE, "grade", "time", "serial", "project", "task", "checksum", "prompt"]
+_CHECKSUM = "q[0-9a-f]{10}d[0-9a-f]{10}"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Judgments:
     notices: tuple[str, ...] = ()
     #: The annotators that only a file's name, or a lone user number, tells from other people.
     presumed: frozenset[str] = frozenset()
+    #: The votes on texts that have since been changed or removed.
+    set_aside: pd.DataFrame = field(default_factory=lambda: vote_table([]))
+    #: By model, its `prompts` under their hashes, and its number of `unreadable` answers.
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def annotators(self) -> list[str]:
@@ -63,8 +69,19 @@ class Judgments:
         return list(range(int(grades[0]), int(grades[-1]) + 1))
 
     @property
-    def strays(self) -> list[str]:
-        """With no scale declared, a notice of rare grades far above the rest, as 33 is for 3."""
+    def not_counted(self) -> dict[str, int]:
+        """`left_out`, with the grades that are set aside and the models' unreadable answers."""
+        more = {
+            "grades of changed or removed texts": len(self.set_aside),
+            "unreadable answers of models": sum(m["unreadable"] for m in self.models.values()),
+        }
+        return dict(self.left_out + Counter(more))
+
+    def strays(self, *, named: bool = False) -> list[str]:
+        """With no scale declared, a notice of rare grades far above the rest, as 33 is for 3.
+
+        An id may be made of a query's text, so the pairs are `named` for the terminal only.
+        """
         votes, grades = self.votes, [] if self.declared else sorted(self.votes["grade"].unique())
         for usual, higher in pairwise(grades[1:]):
             far = higher - usual > 2 * (usual - grades[0])
@@ -75,7 +92,8 @@ class Judgments:
                 )
                 return [
                     f"Look for a typing error in {plural(len(odd), 'grade')} far above the usual "
-                    f"{grades[0]:g} to {usual:g}: {shown}."
+                    f"{grades[0]:g} to {usual:g}"
+                    + (f": {shown}." if named else ". `heldout agree` says where.")
                 ]
         return []
 
@@ -87,32 +105,36 @@ class Judgments:
                 "items are relevant, so it gives no grades. Add <Bucket>s, or use Choices."
             )
         if not len(self.votes):
-            passed = f" (left out: {self.left_out_in_words()})" if self.left_out else ""
+            passed = f" (left out: {self.left_out_in_words()})" if self.not_counted else ""
             raise InputError(f"There are no judgments yet{passed}. Label some tasks first.")
         return self.votes
 
     def agreement(self, names: dict[str, str] | None = None) -> dict[str, Any]:
-        """The agreement figures, with annotators renamed by `names`."""
+        """The figures among people, renamed by `names`. Each model's stand apart in `models`."""
         votes = self.graded()
+        people = votes[~by_models(votes)]
         shown = {name: (names or {}).get(name, name) for name in self.annotators}
-        figures = agreement(votes.assign(annotator=votes["annotator"].map(shown)))
-        return {**figures, "scale": self.scale, "left_out": dict(self.left_out)}
+        figures = agreement(people.assign(annotator=people["annotator"].map(shown)))
+        models = model_agreement(votes)
+        return {**figures, "models": models, "scale": self.scale, "left_out": self.not_counted}
 
     def left_out_in_words(self) -> str:
-        return ", ".join(f"{kind}: {n:,}" for kind, n in self.left_out.items())
-
-
-def is_model(annotator: str) -> bool:
-    """Whether the name is `model`, or starts with that word as `model-gpt` does."""
-    return re.fullmatch(r"model([-_: ][^@]*)?", annotator, re.I) is not None
+        return ", ".join(f"{kind}: {n:,}" for kind, n in self.not_counted.items())
 
 
 def vote_table(rows: pd.DataFrame | Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     """Votes in the standard columns and types. What a source does not give is missing."""
     if not isinstance(rows, pd.DataFrame):
-        rows = pd.DataFrame(list(rows), columns=COLUMNS, dtype=object)
-    table = rows.reindex(columns=COLUMNS).astype(dict.fromkeys([*VOTE, "project", "task"], "str"))
+        rows = pd.DataFrame(list(rows), dtype=object).rename(columns=dict(enumerate(COLUMNS)))
+    table = rows.reindex(columns=COLUMNS).astype(dict.fromkeys(VOTE, "str"))
+    checksum = table["checksum"].astype("str")
     return table.assign(
+        **{
+            name: table[name].map(str, na_action="ignore").astype(object)
+            for name in ("project", "task", "prompt")
+        },
+        # An export may have a field of this name for purposes of its own.
+        checksum=checksum.where(checksum.str.fullmatch(_CHECKSUM, na=False), ""),
         grade=table["grade"].astype(float),
         time=pd.to_datetime(table["time"], format="ISO8601", utc=True, errors="coerce").dt.as_unit(
             "us"
@@ -121,10 +143,14 @@ def vote_table(rows: pd.DataFrame | Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     )
 
 
-def latest(votes: pd.DataFrame, source: str, key: list[str] = VOTE) -> pd.DataFrame:
+def in_order(votes: pd.DataFrame) -> pd.DataFrame:
+    """Oldest first."""
+    return votes.sort_values(["time", "serial"], na_position="first")
+
+
+def latest(votes: pd.DataFrame, source: str, key: list[str] = ANSWER) -> pd.DataFrame:
     """The last answer for each key, by time and never by row order, which exports disagree on."""
-    votes = votes.drop_duplicates([*key, "time", "serial", "grade"])
-    votes = votes.sort_values(["time", "serial"], na_position="first")
+    votes = in_order(votes.drop_duplicates([*key, "time", "serial", "grade"]))
     undecided = votes.duplicated([*key, "time", "serial"]) & ~votes.duplicated(key, keep="last")
     for query, item in votes.loc[undecided, PAIR].head(1).itertuples(index=False):
         raise InputError(

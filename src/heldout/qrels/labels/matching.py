@@ -10,10 +10,16 @@ from heldout.qrels.labels.fields import id_from
 from heldout.task import Task
 
 
-def matched(rows: pd.DataFrame, task: Task | None, where: Callable[[int], str]) -> pd.DataFrame:
+def matched(
+    rows: pd.DataFrame,
+    task: Task | None,
+    where: Callable[[int], str],
+    former: pd.DataFrame | None = None,
+) -> pd.DataFrame:
     """The rows with the task's own ids, or a refusal that names the first unknown one.
 
-    A query may be given by its text, and 007 by the 7 that a spreadsheet makes of it.
+    A query may be given by its text, and 007 by the 7 that a spreadsheet makes of it. An id is
+    no mistake if it was once the task's: its row has a checksum, or a `former` pair has it.
     """
     if task is None:
         return rows
@@ -28,14 +34,19 @@ def matched(rows: pd.DataFrame, task: Task | None, where: Callable[[int], str]) 
         meant = pd.Series([key for _, key in aliases], [id_from(alias) for alias, _ in aliases])
         meant = meant[~meant.index.duplicated(keep=False)]
         found = strange.map(id_from).map(meant)
-        if len(unknown := strange[found.isna()]):
+        excused = [
+            *given[rows["checksum"] != ""],
+            *([] if former is None else former[f"{kind}_id"]),
+        ]
+        if len(unknown := strange[found.isna() & ~strange.isin(excused)]):
             nearest = get_close_matches(unknown.iloc[0], list(ids), n=1, cutoff=0.4)
             raise InputError(
                 f"{where(unknown.index[0])}: {task.name} has no {kind} {unknown.iloc[0]!r}."
                 + (f" The nearest id is {nearest[0]!r}." if nearest else "")
-                + f" Correct it ({plural(len(unknown), f'unknown {kind} id')} in all), or restore "
-                "what was renamed, edited or removed after labelling."
+                + f" Correct it ({plural(len(unknown), f'unknown {kind} id')} in all), or delete "
+                "the row if its text was removed."
             )
-        renamed = given.map(dict(zip(strange, found, strict=True))).fillna(given)
+        renamed = given.map(dict(zip(strange, found, strict=True)))
+        renamed = given.mask(renamed.notna(), renamed.astype(object))
         rows = rows.assign(**{f"{kind}_id": renamed})
     return rows

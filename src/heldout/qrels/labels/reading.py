@@ -13,19 +13,22 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.files import PathLike
-from heldout.qrels.labels.documents import is_labelling_folder
+from heldout.qrels.labels.checksums import as_shown, standing
+from heldout.qrels.labels.documents import is_labelling_folder, unlabelled
 from heldout.qrels.labels.exports import read_export
 from heldout.qrels.labels.fields import BOOKKEEPING, ROLES, column, roles
-from heldout.qrels.labels.judgments import Judgments, latest, vote_table
+from heldout.qrels.labels.judgments import VOTE, Judgments, in_order, latest, vote_table
 from heldout.qrels.labels.matching import matched
 from heldout.qrels.labels.merging import PAIR
+from heldout.qrels.labels.pools import read_pool
 from heldout.qrels.labels.scales import Scale
-from heldout.qrels.labels.store import FORMAT, JUDGMENTS, read_store
+from heldout.qrels.labels.store import FORMAT, JUDGMENTS, read_store, stored
 from heldout.tables import Column, Source, read_json, read_qrels, read_table
 from heldout.tables.opening import opened
 from heldout.task import Task
 
 Sources: TypeAlias = PathLike | Iterable[PathLike]
+Pairs: TypeAlias = pd.DataFrame | None
 
 _GRADE = ("relevance", "rel", "label", "score", "rating", "judgment", "judgement")
 _EXPORT = re.compile(rb'\s*[\[{].*?"(annotations|annotation_id|data)"\s*:', re.S)
@@ -40,6 +43,7 @@ def read_judgments(
     control: str | None = None,
     task: Task | None = None,
     annotator: str | None = None,
+    into: Path | None = None,
 ) -> Judgments:
     """Read each annotator's latest grades from files, or from the files of a folder.
 
@@ -48,29 +52,69 @@ def read_judgments(
         scale: The allowed grades, such as `range(4)`.
         grades: What words are worth, besides "Relevant" (1) and "Not relevant" (0).
         control: Which control or column holds the grades, if there are several.
-        task: Refuse ids that this task lacks, and accept a query's text for its id.
+        task: Set aside the grades of texts that this task no longer has, refuse ids that it never
+            had, and accept a query's text for its id. By default a labelling folder's own.
         annotator: Whose answers these are, whatever the files are called.
+        into: The folder that is pulling these files, whose past ids are no mistakes.
     """
     known = Scale.of(config, scale, grades, control)
     names = _annotator_names(_files(sources))
-    parts = {path: _read_file(path, name, known, task) for path, name in names.items()}
+    if task is None and (folder := labelling_folder(sources)):
+        task = unlabelled(folder)
+    former = into and pd.concat([stored(into).votes[PAIR], read_pool(into, required=False)[PAIR]])
+    parts = {path: _read_file(path, name, known, task, former) for path, name in names.items()}
     if annotator:
-        return _combined([_named(part, annotator, path) for path, part in parts.items()])
-    judgments = _combined(_told_apart(_by_address(parts), names))
-    lone = (p.annotators[0] for p in parts.values() if len(p.annotators) == 1)
-    return replace(judgments, presumed=frozenset([*names.values(), *filter(str.isdecimal, lone)]))
+        judgments = _combined([_named(part, annotator, path) for path, part in parts.items()])
+    else:
+        judgments = _combined(_told_apart(_by_address(parts), names))
+        lone = (p.annotators[0] for p in parts.values() if len(p.annotators) == 1)
+        presumed = frozenset([*names.values(), *filter(str.isdecimal, lone)])
+        judgments = replace(judgments, presumed=presumed)
+    return _newest(judgments) if task is None else standing(judgments, task)
 
 
-def read_grades(source: Source, scale: Scale, annotator: str, task: Task | None) -> Judgments:
+def labelling_folder(sources: Sources) -> Path | None:
+    """The labelling folder that the only source is, or whose pulled judgments it is."""
+    if isinstance(sources, list | tuple) and len(sources) == 1:
+        sources = sources[0]
+    if not isinstance(sources, str | os.PathLike):
+        return None
+    path = Path(sources).expanduser()
+    folder = path.parent if path.name == JUDGMENTS else path
+    return folder if is_labelling_folder(folder) else None
+
+
+def of_task(export: Judgments, source: str, task: Task | None, former: Pairs) -> Judgments:
+    """An export's votes with the task's ids, and with checksums of the texts that it showed."""
+    if task is None:
+        return export
+    numbers = export.votes["task"]
+    votes = matched(export.votes, task, lambda row: f"Task {numbers[row]} of {source}", former)
+    return as_shown(replace(export, votes=votes), task)
+
+
+def _newest(judgments: Judgments) -> Judgments:
+    """With no texts to compare, a pair's present version is the one that was graded last."""
+    votes = in_order(judgments.votes)
+    known = votes["checksum"].where(votes["checksum"] != "")
+    stands = known.isna() | (known == known.groupby([votes[x] for x in PAIR]).transform("last"))
+    kept = votes[stands].drop_duplicates(VOTE, keep="last").sort_values(VOTE, ignore_index=True)
+    return replace(judgments, votes=kept, set_aside=votes[~stands])
+
+
+def read_grades(
+    source: Source, scale: Scale, annotator: str, task: Task | None, former: Pairs = None
+) -> Judgments:
     """A table of query, item and grade. Without an annotator column it is all `annotator`'s."""
     columns = [
         Column("query_id", "key", (*ROLES["query_id"], *ROLES["query"])),
         column("item_id"),
         Column("grade", "raw", _GRADE, blank=True),
         column("annotator", required=False),
+        column("checksum", required=False, blank=True),
     ]
     table = read_table(source, columns, what="The grades", names={"grade": scale.control})
-    return _graded(table.frame, table.label, scale, annotator, task, table.where)
+    return _graded(table.frame, table.label, scale, annotator, task, former, table.where)
 
 
 def _graded(
@@ -79,6 +123,7 @@ def _graded(
     scale: Scale,
     annotator: str,
     task: Task | None,
+    former: Pairs,
     where: Callable[[int], str],
 ) -> Judgments:
     answers = rows["grade"].astype("str").str.strip().replace("", None).dropna()
@@ -86,10 +131,11 @@ def _graded(
     for row, answer in answers.drop_duplicates().items():
         query, item = rows.loc[row, PAIR]
         worth[answer] = scale.grade(answer, f"{where(row)} (query {query!r}, item {item!r})")
-    graded = matched(rows.loc[answers.index].assign(grade=answers.map(worth)), task, where)
+    graded = rows.loc[answers.index].assign(grade=answers.map(worth))
     names = graded.get("annotator", pd.Series(annotator, graded.index, "str"))
     # A name typed once as Bo and once as bo is one person.
     votes = vote_table(graded.assign(annotator=names.groupby(names.str.lower()).transform("first")))
+    votes = matched(votes, task, where, former)
     empty = Counter({"empty results": len(rows) - len(graded)})
     return Judgments(latest(votes, source), scale.grades, +empty)
 
@@ -124,24 +170,28 @@ def _annotator_names(files: list[Path]) -> dict[Path, str]:
     return {path: naming(path) for path in files}
 
 
-def _read_file(path: Path, annotator: str, scale: Scale, task: Task | None) -> Judgments:
+def _read_file(
+    path: Path, annotator: str, scale: Scale, task: Task | None, former: Pairs
+) -> Judgments:
     with opened(path) as stream:
         head = stream.head
     if FORMAT.encode() in head[:100]:
-        stored = read_store(path, scale)
-        return replace(stored, votes=matched(stored.votes, task, lambda _: str(path)))
+        kept = read_store(path, scale)
+        return replace(kept, votes=matched(kept.votes, task, str, kept.votes))
     if _EXPORT.match(head):
-        return read_export(read_json(path), str(path), scale, task)
+        export = read_export(read_json(path), str(path), scale, corrections=former is None)
+        return of_task(export, str(path), task, former)
     try:
         ids = [column(role, required=False, blank=True) for role in (*PAIR, "annotator")]
         rows = read_table(path, ids, others=True).frame
     except InputError:
         # No header of ours: TREC qrels, or a fault that this reader reports as well.
-        return _graded(read_qrels(path), str(path), scale, annotator, task, lambda _: str(path))
+        rows = read_qrels(path)
+        return _graded(rows, str(path), scale, annotator, task, former, lambda _: str(path))
     if roles(rows).keys().isdisjoint(BOOKKEEPING) or "annotator" not in rows:
-        return read_grades(path, scale, annotator, task)
+        return read_grades(path, scale, annotator, task, former)
     records = rows.astype(object).where(rows.notna(), None).to_dict("records")
-    return read_export(records, str(path), scale, task)
+    return of_task(read_export(records, str(path), scale), str(path), task, former)
 
 
 def _named(part: Judgments, annotator: str, path: Path) -> Judgments:
@@ -201,4 +251,5 @@ def _combined(parts: list[Judgments]) -> Judgments:
         {key: address for part in parts for key, address in part.addresses.items()},
         pd.concat([part.orders for part in parts], ignore_index=True),
         tuple(dict.fromkeys(notice for part in parts for notice in part.notices)),
+        models={name: model for part in parts for name, model in part.models.items()},
     )

@@ -1,5 +1,7 @@
 """Spreadsheets of pairs to grade."""
 
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,9 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.files import write_text
-from heldout.qrels.labels.merging import PAIR, among
+from heldout.qrels.labels.checksums import checksums
+from heldout.qrels.labels.documents import titles_in
+from heldout.qrels.labels.merging import PAIR
 from heldout.tables import Column, csv_text, read_table
 from heldout.task import Task
 
@@ -17,14 +21,32 @@ _COLUMNS = [
     *(Column(name, "key") for name in PAIR),
     Column("grade", "raw", blank=True),
     # As keys, they lose the apostrophe that writing adds again.
-    *(Column(name, "key", required=False, blank=True) for name in ("query", "text")),
+    *(Column(name, "key", required=False, blank=True) for name in ("query", "text", "checksum")),
 ]
 
 Texts = Mapping[str, Any]
 
 
-def texts_of(task: Task) -> tuple[Texts, Texts]:
-    return task.queries.table.get("text", {}), task.corpus.items.get("text", {})
+def texts_of(task: Task, folder: Path | None = None) -> tuple[Texts, Texts]:
+    """By id, the queries' and the items' texts to show. A title is a paragraph of its own."""
+    items, titles = task.corpus.items, titles_in(folder) if folder else {}
+    texts = dict(items["text"].dropna()) if "text" in items else {}
+    for key, text in texts.items():
+        title = titles.get(text) or (items["title"][key] if "title" in items else None)
+        if isinstance(title, str) and text.startswith(title := title.strip()):
+            texts[key] = f"{title}\n\n{text[len(title) :].strip()}".strip()
+    return task.queries.table.get("text", {}), texts
+
+
+def add_folder_to_sheet(path: Path, pairs: pd.DataFrame, task: Task, folder: Path) -> int:
+    """`add_to_sheet`, with checksums, and with its file's path where an item is only an image."""
+    queries, items = texts_of(task, folder)
+    paths = dict(task.corpus.items.get("image", {}))
+    images = {
+        k: os.path.relpath(file, folder) for k, file in paths.items() if isinstance(file, str)
+    }
+    pairs = pairs.assign(checksum=checksums(pairs, task))
+    return add_to_sheet(path, pairs, queries, {**images, **items})
 
 
 def add_to_sheet(path: Path, pairs: pd.DataFrame, queries: Texts, items: Texts) -> int:
@@ -33,11 +55,12 @@ def add_to_sheet(path: Path, pairs: pd.DataFrame, queries: Texts, items: Texts) 
     if separator is None:
         raise InputError(f"The sheet is written as CSV, so name it {path.stem}.csv.")
     earlier = [read_table(path, _COLUMNS, others=True).frame] if path.exists() else []
-    rows = pairs[~among(pairs, earlier[0])] if earlier else pairs
-    rows = rows.assign(
-        query=[_cell(queries.get(key)) for key in rows["query_id"]],
-        text=[_cell(items.get(key)) for key in rows["item_id"]],
+    rows = pairs.assign(
+        query=[_cell(queries.get(key)) for key in pairs["query_id"]],
+        text=[_cell(items.get(key)) for key in pairs["item_id"]],
     )
+    rows = rows[~_held(rows, earlier[0])] if earlier else rows
+    rows = rows[sorted(rows, key=lambda name: name == "checksum")]
     rows.insert(len(PAIR), "grade", None)
     if len(rows):
         # Without the mark, Excel does not take the file for UTF-8.
@@ -45,6 +68,23 @@ def add_to_sheet(path: Path, pairs: pd.DataFrame, queries: Texts, items: Texts) 
     return len(rows)
 
 
+def _held(rows: pd.DataFrame, sheet: pd.DataFrame) -> pd.Series:
+    """Whether the sheet has each pair with its present texts: by checksum, or else by its cells."""
+    held = pd.Series(False, rows.index)
+    for key in ([*PAIR, "checksum"], [*PAIR, "query", "text"]):
+        if set(key) <= set(rows) & set(sheet):
+            own, theirs = (
+                pd.MultiIndex.from_frame(
+                    each[key].astype(object).fillna("").replace(" ¶", "", regex=True)
+                )
+                for each in (rows, sheet)
+            )
+            held |= own.isin(theirs)
+    return held
+
+
 def _cell(text: Any) -> str:
     """On one line, so that a line in a message is a row of the spreadsheet."""
-    return " ".join(text.split())[:_LONGEST_CELL] if isinstance(text, str) else ""
+    if not isinstance(text, str):
+        return ""
+    return " ".join(re.sub(r"\n\s*\n", " ¶ ", text).split())[:_LONGEST_CELL]

@@ -12,14 +12,18 @@ from filelock import FileLock
 
 from heldout.errors import InputError, plural
 from heldout.helpers.files import cache_folder, read_versioned, write_text
-from heldout.qrels.labels.judgments import VOTE, Judgments, is_model, latest, vote_table
-from heldout.qrels.labels.merging import PAIR
+from heldout.qrels.labels.checksums import checksums
+from heldout.qrels.labels.judgments import ANSWER, VOTE, Judgments, latest, vote_table
+from heldout.qrels.labels.merging import PAIR, is_model
+from heldout.qrels.labels.pools import read_pool
 from heldout.qrels.labels.scales import Scale, whole
+from heldout.task import Task
 from heldout.task.fingerprint import digest
 
 JUDGMENTS = "judgments.json"
 FORMAT = "heldout-judgments"
-_VERSION = 1
+#: Version 1 had no checksums. Its answers get them when the file is next written.
+_VERSION = 2
 _HASHED = re.compile("annotator-[0-9a-f]{6}")
 #: Two people hardly ever agree on every one of this many pairs.
 _TOO_ALIKE = 20
@@ -31,10 +35,17 @@ def read_store(path: Path, scale: Scale) -> Judgments:
     declared = scale.grades or tuple(content.get("scale") or ()) or None
     _require_scale(votes, declared, path)
     left_out = Counter[str](content.get("left_out", {}))
-    return Judgments(votes, declared, left_out, notices=tuple(content.get("notices", ())))
+    notices, models = tuple(content.get("notices", ())), content.get("models", {})
+    return Judgments(votes, declared, left_out, notices=notices, models=models)
 
 
-def add_to_store(path: Path, judgments: Judgments) -> int:
+def stored(folder: Path) -> Judgments:
+    """All the folder's answers, whatever has become of their texts. It may have none yet."""
+    path = folder / JUDGMENTS
+    return read_store(path, Scale()) if path.exists() else Judgments(vote_table([]))
+
+
+def add_to_store(path: Path, judgments: Judgments, task: Task | None) -> int:
     """Append the answers that the file lacks, and return their number. No line is ever removed."""
     with writing_to(path):
         content, history = _load(path) if path.exists() else ({}, vote_table([]))
@@ -44,26 +55,45 @@ def add_to_store(path: Path, judgments: Judgments) -> int:
                 f"{path} is on the scale {content['scale']}, and the new answers on {scale}. "
                 "Grades on two scales cannot be mixed, so keep them in another folder."
             )
-        votes = judgments.votes.assign(annotator=judgments.votes["annotator"].map(pseudonym))
+        votes = pd.concat([judgments.votes, judgments.set_aside], ignore_index=True)
+        names = {pseudonym(name): name for name in votes["annotator"].unique()}
+        votes = votes.assign(annotator=votes["annotator"].map(pseudonym).astype("str"))
+        if task is not None:
+            history, votes = _with_checksums(history, votes, task, path.parent)
         # An answer without a time is new if it differs from the one that now stands.
         standing = latest(history, str(path))
         known = pd.concat([history.dropna(subset="time"), standing])
-        same = [*VOTE, "grade", "time"]
-        unseen = votes.merge(known[same].drop_duplicates(), how="left_anti", on=same)
+        unseen = votes[_found(votes, known, [*ANSWER, "grade", "time"]).isna()]
         after = latest(pd.concat([standing, unseen.assign(serial=len(history))]), str(path))
         _require_scale(after, tuple(scale) or None, path)
-        _require_own_work(judgments, unseen, standing, after)
+        _require_own_work(names, judgments.presumed, unseen, standing, after)
+        models = content.get("models", {})
+        for name, model in judgments.models.items():
+            prompts = models.get(name, {}).get("prompts", {}) | model["prompts"]
+            models[name] = model | {"prompts": prompts}
+        # These counts are those of the latest pull, which a model's grades do not outdate.
+        pulled = not all(map(is_model, names)) or judgments.left_out
         head = {
             "format": FORMAT,
             "version": _VERSION,
             "scale": scale or None,
-            "left_out": judgments.left_out,
+            "left_out": judgments.left_out if pulled else content.get("left_out", {}),
             "notices": list(dict.fromkeys([*content.get("notices", ()), *judgments.notices])),
+            "models": models,
         }
-        rows = [*content.get("judgments", ()), *map(_row, unseen.to_dict("records"))]
+        earlier = zip(content.get("judgments", ()), history["checksum"], strict=True)
+        rows = [row | {"checksum": checksum} if checksum else row for row, checksum in earlier]
+        rows += map(_row, unseen.to_dict("records"))
         lines = ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
         write_text(path, f'{json.dumps(head)[:-1]}, "judgments": [\n{lines}\n]}}\n')
     return len(unseen)
+
+
+def record_texts(folder: Path, task: Task) -> None:
+    """Give the present texts' checksums to the answers that were stored without any."""
+    votes = stored(folder).votes
+    if (checksums(votes[votes["checksum"] == ""], task) != "").any():
+        add_to_store(folder / JUDGMENTS, Judgments(vote_table([])), task)
 
 
 def writing_to(path: Path) -> FileLock:
@@ -78,21 +108,48 @@ def pseudonym(annotator: str) -> str:
     return f"annotator-{digest(annotator)[:6]}"
 
 
+def _with_checksums(
+    history: pd.DataFrame, votes: pd.DataFrame, task: Task, folder: Path
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """An answer without a checksum gets that of its copy on the other side, or else today's."""
+    same = [*VOTE, "grade", "time"]
+
+    def filled(answers: pd.DataFrame, copies: pd.DataFrame) -> pd.DataFrame:
+        found = _found(answers, copies[copies["checksum"] != ""], same)
+        found = found.where(found.notna(), checksums(answers, task))
+        return answers.assign(checksum=answers["checksum"].mask(answers["checksum"] == "", found))
+
+    history = filled(history, votes)
+    # So an old file, pulled again, revives nothing. A pair pooled again may get the same grade.
+    pool = read_pool(folder, required=False)
+    asked = _found(history.assign(checksum=checksums(history, task)), pool, [*PAIR, "checksum"])
+    return history, filled(votes, history[asked.isna() | history["time"].notna()])
+
+
+def _found(answers: pd.DataFrame, others: pd.DataFrame, key: list[str]) -> pd.Series:
+    """For each answer, the checksum of the last of the others with the same key, if any."""
+    others = others.drop_duplicates(key, keep="last").assign(found=lambda each: each["checksum"])
+    both = answers[key].merge(others[[*key, "found"]], "left", on=key)
+    return both["found"].astype(object).set_axis(answers.index)
+
+
 def _require_scale(votes: pd.DataFrame, grades: tuple[float, ...] | None, path: Path) -> None:
     for vote in votes.drop_duplicates("grade").itertuples():
-        where = f"Query {vote.query_id!r}, item {vote.item_id!r} of {path}"
-        Scale(grades).grade(vote.grade, where)
+        Scale(grades).grade(vote.grade, f"An answer of {vote.annotator} in {path}")
 
 
 def _require_own_work(
-    judgments: Judgments, unseen: pd.DataFrame, before: pd.DataFrame, after: pd.DataFrame
+    names: dict[str, str],
+    presumed: frozenset[str],
+    unseen: pd.DataFrame,
+    before: pd.DataFrame,
+    after: pd.DataFrame,
 ) -> None:
     """Where a name is only presumed, refuse two people under one name, and one under two."""
-    names = {pseudonym(name): name for name in judgments.annotators}
     for who, new in unseen.groupby("annotator"):
-        if (name := names[who]) not in judgments.presumed:
+        if (name := names[who]) not in presumed:
             continue
-        both = new.merge(before, on=VOTE)
+        both = new.merge(before, on=ANSWER)
         if changed := int((both["grade_x"] != both["grade_y"]).sum()):
             raise InputError(
                 f"This would replace {plural(changed, 'grade')} stored for {name!r}, so nothing "
@@ -101,7 +158,7 @@ def _require_own_work(
             )
         own = after[after["annotator"] == who]
         for other, theirs in after[after["annotator"] != who].groupby("annotator"):
-            both = own.merge(theirs, on=PAIR)
+            both = own.merge(theirs, on=[*PAIR, "checksum"])
             # Answers that were given at different times are no copies.
             apart = (both["time_x"] - both["time_y"]).abs() > pd.Timedelta(0)
             enough = len(both) >= _TOO_ALIKE or len(both) == len(own) == len(theirs)
@@ -131,4 +188,5 @@ def _load(path: Path) -> tuple[dict[str, Any], pd.DataFrame]:
 def _row(vote: dict[Any, Any]) -> dict[str, Any]:
     row = {name: vote[name] for name in VOTE} | {"grade": whole(vote["grade"])}
     row |= {"time": vote["time"].isoformat()} if pd.notna(vote["time"]) else {}
-    return row | {name: vote[name] for name in ("project", "task") if pd.notna(vote[name])}
+    more = ("project", "task", "checksum", "prompt")
+    return row | {name: vote[name] for name in more if pd.notna(vote[name]) and vote[name]}
