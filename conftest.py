@@ -9,7 +9,7 @@ from heldout.qrels.published.grouplens import CREDIT, movie_table
 @pytest.fixture(scope="session")
 def movies():
     """MovieLens latest-small, which is downloaded once."""
-    return leave_one_out(movielens("latest-small"), min_rating=4, min_liked=6)
+    return leave_one_out(movielens("latest-small"), min_rating=4, min_liked=6, same_time="keep")
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +22,7 @@ def embedded_movies():
     titles = films["title"] + films["year"].map(" ({:.0f})".format)
     items = movie_table(films["movieId"], titles, films["genres"])
     log = read_log(rows, items, name="ml-2016-small", credit=CREDIT)
-    return leave_one_out(log, min_rating=4, min_liked=6)
+    return leave_one_out(log, min_rating=4, min_liked=6, same_time="keep")
 
 
 @pytest.fixture(scope="session")

@@ -54,7 +54,8 @@ def test_latest_small(evaluate, baseline, movies, movie_metrics, ranker, ranges)
 def test_minilm_on_the_full_catalogue():
     """It finds 6 to 10 users' items by how equal times are broken, so 8 ways are averaged."""
     log = movielens("latest-small")
-    results = [heldout.evaluate(MINILM, leave_one_out(log, 4, 6, seed=n)) for n in range(8)]
+    tasks = [leave_one_out(log, 4, 6, same_time="keep", seed=n) for n in range(8)]
+    results = [heldout.evaluate(MINILM, task) for task in tasks]
     assert 0.010 <= np.mean([result["recall@10"] for result in results]) <= 0.015
     assert 0.005 <= np.mean([result["ndcg@10"] for result in results]) <= 0.007
 

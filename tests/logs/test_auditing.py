@@ -95,13 +95,13 @@ def test_the_command_shows_how_far_ties_could_move_a_run(tmp_path, capsys):
 
 
 def test_the_command_fails_on_a_leak_in_a_folder(tmp_path, capsys):
-    folder = save_task(leave_one_out(log_of(TRAIN + TEST)), tmp_path / "task")
+    folder = save_task(leave_one_out(log_of(TRAIN + TEST), min_liked=1), tmp_path / "task")
     assert main(["audit", str(folder)]) == 0
     log_of(TRAIN + TEST).interactions.to_parquet(folder / "train.parquet")
     capsys.readouterr()
     assert main(["audit", str(folder), "--json"]) == 1
     first = json.loads(capsys.readouterr().out)["findings"][0]
-    assert (first["kind"], first["count"]) == ("held-out-in-training", 3)
+    assert (first["kind"], first["count"]) == ("held-out-in-training", 4)
 
 
 def test_the_command_audits_a_split_made_elsewhere(tmp_path, capsys):

@@ -75,7 +75,7 @@ def test_the_published_archive_matches_its_checksum(
     log = movielens()
     assert (len(log), len(log.items)) == (100_836, 9_742)
     assert log.items["text"]["2"] == "Jumanji (1995). Genres: Adventure, Children, Fantasy."
-    task = leave_one_out(log, min_rating=4, min_liked=6)
+    task = leave_one_out(log, min_rating=4, min_liked=6, same_time="keep")
     assert (len(task.queries), len(task.corpus.interactions)) == (599, 98_882)
     assert 61 <= len(task.slices["cold"]) <= 65
 

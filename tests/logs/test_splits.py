@@ -2,11 +2,12 @@
 
 from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from heldout import Corpus, HeldoutError, evaluate
@@ -60,56 +61,71 @@ def rows():
     ]
 
 
-@given(ROWS, st.sampled_from([None, 4]), st.integers(1, 3), st.booleans())
-def test_leave_one_out_by_brute_force(rows, min_rating, min_liked, repeats):
+@given(ROWS, st.sampled_from([None, 4]), st.integers(1, 3), st.booleans(), st.booleans())
+def test_leave_one_out_by_brute_force(rows, min_rating, min_liked, repeats, keep):
     liked = [row for row in rows if row[2] >= (min_rating or 0)]
-    likes = Counter(user for user, *_ in (liked if repeats else {row[:2] for row in liked}))
-    latest = {
-        user: max(row[3] for row in liked if row[0] == user)
-        for user in likes
-        if likes[user] >= min_liked
-    }
-    if not latest:
-        with pytest.raises(HeldoutError, match=r"nothing to hold out|No rating"):
-            leave_one_out(log_of(rows), min_rating, min_liked, repeats=repeats)
+    assume(liked)
+    met = [
+        (u, i, t if repeats else min(r[3] for r in rows if r[:2] == (u, i))) for u, i, _, t in liked
+    ]
+    moment = {user: max(t for u, _, t in met if u == user) for user, _, _ in met}
+    options = {"repeats": repeats, "same_time": "keep" if keep else "hide"}
+    answers = dict(held_out(leave_one_out(log_of(rows), min_rating, 1, **options)))
+    assert answers.keys() == moment.keys()
+    assert all((user, item, moment[user]) in met for user, item in answers.items())
+
+    def before(user, item, _, time):
+        return time < moment[user] or (keep and time == moment[user] and item != answers[user])
+
+    left = [row for row in liked if before(*row)]
+    likes = Counter(row[0] for row in (left if repeats else {row[:2] for row in left}))
+    tested = {user: item for user, item in answers.items() if likes[user] >= min_liked - 1}
+    if not tested:
+        with pytest.raises(HeldoutError, match="nothing to hold out"):
+            leave_one_out(log_of(rows), min_rating, min_liked, **options)
         return
-    task = leave_one_out(log_of(rows), min_rating, min_liked, repeats=repeats)
-    answers = dict(held_out(task))
-    assert len(task.qrels) == len(answers)
-    assert answers.keys() == latest.keys()
-    last = {u: {i for user, i, _, t in liked if (user, t) == (u, latest[u])} for u in latest}
-    assert all(answers[user] in last[user] for user in latest)
-
-    def stays(user, item, _, time):
-        if user not in latest or (repeats and time < latest[user]):
-            return True
-        return time <= latest[user] and item != answers[user]
-
-    assert training(task) == Counter(row for row in rows if stays(*row))
+    task = leave_one_out(log_of(rows), min_rating, min_liked, **options)
+    assert held_out(task) == set(tested.items())
+    kept = [row for row in rows if row[0] not in tested or before(*row)]
+    assert training(task) == Counter(kept)
     assert set(task.corpus.ids) == {row[1] for row in rows}
-    counts = Counter(row[1] for row in rows if stays(*row))
-    assert set(task.slices["cold"]) == {user for user in latest if counts[answers[user]] < 5}
-    tied = sum(len(items) > 1 for items in last.values())
-    assert [int(notice.split()[0]) for notice in task.notices] == ([tied] if tied else [])
+    counts = Counter(row[1] for row in kept)
+    assert set(task.slices["cold"]) == {user for user in tested if counts[tested[user]] < 5}
+    tied = sum(len({i for u, i, t in met if (u, t) == (user, moment[user])}) > 1 for user in tested)
+    said = [int(notice.split()[0]) for notice in task.notices if "a tie" in notice]
+    assert said == ([tied] if tied else [])
+
+
+@pytest.mark.parametrize(
+    ("third", "changed"),
+    [(("c", 3), False), (("c", 2), True), (("a", 3), True), (("b", 3), False), (("a", 1), False)],
+)
+def test_only_a_task_that_the_first_meeting_rule_changes_has_an_upgrade_step(third, changed):
+    rows = [("u", "a", 5, 1), ("u", "b", 5, 2), ("u", third[0], 5, third[1])]
+    task = leave_one_out(log_of(rows))
+    assert ("upgrade" in task.details) == changed
+    assert task.name == "log leave-one-out(min_liked=2)"
 
 
 def test_equal_times_are_broken_by_the_seed_not_by_id_or_row_order():
     rows = [(user, item, 5, 9) for user in range(400) for item in "abcd"]
-    task = leave_one_out(log_of(rows))
+    with pytest.raises(HeldoutError, match="same_time='keep'"):
+        leave_one_out(log_of(rows))
+    split = partial(leave_one_out, same_time="keep")
+    task = split(log_of(rows))
     assert all(70 < count < 130 for count in task.qrels["item_id"].value_counts())
-    assert held_out(leave_one_out(log_of(rows[::-1]))) == held_out(task)
-    assert held_out(leave_one_out(log_of(rows), seed=1)) != held_out(task)
+    assert held_out(split(log_of(rows[::-1]))) == held_out(task)
+    assert held_out(split(log_of(rows), seed=1)) != held_out(task)
 
 
 def test_the_validation_task_knows_nothing_that_the_test_hides(rows):
     test = leave_one_out(log_of(rows), 4, 3)
     validation = leave_one_out(log_of(rows), 4, 3, validation=True)
-    assert list(validation.queries.ids) == list(test.queries.ids)
+    assert set(validation.queries.ids) <= set(test.queries.ids)
     assert not held_out(validation) & held_out(test)
     assert training(validation) < training(test)
-    for user, item in held_out(validation):
-        liked = [row for row in training(test) if row[0] == user and row[2] >= 4]
-        assert (item, max(row[3] for row in liked)) in {(row[1], row[3]) for row in liked}
+    again = leave_one_out(log_of(list(training(test).elements())), 4)
+    assert held_out(validation) == {pair for pair in held_out(again) if pair[0] in test.queries.ids}
     assert validation.name != test.name
 
 
@@ -234,7 +250,7 @@ def test_slices_by_popularity_and_activity(rows):
 
 
 def test_slices_by_a_column_of_the_log_or_the_items(monkeypatch):
-    monkeypatch.setattr("heldout.qrels.splits.slices.FEWEST_USERS", 1)
+    monkeypatch.setattr("heldout.qrels.splits.slice_values.FEWEST_USERS", 1)
     rows = [("u", "a", 1, "web"), ("u", "b", 2, "app"), ("v", "b", 1, "app"), ("v", "c", 2, None)]
     items = pd.DataFrame({"id": list("abc"), "genres": ["War", "Drama|War", "Drama"]})
     log = log_of(rows, items, ["user", "item", "time", "Device"])
@@ -245,21 +261,6 @@ def test_slices_by_a_column_of_the_log_or_the_items(monkeypatch):
         "genres=War": ["u"],
     }
     assert "Device" not in task.corpus.interactions
-
-
-def test_a_query_with_several_answers_is_in_a_slice_only_if_all_are(monkeypatch):
-    monkeypatch.setattr("heldout.qrels.splits.slices.FEWEST_USERS", 1)
-    columns = ["user", "item", "shop"]
-    train = log_of([("u", "a", "x"), ("v", "a", "x")], columns=columns)
-    test = log_of(
-        [("u", "b", "x"), ("u", "c", "y"), ("v", "b", "x"), ("v", "c", "x")], columns=columns
-    )
-    task = given_split(train, test, slice_by="shop")
-    assert {name: list(ids) for name, ids in task.slices.items() if "=" in name} == {
-        "shop=x": ["v"]
-    }
-    assert held_out(task) == {("u", "b"), ("u", "c"), ("v", "b"), ("v", "c")}
-    assert list(task.corpus.counts()) == [2, 0, 0]
 
 
 @pytest.mark.parametrize("columns", [COLUMNS, COLUMNS[:3]])

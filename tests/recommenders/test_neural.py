@@ -89,11 +89,15 @@ def test_the_sequence_model_follows_order():
     assert evaluate(NextItem(), task, "hit@1")["hit@1"] > 0.9
 
 
+def histories_of(corpus):
+    return Histories(corpus.timelines(corpus.users))
+
+
 @pytest.mark.parametrize("size", [1, 3, 50])
 def test_windows_cover_each_step_once_and_stay_within_a_user(size):
     users = np.repeat(np.arange(12), np.arange(1, 13))
     rows = pd.DataFrame({"user_id": users, "item_id": range(len(users))})
-    histories = Histories(Corpus(range(len(users)), rows))
+    histories = histories_of(Corpus(range(len(users)), rows))
     places, real = padded(histories.windows(size, np.random.default_rng(0)))
     assert real.any(axis=1).all()
     assert places[real].tolist() == np.flatnonzero(np.diff(histories.users) == 0).tolist()
@@ -101,7 +105,7 @@ def test_windows_cover_each_step_once_and_stay_within_a_user(size):
 
 def test_equal_times_are_not_ordered_by_row():
     rows = pd.DataFrame({"user_id": 0, "item_id": range(20), "timestamp": 5})
-    forwards, backwards = (Histories(Corpus(range(20), r)).items for r in (rows, rows[::-1]))
+    forwards, backwards = (histories_of(Corpus(range(20), r)).items for r in (rows, rows[::-1]))
     assert forwards.tolist() == backwards.tolist() != list(range(20))
 
 

@@ -21,6 +21,8 @@ from .neural.sequence import NextItem as NextItem
 from .rerank import Rerank as Rerank
 from .rules import Rules as Rules
 from .run_file import RunFile as RunFile
+from .shop import BuyAgain as BuyAgain
+from .shop import Fallback as Fallback
 from .simple import Features as Features
 from .simple import Popularity as Popularity
 from .simple import Random as Random

@@ -31,6 +31,14 @@ class Embeddings(TwoTower):
         reordered = set(self.queries.columns) == set(columns) and columns.is_unique
         self._query_vectors = _numbers(self.queries[columns] if reordered else self.queries)
 
+    def covers(self, queries: Queries) -> Array:
+        """Which of these queries have a vector. If none of the task's has, that is an error."""
+        known = self._query_ids.unique()
+        covered: Array = known.get_indexer(queries.ids) >= 0
+        if not covered.any() and not queries.all_ids.isin(known).any():
+            self.query_vectors(queries)
+        return covered
+
     def query_vectors(self, queries: Queries) -> Array:
         return self._rows(self._query_vectors, self._query_ids, queries.ids, "query")
 

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from heldout.adapters.learning import check_range
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Array, unit_rows
 from heldout.ranking import Scorer
@@ -34,19 +36,29 @@ class Random(Scorer):
 
 @dataclass(eq=False, repr=False)
 class Popularity(Scorer):
-    """The same order for everyone: by the number of training rows."""
+    """The same order for everyone: by the number of training rows, in all or in the last `days`."""
 
+    days: float | None = None
     thread_safe = True
     uses_queries = False
 
     def fit(self, corpus: Corpus) -> None:
+        self._scores = corpus.counts() if self.days is None else self._recent(corpus, self.days)
         # float32 compares fastest, and holds counts exactly up to 2^24.
-        self._scores = corpus.counts()
         if self._scores.max() < 2**24:
             self._scores = self._scores.astype(np.float32)
 
     def score(self, queries: Queries) -> Array:
         return np.broadcast_to(self._scores, (len(queries), len(self._scores)))
+
+    def _recent(self, corpus: Corpus, days: float) -> Array:
+        check_range(self, "days", below=100_000)
+        rows = corpus.interactions
+        if "timestamp" not in rows or rows["timestamp"].dtype.kind != "M":
+            raise RankerError(f"{self} needs training rows with dates in a timestamp column.")
+        times = rows["timestamp"]
+        recent = (times.max() - times < pd.Timedelta(days=days)).to_numpy()
+        return np.bincount(rows["item_id"].array.codes[recent], minlength=len(corpus))
 
 
 @dataclass(eq=False, repr=False)

@@ -19,13 +19,17 @@ from heldout.task import Task
 _PROTOCOLS: dict[str, Callable[..., Task | list[Task]]] = {
     "leave-one-out": splits.leave_one_out,
     "temporal": splits.temporal,
+    "rolling": splits.rolling,
+    "next-item": splits.next_item,
+    "next-basket": splits.next_basket,
     "cold-items": splits.cold_items,
     "random-holdout": splits.random_holdout,
     "k-folds": splits.k_folds,
 }
 _OPTIONS = (
     *("min_rating", "min_liked", "repeats", "validation", "at", "share", "k", "k_core"),
-    *("slice_by", "seed", "name"),
+    *("slice_by", "seed", "name", "same_time", "until", "horizon", "windows", "session", "basket"),
+    *("label", "on_sale"),
 )
 
 
@@ -37,11 +41,31 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--protocol", choices=_PROTOCOLS, help="the default is leave-one-out")
     add("--min-liked", type=int, metavar="N", help="test only users who like N items or more")
     add("--validation", action="store_true", default=None, help="write the task to tune on")
-    add("--at", metavar="TIME", help="where a temporal split cuts")
+    add("--same-time", choices=("hide", "keep"), help="the other rows of an answer's moment")
+    add("--at", metavar="TIME", help="where a split by time cuts")
+    add("--until", metavar="TIME", help="where its held-out rows end")
+    add("--horizon", metavar="LENGTH", help="the length of a rolling window (default 7D)")
+    add("--windows", type=int, help="how many, which go in DIR/window-1 and on (default 4)")
+    add("--session", metavar="COLUMN", help="each row's session (default: its user)")
+    add("--basket", metavar="COLUMN", help="each row's basket (default: its time)")
+    add("--label", action="append", metavar="COLUMN", help="where a row can say no; '' for none")
+    add(
+        "--on-sale",
+        nargs="?",
+        const=True,
+        type=lambda columns: columns.split(","),
+        metavar="FROM,UNTIL",
+        help="rank only the items on sale at the time, by these columns of the item table",
+    )
     add("--share", type=float, help="the part to hold out (default 0.2)")
     add("--k", type=int, help="the number of folds, which go in DIR/fold-1 and on (default 5)")
     add("--k-core", type=int, metavar="K", help="keep users and items with K partners or more")
-    add("--slice-by", action="append", metavar="COLUMN", help="make a slice of each of its values")
+    add(
+        "--slice-by",
+        action="append",
+        metavar="COLUMN[=A,B]",
+        help="make a slice of each of its common values, or of those listed",
+    )
     add("--seed", type=int, help="for random choices and ties (default 0)")
     add("--name", help="the task's name in baselines and reports")
     add("--json", action="store_true", help="print one JSON object")
@@ -59,7 +83,8 @@ def run(arguments: Namespace) -> None:
     if isinstance(made, Task):
         tasks = {arguments.out: made}
     else:
-        tasks = {arguments.out / f"fold-{n}": task for n, task in enumerate(made, 1)}
+        part = "window" if arguments.protocol == "rolling" else "fold"
+        tasks = {arguments.out / f"{part}-{n}": task for n, task in enumerate(made, 1)}
     for folder, task in tasks.items():
         save_task(task, folder, overwrite=arguments.overwrite)
     summaries = [_summary(folder, task) for folder, task in tasks.items()]
@@ -79,6 +104,11 @@ def _protocol(arguments: Namespace) -> Callable[..., Task | list[Task]]:
     name = arguments.protocol or "leave-one-out"
     protocol = splits.given_split if arguments.test else _PROTOCOLS[name]
     options = {key: value for key in _OPTIONS if (value := getattr(arguments, key)) is not None}
+    if arguments.slice_by:
+        asked = (option.partition("=") for option in arguments.slice_by)
+        options["slice_by"] = {
+            name: listed.split(",") if listed else None for name, _, listed in asked
+        }
     taken = {*inspect.signature(protocol).parameters, *Options.__annotations__}
     if unfit := [key for key in options if key not in taken]:
         chosen = "--test" if arguments.test else f"--protocol {name}"
@@ -90,6 +120,7 @@ def _summary(folder: Path, task: Task) -> dict[str, Any]:
     return {
         "folder": str(folder),
         "name": task.name,
+        "protocol": task.protocol,
         "fingerprint": task.fingerprint,
         "queries": len(task.queries),
         "held_out": len(task.qrels),
@@ -102,7 +133,7 @@ def _summary(folder: Path, task: Task) -> dict[str, Any]:
 
 def _text(summary: dict[str, Any]) -> str:
     nouns = {
-        "queries": "user",
+        "queries": "session" if summary["protocol"]["name"] == "next-item" else "user",
         "held_out": "held-out pair",
         "training_rows": "training row",
         "items": "item",

@@ -16,5 +16,8 @@ from .splits import cold_items as cold_items
 from .splits import given_split as given_split
 from .splits import k_folds as k_folds
 from .splits import leave_one_out as leave_one_out
+from .splits import next_basket as next_basket
+from .splits import next_item as next_item
 from .splits import random_holdout as random_holdout
+from .splits import rolling as rolling
 from .splits import temporal as temporal

@@ -6,6 +6,7 @@ import numpy as np
 
 from heldout.adapters.learning import check_counts, check_range
 from heldout.adapters.neural.base import Neural
+from heldout.adapters.neural.histories import Histories
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Array, spans
 from heldout.ranking import TwoTower
@@ -39,9 +40,9 @@ class ContrastiveTowers(Neural, TwoTower):
         self._vectors = np.concatenate([vectors.cpu() for vectors in towers])
 
     def query_vectors(self, queries: Queries) -> Array:
-        windows = self._network.histories.latest(queries.users, self.window)
-        batches = (windows[span] for span in spans(len(windows), _ROWS_AT_ONCE))
-        users = np.concatenate([self._network.latest(b, self._vectors).cpu() for b in batches])
+        batches = (Histories(queries.timeline[s]) for s in spans(len(queries), _ROWS_AT_ONCE))
+        towers = (self._network.latest(b, b.latest(self.window), self._vectors) for b in batches)
+        users = np.concatenate([vectors.cpu() for vectors in towers])
         return np.column_stack([users, np.full(len(users), self.popularity, np.float32)])
 
     def item_vectors(self, corpus: Corpus) -> Array:

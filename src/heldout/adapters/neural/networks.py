@@ -90,7 +90,8 @@ class Contrastive(Network):
     def __init__(self, settings: Any, corpus: Corpus) -> None:
         super().__init__(settings)
         self.window, self.temperature = settings.window, settings.temperature
-        self.histories, self.seen, self.counts = Histories(corpus), corpus.matrix(), corpus.counts()
+        self.histories = Histories(corpus.timelines(corpus.users))
+        self.seen, self.counts = corpus.matrix(), corpus.counts()
         self.identities = _table(len(corpus), settings.dimensions)
         self.verdicts = _table(2, settings.dimensions)
 
@@ -124,11 +125,11 @@ class Contrastive(Network):
         offsets_by_row[np.arange(len(targets)), targets] = offsets[targets]
         return functional.cross_entropy(logits + self.tensor(offsets_by_row), self.tensor(targets))
 
-    def latest(self, windows: Array, vectors: Array) -> Tensor:
+    def latest(self, histories: Histories, windows: Array, vectors: Array) -> Tensor:
         """The user's vector at each window's end, given every item's vector."""
         rows, _ = padded(windows)
-        inputs = self.tensor(vectors[self.histories.items[rows]])
-        users = self.user_tower(inputs, self.tensor(self.histories.liked[rows]))
+        inputs = self.tensor(vectors[np.append(histories.items, 0)[rows]])
+        users = self.user_tower(inputs, self.tensor(np.append(histories.liked, 0)[rows]))
         lengths = self.tensor(windows[:, 1])
         last = functional.normalize(users[torch.arange(len(users)), lengths - 1], dim=1)
         return last * (lengths > 0)[:, None] / float(self.temperature)

@@ -1,23 +1,22 @@
 """A log's rows as arrays, and the steps that every protocol shares."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
 from heldout.errors import InputError, plural
-from heldout.helpers.arrays import Array, binary_matrix, row_numbers, spans
-from heldout.helpers.naming import call_name
-from heldout.qrels.logs.log import COLUMNS, EVENT_TYPES, NAME_IT, Log
-from heldout.qrels.splits.slices import column_slices, standard_slices
-from heldout.task import Corpus, Task
+from heldout.helpers.arrays import Array, binary_matrix, spans
+from heldout.qrels.logs.log import EVENT_TYPES, NAME_IT, Log, find_column
+from heldout.qrels.splits.refusals import without_refusals
 from heldout.task.fingerprint import hash_texts, mix
 from heldout.task.ids import positions_in
 
+NEVER = np.iinfo(np.int64).max
 _ROWS_AT_ONCE = 1 << 16
 
 
@@ -26,8 +25,13 @@ class Options(TypedDict, total=False):
 
     #: First drop the users and items with fewer distinct partners than this, until none is left.
     k_core: int | None
-    #: Columns of the log or of its items. Each common value becomes a slice, `column=value`.
-    slice_by: str | Iterable[str]
+    #: Columns of the log or of its items. Each common value becomes a slice, `column=value`. A
+    #: mapping gives each column's values, and so declares that they may be published.
+    slice_by: str | Iterable[str] | Mapping[str, Iterable[Any] | None]
+    #: The columns in which a row can say no. By default their headers tell, and `()` reads none.
+    label: str | Iterable[str] | None
+    #: Rank only the items on sale at the time: True, or the item table's first and last dates.
+    on_sale: bool | Sequence[str | None]
     #: The task's name, in place of the log's with the protocol and its settings.
     name: str | None
 
@@ -35,68 +39,112 @@ class Options(TypedDict, total=False):
 class Events:
     """The rows that a protocol cuts. `user`, `item`, `time` and `liked` have a value per row."""
 
-    def __init__(
-        self,
-        log: Log,
-        min_rating: float | None,
-        k_core: int | None = None,
-        slice_by: str | Iterable[str] = (),
-        name: str | None = None,
-    ) -> None:
+    def __init__(self, log: Log, min_rating: float | None, **options: Unpack[Options]) -> None:
         if not isinstance(log, Log):
             raise InputError(
                 f"A split needs a log, not {type(log).__name__}. Make one with read_log(...)."
             )
-        self.log = log if k_core is None else _core(log, k_core)
-        self.min_rating, self.k_core, self.name = min_rating, k_core, name
-        self.slice_by = [slice_by] if isinstance(slice_by, str) else list(slice_by)
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise InputError(f"This split has no option {min(unknown)!r}.")
+        self.min_rating, self.options = min_rating, options
+        self.log = without_refusals(log, min_rating, options.get("label"))
+        #: Whether some rows say no, and so cannot be held out.
+        self.has_refusals = len(self.log) < len(log)
+        if (k := options.get("k_core")) is not None:
+            self.log = _core(self.log, k)
         self.rows = self.log.interactions
         users, items = self.rows["user_id"].array, self.rows["item_id"].array
         self.user, self.users = users.codes, users.categories
         self.item, self.items = items.codes, items.categories
 
-    @cached_property
-    def time(self) -> Array:
+    @property
+    def times(self) -> pd.Series:
         if "timestamp" not in self.rows:
             raise InputError(
                 f"This split needs times, and {self.log.name} has no timestamp column. Without "
                 f"times, use a random hold-out or k folds. {NAME_IT.format('timestamp')}"
             )
-        times: Array = self.rows["timestamp"].array.asi8
-        return times
+        return self.rows["timestamp"]
+
+    @cached_property
+    def time(self) -> Array:
+        numbers: Array = self.times.array.asi8
+        return numbers
 
     @cached_property
     def liked(self) -> Array:
-        if self.min_rating is None:
-            return np.ones(len(self.rows), bool)
         if "rating" not in self.rows:
+            if self.min_rating is None:
+                return np.ones(len(self.rows), bool)
             raise InputError(
                 f"A minimum rating needs ratings, and {self.log.name} has no rating column. "
                 f"Leave the minimum out. {NAME_IT.format('rating')} {EVENT_TYPES}"
             )
         ratings = self.rows["rating"].to_numpy()
-        if (blank := np.isnan(ratings)).any():
+        if self.min_rating is not None and (blank := np.isnan(ratings)).any():
             user, item = self.rows[["user_id", "item_id"]].iloc[blank.argmax()]
             raise InputError(
                 f"{self.log.name} has {plural(int(blank.sum()), 'row')} with no rating, such as "
                 f"user {user!r} with item {item!r}. Remove them, or rate them 0 for 'only seen'."
             )
-        liked: Array = ratings >= self.min_rating
+        liked: Array = ~(ratings <= 0) if self.min_rating is None else ratings >= self.min_rating
         if not liked.any():
+            bar = "above 0" if self.min_rating is None else f"{self.min_rating:g} or more"
             raise InputError(
-                f"No rating in {self.log.name} is {self.min_rating:g} or more: "
-                f"the highest is {ratings.max():g}."
+                f"No rating in {self.log.name} is {bar}: the highest is {ratings.max():g}. "
+                "Give a minimum rating that some rows reach."
             )
         return liked
+
+    def column(self, name: str, role: str) -> pd.Series:
+        """The log's column under this header, even if it was read as the user or the time."""
+        read_as = pd.DataFrame({header: [as_] for as_, header in self.log.headers.items()})
+        if (found := find_column(self.rows, name)) is not None:
+            return self.rows[found]
+        if (found := find_column(read_as, name)) is not None:
+            return self.rows[read_as[found][0]]
+        raise InputError(
+            f"{self.log.name} has no column {name!r} for the {role}. "
+            f"It has: {', '.join(map(str, self.rows))}."
+        )
 
     def matrix(self, rows: Array | slice) -> csr_matrix:
         """Users x items, over these rows."""
         return binary_matrix(self.user[rows], self.item[rows], (len(self.users), len(self.items)))
 
-    def items_per_user(self, rows: Array) -> Array:
-        """Each user's number of distinct items in these rows."""
-        counts: Array = np.diff(self.matrix(rows).indptr)
-        return counts
+    def per_user(self, rows: Array) -> Array:
+        """Each user's number of these rows."""
+        return np.bincount(self.user[rows], minlength=len(self.users))
+
+    def with_history(self, training: Array, held: Array, min_liked: int) -> Array:
+        """The held-out rows of the users who like `min_liked - 1` items in training."""
+        if min_liked <= 1:
+            return held
+        enough = np.diff(self.matrix(training & self.liked).indptr) >= min_liked - 1
+        kept: Array = held & enough[self.user]
+        return kept
+
+    def earliest(self, rows: Array) -> Array:
+        """Each user's first time in these rows, or NEVER."""
+        first = np.full(len(self.users), NEVER)
+        np.minimum.at(first, self.user[rows], self.time[rows])
+        return first
+
+    def latest(self, rows: Array) -> Array:
+        """The numbers of those of a mask's rows that are at their user's last time in it."""
+        last = np.full(len(self.users), -NEVER)
+        np.maximum.at(last, self.user[rows], self.time[rows])
+        return np.flatnonzero(rows & (self.time == last[self.user]))
+
+    def one_each(self, rows: Array, seed: int, others: pd.DataFrame | None = None) -> Array:
+        """One of these row numbers for each user, by a hash of its ids and then of `others`."""
+        keys = [self.draws(seed, rows), self.user[rows]]
+        if others is not None:
+            cells = others.iloc[rows].astype("str")
+            keys.insert(0, pd.util.hash_pandas_object(cells, index=False).to_numpy())
+        rows = rows[np.lexsort(keys)]
+        chosen: Array = rows[np.diff(self.user[rows], prepend=-1) > 0]
+        return chosen
 
     def draws(self, seed: int, rows: Array | slice = slice(None)) -> Array:
         """A pseudo-random uint64 for each of these rows, from its two ids and the seed alone."""
@@ -107,64 +155,18 @@ class Events:
             draws[span] = mix(users[user[span]] + items[item[span]])
         return draws
 
-    def task(
-        self,
-        training: Array,
-        held: Array,
-        protocol: str,
-        settings: Mapping[str, Any],
-        notices: Iterable[str] = (),
-    ) -> Task:
-        """The task that trains on one mask of rows and asks for the items of another."""
-        settings = {"min_rating": self.min_rating, **settings, "k_core": self.k_core}
-        shown = {key: value for key, value in settings.items() if value or key == "min_rating"}
-        answers = self.matrix(held)
-        if not answers.nnz:
-            raise InputError(
-                f"{call_name(protocol, **shown)} finds nothing to hold out in {self.log.name}: "
-                "no user likes enough items. Lower the minimum rating or number of liked items."
-            )
-        columns = [column for column in COLUMNS if column in self.rows]
-        corpus = Corpus(self.log.items, self.rows[columns][training], self.min_rating)
-        asked = np.diff(answers.indptr) > 0
-        answers, ids = answers[asked], self.users[asked]
-        popularity = corpus.counts()
-        slices = standard_slices(
-            answers,
-            popularity[positions_in(corpus.ids, self.items)],
-            popularity,
-            np.bincount(self.user[training], minlength=len(self.users))[asked],
-        )
-        for column in self.slice_by:
-            query = (np.cumsum(asked) - 1)[self.user[held]]
-            by_value, left_out = column_slices(self.log, column, held, query)
-            slices, notices = slices | by_value, [*notices, *left_out]
-        qrels = {
-            "query_id": pd.Categorical.from_codes(row_numbers(answers.indptr), ids),
-            "item_id": pd.Categorical.from_codes(answers.indices, self.items),
-        }
-        return Task(
-            corpus,
-            pd.DataFrame({"user": ids}, index=ids),
-            pd.DataFrame(qrels),
-            name=self.name or f"{self.log.name} {call_name(protocol, **shown)}",
-            slices={label: ids[members] for label, members in slices.items()},
-            times=self._earliest(held),
-            repeats=bool(settings.get("repeats")),
-            protocol={"name": protocol, **settings},
-            notices=[*self.log.notices, *notices],
-            details=self.log.details,
-        )
 
-    def _earliest(self, rows: Array) -> pd.Series | None:
-        if "timestamp" not in self.rows:
-            return None
-        return self.rows[["user_id", "timestamp"]][rows].groupby("user_id")["timestamp"].min()
+def part(share: float, total: int | Array) -> Array:
+    """`share` of a count, to the nearest whole number but at least 1."""
+    if not isinstance(share, int | float) or not 0 < share < 1:
+        raise InputError(f"The share to hold out must be between 0 and 1, not {share!r}.")
+    size: Array = np.maximum(np.floor(share * total + 0.5), 1).astype(np.int64)
+    return size
 
 
 def _core(log: Log, k: int) -> Log:
     """The largest part of the log in which every user has k items and every item k users."""
-    events = Events(log, None)
+    events = Events(log, None, label=())
     pairs = events.matrix(slice(None))
     users, items = np.ones(pairs.shape[0], bool), np.ones(pairs.shape[1], bool)
     while True:

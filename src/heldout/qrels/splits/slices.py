@@ -1,81 +1,96 @@
-"""Slices of a split's queries. A query is in an item slice if all its held-out items are."""
+"""Slices of a split: of its queries by their user, and of its answers by their item or row."""
 
-import re
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from heldout.errors import InputError, plural
-from heldout.helpers.arrays import Array
-from heldout.qrels.logs.log import Log, find_column
+from heldout.helpers.arrays import Array, contains, row_numbers
+from heldout.qrels.splits.events import Events
+from heldout.qrels.splits.slice_values import public_values
+from heldout.task import Corpus
+from heldout.task.ids import positions_in
 
 #: An item with fewer training rows than this is cold.
 COLD_BELOW = 5
 #: The most popular part of the catalogue.
 HEAD_SHARE = 0.2
-MOST_VALUES = 100
-#: Slice names get published, and a value that fewer users have could identify one of them.
-FEWEST_USERS = 10
-_ADDRESS = re.compile(r"\w@[\w-]+\.\w")
+RETURNING, NEW = "returning-users", "new-users"
 
 
-def standard_slices(
-    answers: csr_matrix, popularity: Array, catalogue: Array, activity: Array
-) -> dict[str, Array]:
-    """Masks of queries, by item popularity and by user activity.
+class Slicer:
+    """Collects slices as flags of the held-out pairs, in the order of the entries of `answers`.
 
     Args:
+        held: A mask of the held-out rows.
+        asked: A mask of the users who are queries.
         answers: Queries x items, the held-out pairs.
-        popularity: The training rows of each of its columns.
-        catalogue: The training rows of each item in the catalogue.
-        activity: The training rows of each query's user.
     """
-    cold = popularity < COLD_BELOW
-    head = popularity > np.quantile(catalogue, 1 - HEAD_SHARE)
-    by_item = {"warm": ~cold, "cold": cold, "head": head, "tail": ~head}
-    slices = {label: answers @ ~items == 0 for label, items in by_item.items()}
-    known = activity > 0
-    heavy = activity > (np.median(activity[known]) if known.any() else 0)
-    slices |= {"heavy-users": heavy, "light-users": known & ~heavy}
-    return slices if known.all() else slices | {"new-users": ~known}
 
+    def __init__(self, events: Events, held: Array, asked: Array, answers: csr_matrix) -> None:
+        self._events, self._held, self._asked = events, held, asked
+        self._starts = answers.indptr[:-1]
+        self._query, self._item = row_numbers(answers.indptr), answers.indices
+        self._flags: dict[str, Array] = {}
+        self.notices: list[str] = []
+        self.details: dict[str, Any] = {"slice_definitions": {}}
 
-def column_slices(
-    log: Log, column: str, held: Array, query: Array
-) -> tuple[dict[str, Array], list[str]]:
-    """A mask of queries for each common value of a column of the log or its items, and notices.
+    def members(self) -> dict[str, Array]:
+        """For each slice, a mask of the queries that have an answer in it."""
+        return {name: np.logical_or.reduceat(f, self._starts) for name, f in self._flags.items()}
 
-    `held` masks the held-out rows, and `query` is the query of each of them.
-    """
-    if (name := find_column(log.interactions, column)) is not None:
-        cells = log.interactions[name][held]
-    elif (name := find_column(log.items, column)) is not None:
-        cells = log.items[name].reindex(log.interactions["item_id"][held])
-    else:
-        found = ", ".join(map(str, [*log.interactions, *log.items]))
-        raise InputError(f"{log.name} has no column {column!r} to slice by. It has: {found}.")
-    # A cell that lists several labels, such as genres, counts for each of them.
-    labels = cells.reset_index(drop=True).explode().dropna()
-    codes, values = pd.factorize(labels.astype("str").str.strip(), sort=True)
-    if len(values) > MOST_VALUES:
-        raise InputError(
-            f"The column {name!r} takes {len(values):,} values in the held-out rows, and at most "
-            f"{MOST_VALUES} can be slices. Group them in a new column."
-        )
-    rows, slices, private = labels.index.to_numpy(), {}, 0
-    for code in np.flatnonzero(values != ""):
-        others = np.ones(len(query), bool)
-        others[rows[codes == code]] = False
-        users = np.count_nonzero(np.bincount(query[~others]))
-        if users < FEWEST_USERS or _ADDRESS.search(values[code]):
-            private += 1
-        elif (members := np.bincount(query, others) == 0).any():
-            slices[f"{name}={values[code]}"] = members
-    notice = (
-        f"{plural(private, 'value')} of {name!r} got no slice. Slice names get published, so a "
-        f"value must be shared by {FEWEST_USERS} tested users, and not be an email address."
-    )
-    if private and not slices:
-        raise InputError(f"{notice} Slice by a column that puts users in larger groups.")
-    return slices, [notice] if private else []
+    def partial(self) -> dict[str, Array]:
+        """The flags of the slices that hold only some of a query's answers."""
+        same_query = self._query[1:] == self._query[:-1]
+        return {n: f for n, f in self._flags.items() if (same_query & (f[1:] != f[:-1])).any()}
+
+    def by_popularity(self, corpus: Corpus) -> None:
+        counts = corpus.counts()
+        rows = counts[positions_in(corpus.ids, self._events.items)][self._item]
+        cold, head = rows < COLD_BELOW, rows > np.quantile(counts, 1 - HEAD_SHARE)
+        popular = f"the most popular {HEAD_SHARE:.0%} of the catalogue"
+        self._add("warm", ~cold, f"Held-out items with {COLD_BELOW} training rows or more.")
+        self._add("cold", cold, f"Held-out items with fewer than {COLD_BELOW} training rows.")
+        self._add("head", head, f"Held-out items in {popular}.")
+        self._add("tail", ~head, f"Held-out items outside {popular}.")
+
+    def by_activity(self, corpus: Corpus, users: pd.Series) -> None:
+        rows = np.bincount(corpus.interactions["user_id"].array.codes)
+        activity = np.append(rows, 0)[corpus.users.get_indexer(users)]
+        known = activity > 0
+        heavy = activity > (np.median(activity[known]) if known.any() else 0)
+        known, heavy, median = known[self._query], heavy[self._query], "the median tested user"
+        self._add("heavy-users", heavy, f"Users with more training rows than {median}.")
+        self._add("light-users", known & ~heavy, f"Users with training rows, up to {median}'s.")
+        if known.all():
+            return
+        if known.any():
+            self._add(RETURNING, known, "Users with training rows.")
+            self.details["verdict_slices"] = [RETURNING, NEW]
+        self._add(NEW, ~known, "Users with no training rows.")
+
+    def by_repetition(self, history: Array) -> None:
+        users = np.flatnonzero(self._asked)[self._query]
+        again = contains(self._events.matrix(history), users, self._item)
+        self._add("repeat", again, "Held-out items that are also in the query's history.")
+        self._add("first", ~again, "Held-out items that are not in the query's history.")
+
+    def by_columns(self, columns: str | Iterable[str] | Mapping[str, Iterable[Any] | None]) -> None:
+        events, width = self._events, len(self._events.items)
+        if not isinstance(columns, Mapping):
+            columns = dict.fromkeys([columns] if isinstance(columns, str) else columns)
+        for column, declared in columns.items():
+            query = (np.cumsum(self._asked) - 1)[events.user[self._held]]
+            pairs = self._query * width + self._item
+            pair = pairs.searchsorted(query * width + events.item[self._held])
+            name, values, notices = public_values(events, column, self._held, declared)
+            self.notices += notices
+            for value, rows in values.items():
+                flags = np.bincount(pair[rows], minlength=len(pairs)) > 0
+                self._add(f"{name}={value}", flags, f"Held-out items whose {name} is {value}.")
+
+    def _add(self, name: str, flags: Array, definition: str) -> None:
+        self._flags[name] = flags
+        self.details["slice_definitions"][name] = definition
