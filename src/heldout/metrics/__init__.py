@@ -1,19 +1,19 @@
-"""Metrics, as functions of where the judged items landed."""
+"""Metrics, as functions of where the judged items landed and of the top lists."""
 
-from heldout.metrics.metric import (
-    DEFAULT_METRICS,
-    DEFINITIONS,
-    Metric,
-    lower_is_better,
-    parse_metrics,
-)
+from heldout.metrics.metric import Measured, Metric, Needs, Weighted
 from heldout.metrics.positions import Positions
+from heldout.metrics.ranked import Ranked
+from heldout.metrics.stock import DEFAULT_METRICS, Metrics, listed, parse_metrics
 
 __all__ = [
     "DEFAULT_METRICS",
-    "DEFINITIONS",
+    "Measured",
     "Metric",
+    "Metrics",
+    "Needs",
     "Positions",
-    "lower_is_better",
+    "Ranked",
+    "Weighted",
+    "listed",
     "parse_metrics",
 ]

@@ -9,47 +9,90 @@ from collections.abc import Callable
 import numpy as np
 
 from heldout.helpers.arrays import Array
+from heldout.metrics.metric import Needs, Weighted, stock
 from heldout.metrics.positions import Found, Positions
 
 Cutoff = int | None
 _CELLS = 1 << 20
 
 
+@stock(curve=True)
 def recall(positions: Positions, k: Cutoff) -> Array:
+    """The share of the query's relevant items that are in the top k."""
     return ratio(_hits(positions, k), positions.n_relevant)
 
 
+@stock(curve=True, uncut_needs=Needs.LENGTHS)
 def precision(positions: Positions, k: Cutoff) -> Array:
+    """The relevant items in the top k, divided by k (without k, by the list's length)."""
     return ratio(_hits(positions, k), _retrieved(positions) if k is None else k)
 
 
-def r_precision(positions: Positions, k: Cutoff) -> Array:
+@stock(takes_cutoff=False)
+def rprec(positions: Positions, k: None) -> Array:
+    """The precision at rank R, where R is the query's number of relevant items."""
     cutoffs = positions.n_relevant.astype(int)[positions.found.query]
     return ratio(_hits(positions, cutoffs), positions.n_relevant)
 
 
+@stock(Needs.POSITIONS | Needs.LENGTHS | Needs.POOL)
 def judged(positions: Positions, k: Cutoff) -> Array:
+    """The share of the top k that has any judgment, relevant or not."""
     shown = _retrieved(positions) if k is None else np.minimum(_retrieved(positions), k)
     return ratio(positions.total(positions.query, chance_within(positions, k)), shown)
 
 
+@stock()
+def dcg(positions: Positions, k: Cutoff) -> Array:
+    """The sum of the top k's grades, each divided by log2(rank + 1): NDCG's numerator."""
+    return _dcg(positions, k, lambda grade: grade)
+
+
+@stock(curve=True)
 def ndcg(positions: Positions, k: Cutoff) -> Array:
-    return _normalized_dcg(positions, k, lambda grade: grade)
+    """The top k's grades, each divided by log2(rank + 1), relative to the best possible ranking
+    of all the query's judgments."""
+    return ratio(dcg(positions, k), dcg(positions.ideal, k))
 
 
-def ndcg_exponential(positions: Positions, k: Cutoff) -> Array:
-    return _normalized_dcg(positions, k, lambda grade: np.exp2(grade) - 1)
+@stock()
+def ndcg_exp(positions: Positions, k: Cutoff) -> Array:
+    """NDCG with a gain of 2^grade - 1 in place of the grade."""
+    own, ideal = (_dcg(p, k, lambda g: np.exp2(g) - 1) for p in (positions, positions.ideal))
+    return ratio(own, ideal)
 
 
+@stock(curve=True)
 def hit(positions: Positions, k: Cutoff) -> Array:
+    """1 if any relevant item is in the top k. Image-text papers call this R@k."""
     return _at_first_relevant(positions, k, np.ones_like)
 
 
-def reciprocal_rank(positions: Positions, k: Cutoff) -> Array:
+@stock(curve=True)
+def mrr(positions: Positions, k: Cutoff) -> Array:
+    """1 / the rank of the first relevant item; 0 if none is in the top k."""
     return _at_first_relevant(positions, k, np.reciprocal)
 
 
+@stock(Needs.POSITIONS | Needs.LENGTHS, takes_cutoff=False)
+def auc(positions: Positions, k: None) -> Weighted:
+    """The chance that a relevant item outranks another of the query's items, with ties as a half.
+    Its mean over the queries that have both kinds is what papers call GAUC."""
+    found, others = positions.found, positions.others
+    assert others is not None
+    ahead = found.above - found.relevant_above + (found.tied - found.relevant_tied) / 2
+    hits = positions.total(found.query, np.ones(len(found.query)))
+    # All that was not retrieved ties for the last place.
+    last = (others + _retrieved(positions) - hits) / 2
+    lost = positions.total(found.query, ahead) + (positions.n_relevant - hits) * last
+    pairs = positions.n_relevant * others
+    return Weighted(np.where(pairs > 0, 1 - ratio(lost, pairs), 0.5), (pairs > 0) * 1.0)
+
+
+@stock(name="map", curve=True)
 def average_precision(positions: Positions, k: Cutoff) -> Array:
+    """The precision at each relevant item in the top k, summed and divided by the number of all
+    the query's relevant items."""
     found = positions.found
     # At place j of its group, an item has (j - 1) * share of its relevant peers above it.
     share = ratio(found.relevant_tied - 1, found.tied - 1)
@@ -59,7 +102,9 @@ def average_precision(positions: Positions, k: Cutoff) -> Array:
     return ratio(positions.total(found.query, summed / found.tied), positions.n_relevant)
 
 
-def bpref(positions: Positions, k: Cutoff) -> Array:
+@stock(Needs.POSITIONS | Needs.POOL, takes_cutoff=False)
+def bpref(positions: Positions, k: None) -> Array:
+    """How seldom judged non-relevant items outrank relevant ones. Unjudged items are ignored."""
     found = positions.found
     relevant = positions.n_relevant[found.query]
     irrelevant = positions.total(positions.query, positions.irrelevant)[found.query]
@@ -108,13 +153,10 @@ def _sum_over_ranks(above: Array, slots: Array, worth: Callable[[Array], Array])
     return sums
 
 
-def _normalized_dcg(positions: Positions, k: Cutoff, gain: Callable[[Array], Array]) -> Array:
-    def dcg(ranking: Positions) -> Array:
-        discounts = _sum_over_ranks(ranking.above, _slots(ranking, k), lambda r: 1 / np.log2(r + 1))
-        gains = gain(np.maximum(ranking.grade, 0))
-        return ranking.total(ranking.query, gains * ratio(discounts, ranking.tied))
-
-    return ratio(dcg(positions), dcg(positions.ideal))
+def _dcg(ranking: Positions, k: Cutoff, gain: Callable[[Array], Array]) -> Array:
+    discounts = _sum_over_ranks(ranking.above, _slots(ranking, k), lambda r: 1 / np.log2(r + 1))
+    gains = gain(np.maximum(ranking.grade, 0))
+    return ranking.total(ranking.query, gains * ratio(discounts, ranking.tied))
 
 
 def _at_first_relevant(positions: Positions, k: Cutoff, worth: Callable[[Array], Array]) -> Array:

@@ -34,8 +34,10 @@ class Positions:
     above: Array
     #: How many score the same, itself included; 0 if it was not retrieved.
     tied: Array
-    #: For each query, the number of items retrieved. Only `judged` needs it.
+    #: For each query, the number of items retrieved, if a metric needs lengths.
     retrieved: Array | None = None
+    #: Likewise, the number of items that it could rank and that are not relevant.
+    others: Array | None = None
     #: Set by `within`: the positions that these are the top of, and the cutoff.
     top_of: "tuple[Positions, int] | None" = None
 

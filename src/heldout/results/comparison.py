@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError
-from heldout.metrics import lower_is_better
+from heldout.metrics import Metric
 from heldout.results.result import Result, check_comparable
 from heldout.results.stats.paired import Difference, Paired
 from heldout.results.stats.randomization import PERMUTATIONS, holm, tail_chances
@@ -18,8 +18,8 @@ from heldout.results.stats.terms import group_codes
 
 
 def compare(
-    *results: Result | Iterable[Result] | str,
-    metric: str | None = None,
+    *results: Result | Iterable[Result] | str | Metric,
+    metric: str | Metric | None = None,
     alpha: float = 0.05,
     permutations: int = PERMUTATIONS,
     seed: int = 0,
@@ -30,7 +30,7 @@ def compare(
     """
     listed: list[Any] = []
     for given in results:
-        if isinstance(given, str) and metric is None:
+        if isinstance(given, str | Metric) and metric is None:
             metric = given
         else:
             many = isinstance(given, Iterable) and not isinstance(given, str)
@@ -52,7 +52,8 @@ class Comparison:
     ) -> None:
         self.metric, self.alpha, self._seed = metric, alpha, seed
         named = zip(_distinct_names(results), results, strict=True)
-        sign = 1 if lower_is_better(metric) else -1
+        self._metric = results[0].metric(metric)
+        sign = -self._metric.sign
         self._results = dict(sorted(named, key=lambda entry: sign * entry[1][metric]))
         #: The systems' names, best first.
         self.systems = list(self._results)
@@ -66,7 +67,7 @@ class Comparison:
 
     def paired(self, a: Result | str, b: Result | str) -> Paired:
         first, second = (self._values[self._name(system)] for system in (a, b))
-        return Paired(self.metric, first, second, self._groups)
+        return Paired(self._metric, first, second, self._groups)
 
     def difference(self, a: Result | str, b: Result | str) -> Difference:
         """`a` minus `b`, with its interval, wins, ties, losses and the test set's resolution."""

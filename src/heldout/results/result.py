@@ -1,6 +1,5 @@
 """The outcome of one system on one task."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,12 +10,11 @@ import pandas as pd
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
 from heldout.helpers.files import PathLike
+from heldout.metrics import Metric
 from heldout.results.stats.intervals import Interval, mean_interval
 from heldout.results.stats.paired import Paired
-from heldout.results.stats.terms import group_codes, power, summary
-from heldout.task.ids import locate
-
-_SEED_ARGUMENT = re.compile(r"\b(seed|random_state)=\d+(, )?")
+from heldout.results.stats.terms import group_codes
+from heldout.task.ids import positions_in
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,36 @@ class TaskInfo:
     full: str | None = None
     #: Whether the queries are users, whose ids and histories are private.
     personal: bool = False
+    #: The number of training rows.
+    n_rows: int | None = None
+
+    def sliced(self, name: str) -> "TaskInfo":
+        return replace(
+            self,
+            name=f"{self.name} [{name}]",
+            fingerprint=f"{self.fingerprint}:{name}",
+            full=self.full and f"{self.full} [{name}]",
+        )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What only the process that made a result knows. None of it is stored, pickled or shown."""
+
+    #: The task itself or, for a result that was loaded, the stored preview of its examples.
+    task: Any = None
+    preview: Any = None
+    #: Gives the system's lists again, to a depth or, for None, as deep as the metrics need.
+    lists: Callable[[int | None], pd.DataFrame] | None = None
+    #: A digest of all the ranker's arguments, the hidden ones too.
+    configuration: str | None = None
+    #: The name with its text arguments, under which version 1 filed its baseline.
+    former_name: str | None = field(default=None, repr=False)
+    #: The metrics with their functions.
+    metrics: Sequence[Metric] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Origin, ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +76,14 @@ class Result:
     slices: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: The same rows: each query's group, where queries are not independent.
     groups: pd.Series | None = None
+    #: The same rows: for each metric whose mean is weighted, the weights.
+    weights: Mapping[str, Array] = field(default_factory=dict)
+    #: The slices that are more than some of these rows: measured apart, or with seeds of their own.
+    parts: Mapping[str, "Result"] = field(default_factory=dict)
+    #: Each metric's direction, averaging and definition.
+    definitions: Mapping[str, Metric] = field(default_factory=dict)
+    #: For a mean over seeds, each metric's value in each run.
+    seeds: Mapping[str, Sequence[float]] = field(default_factory=dict)
     #: `query_id`, `rank`, `item_id`, `score` and `grade` (NaN if unjudged) for the example queries.
     top: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: For some measures, the mean at each cutoff.
@@ -62,18 +98,17 @@ class Result:
     #: Figures shown beside the metrics and never gated, such as an index's latency.
     measurements: Mapping[str, float] = field(default_factory=dict)
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    #: Gives the system's lists again, to a depth or, for None, as deep as these metrics need.
-    lists: Callable[[int | None], pd.DataFrame] | None = None
+    origin: Origin = field(default_factory=Origin)
 
     # Without this, Python would iterate by calling result[0].
     __iter__ = None
 
-    def __getitem__(self, metric: str) -> float:
+    def __getitem__(self, metric: str | Metric) -> float:
         return self.metrics[self.metric_name(metric)]
 
-    def metric_name(self, metric: str) -> str:
+    def metric_name(self, metric: str | Metric) -> str:
         """The metric as this result spells it."""
-        name = metric if metric in self.metrics else metric.strip().lower()
+        name = str(metric) if str(metric) in self.metrics else str(metric).strip().lower()
         if name not in self.metrics:
             raise KeyError(
                 f"{metric} was not computed; this result has {', '.join(self.metrics)}. "
@@ -81,16 +116,39 @@ class Result:
             )
         return name
 
+    def metric(self, metric: str | Metric) -> Metric:
+        """The metric as a value, with its direction, averaging and definition."""
+        name = self.metric_name(metric)
+        return self.definitions.get(name) or Metric.named(name)
+
     def __repr__(self) -> str:
         values = ", ".join(f"{self.label(name)} {self[name]:.4f}" for name in self.metrics)
         return f"<{self.system} on {self.task.name}: {values}>"
 
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per metric: its `value`, and its 95% interval from `low` to `high`."""
+        rows = [
+            (value, *(self.interval(name) if name in self.per_query else (np.nan, np.nan)))
+            for name, value in self.metrics.items()
+        ]
+        index = pd.Index(map(self.label, self.metrics), name="metric")
+        return pd.DataFrame(rows, index, ["value", "low", "high"])
+
+    def _repr_html_(self) -> str:
+        from heldout.results.notebook import as_html
+
+        return as_html(f"{self.system} on {self.task.name}", self.table, self.notices)
+
     def label(self, metric: str) -> str:
         """The metric's name for display. An uncut metric on cut lists shows their depth."""
-        return metric if "@" in metric or not self.depth else f"{metric} (top {self.depth})"
+        return metric if self.metric(metric).k or not self.depth else f"{metric} (top {self.depth})"
 
-    def values(self, metric: str) -> Array:
-        """The metric's per-query values, in the order of the sorted query ids."""
+    def values(self, metric: str | Metric) -> Array:
+        """What intervals and tests work on: a value per query, which average to the metric.
+
+        A weighted mean is a ratio, so it gives the terms of its linear approximation.
+        """
         name = self.metric_name(metric)
         if name not in self.per_query:
             raise InputError(
@@ -98,23 +156,30 @@ class Result:
                 "values, so it has no interval or test. Compare the numbers themselves."
             )
         values = np.asarray(self.per_query[name], float)
+        if (weights := self.weights.get(name)) is not None:
+            mean = self.metric(name).mean(values, weights)
+            values = mean + (values - mean) * weights / (weights.mean() or 1)
         if not np.isfinite(values).all():
             raise InputError(f"Some query's {name} of {self.system} is not a number.")
         return values
 
-    def interval(self, metric: str) -> Interval:
+    def interval(self, metric: str | Metric) -> Interval:
         """The metric's 95% bootstrap interval."""
-        name = self.metric_name(metric)
-        return mean_interval(name, self.values(name), group_codes(self.groups))
+        power = self.metric(metric).power
+        return mean_interval(self.values(metric), group_codes(self.groups), power=power)
 
-    def assert_beats(self, other: "Result", metric: str, *, alpha: float = 0.05) -> None:
+    def paired(self, other: "Result", metric: str | Metric) -> Paired:
+        """This result against another of the same task, query by query."""
+        values = self.values(metric), other.values(metric)
+        return Paired(self.metric(metric), *values, group_codes(self.groups))
+
+    def assert_beats(self, other: "Result", metric: str | Metric, *, alpha: float = 0.05) -> None:
         """Raise AssertionError unless a one-sided paired test finds this result better."""
         __tracebackhide__ = True
         if not 0 < alpha < 0.5:
             raise InputError(f"alpha is a chance between 0 and 0.5, such as 0.05, not {alpha}.")
         check_comparable([self, other])
-        name = self.metric_name(metric)
-        paired = Paired(name, self.values(name), other.values(name), group_codes(self.groups))
+        name, paired = self.metric_name(metric), self.paired(other, metric)
         if (p := paired.p_value()) <= alpha:
             return
         found = paired.difference()
@@ -130,39 +195,55 @@ class Result:
 
     def write_run(self, path: PathLike, depth: int | None = None) -> None:
         """Export the ranking as a TREC run, which scores to the same numbers."""
-        if self.lists is None:
+        if self.origin.lists is None:
             raise InputError(f"This result of {self.system} has no ranking to export.")
         from heldout.runs.run import write_run
 
-        write_run(self.lists(depth), path, self.system)
+        write_run(self.origin.lists(depth), path, self.system)
+
+    @property
+    def slice_names(self) -> list[str]:
+        """The slices that have queries."""
+        filled = (name for name, mask in self.slices.items() if mask.any())
+        return list(dict.fromkeys([*filled, *self.parts]))
 
     def slice(self, name: str) -> "Result":
         """The result on one slice's queries, for the metrics that have per-query values."""
+        if name in self.parts:
+            return self.parts[name]
         if name not in self.slices:
-            known = ", ".join(self.slices.columns) or "none"
+            known = ", ".join(dict.fromkeys([*self.slices, *self.parts])) or "none"
             raise InputError(f"{self.task.name} has no slice {name!r}. Its slices: {known}.")
         keep = self.slices[name].to_numpy()
         if not keep.any():
             raise InputError(f"The slice {name!r} of {self.task.name} has no queries.")
-        per_query, top = self.per_query[keep], self.top
+        weights = {metric: column[keep] for metric, column in self.weights.items()}
+        weightless = [metric for metric, column in weights.items() if not column.any()]
+        per_query, top = self.per_query[keep].drop(columns=weightless), self.top
         if len(top):
-            top = top[locate(per_query.index, top["query_id"].astype("category")) >= 0]
+            top = top[rows_of(per_query.index, top["query_id"]) >= 0]
         return replace(
             self,
-            task=replace(
-                self.task,
-                name=f"{self.task.name} [{name}]",
-                fingerprint=f"{self.task.fingerprint}:{name}",
-                full=self.task.full and f"{self.task.full} [{name}]",
-            ),
-            metrics={metric: summary(metric, per_query[metric]) for metric in per_query},
+            task=self.task.sliced(name),
+            metrics={m: self.metric(m).mean(per_query[m], weights.get(m)) for m in per_query},
             per_query=per_query,
             slices=self.slices[keep],
             groups=None if self.groups is None else self.groups[keep],
+            weights=weights,
+            parts={},
+            seeds={},
             top=top,
             curves={},
             tie_ranges={},
         )
+
+
+def rows_of(queries: pd.Index, wanted: pd.Series | pd.Index) -> Array:
+    """The row of each wanted query, or -1. A loaded result's queries go by their number."""
+    codes, distinct = wanted.factorize()
+    if queries.dtype.kind == "i":
+        return np.asarray(queries.get_indexer(distinct)[codes])
+    return np.asarray(positions_in(queries, pd.Index(distinct))[codes])
 
 
 def check_comparable(results: Sequence[Result]) -> None:
@@ -171,48 +252,25 @@ def check_comparable(results: Sequence[Result]) -> None:
         if not isinstance(result, Result):
             raise InputError(f"Expected a Result, as evaluate() returns, not {result!r}.")
         first = results[0]
-        same_queries = result.per_query.index.equals(first.per_query.index)
-        paired = len(result.per_query) and len(first.per_query)
-        if result.task.fingerprint != first.task.fingerprint or (paired and not same_queries):
+        if result.task.fingerprint != first.task.fingerprint or not _same_queries(first, result):
             raise InputError(
                 f"{first.system} and {result.system} ran on different tasks, so they cannot be "
                 f"compared: {first.task.name} ({first.task.fingerprint}) and {result.task.name} "
                 f"({result.task.fingerprint}). Evaluate both on one task."
             )
+        for name in first.metrics.keys() & result.metrics.keys():
+            ours, theirs = first.metric(name), result.metric(name)
+            if (ours.k, ours.sign, ours.power) != (theirs.k, theirs.sign, theirs.power):
+                raise InputError(
+                    f"{first.system} and {result.system} have two different metrics under the "
+                    f"name {name}. Give each its own."
+                )
 
 
-def mean_of_seeds(results: Sequence[Result]) -> Result:
-    """One result for several runs of a stochastic system: each query's mean over the runs."""
-    if not results:
-        raise InputError("Give at least one result.")
-    check_comparable(results)
-    first = results[0]
-    if len(results) == 1:
-        return first
-    names = {
-        _SEED_ARGUMENT.sub("", run.system).replace(", )", ")").replace("()", "") for run in results
-    }
-    if len(names) > 1 or any(run.metrics.keys() != first.metrics.keys() for run in results):
-        raise InputError(
-            "The runs of one system must have the same metrics, and names that differ only in "
-            f"seed= or random_state=. These are {', '.join(run.system for run in results)}."
-        )
-
-    def mean(metric: str, values: list[Any]) -> Any:
-        return np.mean(np.power(values, power(metric)), axis=0) ** (1 / power(metric))
-
-    lead = next(iter(first.metrics))
-    spread = [run[lead] for run in results]
-    columns = {name: mean(name, [run.values(name) for run in results]) for name in first.per_query}
-    return Result(
-        system=f"{names.pop()}, mean of {len(results)} seeds",
-        task=first.task,
-        metrics={name: float(mean(name, [run[name] for run in results])) for name in first.metrics},
-        per_query=pd.DataFrame(columns, first.per_query.index),
-        slices=first.slices,
-        groups=first.groups,
-        depth=first.depth,
-        notices=(f"Over the seeds, {lead} ran from {min(spread):.4f} to {max(spread):.4f}.",),
-        provenance={key: fact for key, fact in first.provenance.items() if key != "parameters"}
-        | {"parameters": {"runs": ", ".join(run.system for run in results)}},
-    )
+def _same_queries(first: Result, second: Result) -> bool:
+    ours, theirs = first.per_query.index, second.per_query.index
+    if not len(ours) or not len(theirs):
+        return True
+    # A loaded result has no ids, and its rows are in the order that they had.
+    numbered = "i" in (ours.dtype.kind, theirs.dtype.kind)
+    return len(ours) == len(theirs) if numbered else bool(ours.equals(theirs))

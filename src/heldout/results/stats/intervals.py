@@ -8,7 +8,7 @@ Differences that all lean one way get a whole one, as in Bonett and Price's pair
 import numpy as np
 
 from heldout.helpers.arrays import Array
-from heldout.results.stats.terms import independent, power
+from heldout.results.stats.terms import independent
 
 Interval = tuple[float, float]
 
@@ -17,17 +17,17 @@ _BINS = 16
 
 
 def mean_interval(
-    metric: str, values: Array, groups: Array | None = None, *, seed: int = 0
+    values: Array, groups: Array | None = None, *, power: int = 1, seed: int = 0
 ) -> Interval:
-    """The interval of a metric, from its per-query values. Whole groups are resampled."""
-    terms = np.asarray(values, float) ** power(metric)
+    """The interval of the power mean of per-query values. Whole groups are resampled."""
+    terms = np.asarray(values, float) ** power
     units = independent(terms, groups)
     lowest, highest = float(terms.min()), float(terms.max())
     # Values such as 1 / rank are rarely near 1, so a sample often lacks what most moves the mean.
     share = lowest >= 0 and highest <= 1
     bounds = (0.0, 1.0) if share else (lowest, highest)
     extremes = bounds if share else (units.min(), units.max())
-    ends = np.clip(_bootstrap(units, extremes, 0.5, seed), *bounds) ** (1 / power(metric))
+    ends = np.clip(_bootstrap(units, extremes, 0.5, seed), *bounds) ** (1 / power)
     return float(ends[0]), float(ends[1])
 
 

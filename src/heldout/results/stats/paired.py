@@ -8,10 +8,10 @@ import numpy as np
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
-from heldout.metrics import lower_is_better
+from heldout.metrics import Metric
 from heldout.results.stats.intervals import difference_interval
 from heldout.results.stats.randomization import tail_chances
-from heldout.results.stats.terms import independent, power, summary
+from heldout.results.stats.terms import independent
 
 # Relative differences below this are the rounding of stored values, not wins or losses.
 _NOISE = 2e-7
@@ -52,17 +52,17 @@ class Difference:
 class Paired:
     """Per-query values of two systems, and the group of each query if they are not independent."""
 
-    def __init__(self, metric: str, first: Array, second: Array, groups: Array | None) -> None:
+    def __init__(self, metric: Metric, first: Array, second: Array, groups: Array | None) -> None:
         first, second = np.asarray(first, float), np.asarray(second, float)
         self.first, self.second = first, second
         terms = first - second
         terms *= np.abs(terms) > _NOISE * np.abs(first)
-        if power(metric) == 2:
+        if metric.power == 2:
             # a - b = (a^2 - b^2) / (a + b), so these terms average to the difference of the roots.
-            terms *= (first + second) / (summary(metric, first) + summary(metric, second) or 1)
+            terms *= (first + second) / (metric.mean(first) + metric.mean(second) or 1)
         self._terms, self._groups = terms, groups
         #: For each query, by how much the first system is better.
-        self.gains: Array = -terms if lower_is_better(metric) else terms
+        self.gains: Array = metric.sign * terms
 
     @property
     def totals(self) -> Array:

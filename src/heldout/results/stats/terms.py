@@ -6,16 +6,6 @@ import pandas as pd
 from heldout.helpers.arrays import Array
 
 
-def power(metric: str) -> int:
-    """A metric is the power mean of its per-query values: RMSE of order 2, all others of 1."""
-    return 2 if metric == "rmse" else 1
-
-
-def summary(metric: str, values: Array) -> float:
-    """The metric over these queries."""
-    return float(np.mean(np.asarray(values, float) ** power(metric)) ** (1 / power(metric)))
-
-
 def group_codes(groups: pd.Series | None) -> Array | None:
     """Groups as 0, 1, 2, ... in order of first appearance, which says nothing of their names."""
     return None if groups is None else np.asarray(pd.factorize(groups)[0])
