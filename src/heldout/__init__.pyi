@@ -4,12 +4,15 @@ from .evaluation import evaluate as evaluate
 from .evaluation import top_results as top_results
 from .evaluation.auditing import audit as audit
 from .evaluation.scoring import score as score
+from .metrics import Metric as Metric
 from .parallel import cluster as cluster
 from .ranking import PairScorer as PairScorer
 from .ranking import Ranker as Ranker
 from .ranking import Scorer as Scorer
 from .ranking import Searcher as Searcher
 from .ranking import TwoTower as TwoTower
+from .reports.loading import load_results as load_results
+from .reports.writing import report as report
 from .results.comparison import compare as compare
 from .results.result import Result as Result
 from .tables import read_qrels as read_qrels

@@ -1,6 +1,5 @@
 """Rating prediction under k-fold cross-validation."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from time import perf_counter
 
@@ -8,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError, RankerError
-from heldout.evaluation.provenance import provenance
+from heldout.evaluation.provenance import origin, provenance
 from heldout.helpers.arrays import Array, spans
 from heldout.helpers.naming import call_name
-from heldout.metrics import parse_metrics
+from heldout.metrics import Metrics, Needs, parse_metrics
 from heldout.qrels.logs.log import Log
 from heldout.qrels.splits import rating_folds
 from heldout.ranking import Ranker, ScoreReader
 from heldout.ranking.blocks import CELLS
 from heldout.results.result import Result, TaskInfo
-from heldout.results.stats.terms import summary
+from heldout.results.building import build_result
 from heldout.task import Corpus, Task
 from heldout.task.fingerprint import digest, table_hash
 from heldout.task.ids import locate
@@ -47,9 +46,9 @@ class RatingTask:
         folds = [table_hash(test) for _, test in rating_folds(self.log, self.k, seed=self.seed)]
         return digest(["ratings", table_hash(self.log.items), folds])
 
-    def run(self, system: Ranker, metrics: Iterable[str] | None = None) -> Result:
+    def run(self, system: Ranker, metrics: Metrics | None = None) -> Result:
         wanted = parse_metrics(("rmse", "mae") if metrics is None else metrics)
-        if others := [metric for metric in wanted if not metric.needs_ratings]:
+        if others := [metric for metric in wanted if Needs.RATINGS not in metric.needs]:
             raise InputError(f"{others[0]} needs a ranking task. {self} has rmse and mae.")
         if not isinstance(system, Ranker):
             raise RankerError(f"{system!r} is not a ranker. Wrap an algorithm: Surprise(SVD()).")
@@ -68,11 +67,13 @@ class RatingTask:
         rows = pd.concat(folds).astype({"user_id": "str", "item_id": "str"})
         rows = rows.sort_values(["user_id", "item_id", "rating"], ignore_index=True)
         rows.index = rows.index.astype("str").str.zfill(len(str(len(rows)))).rename("query_id")
-        names = list(map(str, wanted))
-        by_fold = {name: [summary(name, fold["error"]) for fold in folds] for name in names}
-        return Result(
-            system=str(system),
-            task=TaskInfo(
+        spreads = {
+            f"{metric} sd over folds": float(np.std([metric.mean(f["error"]) for f in folds]))
+            for metric in wanted
+        }
+        return build_result(
+            str(system),
+            TaskInfo(
                 name=self.name,
                 fingerprint=self.fingerprint,
                 n_items=len(self.log.items),
@@ -80,13 +81,13 @@ class RatingTask:
                 details=self.log.details,
                 personal=True,
             ),
-            metrics={name: summary(name, rows["error"]) for name in names},
-            per_query=pd.DataFrame(dict.fromkeys(names, rows["error"])),
-            slices=pd.DataFrame(index=rows.index),
+            rows.index,
+            {metric: metric(rows["error"].to_numpy()) for metric in wanted},
             groups=rows["user_id"],
+            origin=origin(system, self, wanted),
             notices=tuple(dict.fromkeys(notices)),
             timings=timings,
-            measurements={f"{name} sd over folds": float(np.std(by_fold[name])) for name in names},
+            measurements=spreads,
             provenance=provenance(system) | {"model": {"folds": models} if any(models) else {}},
         )
 

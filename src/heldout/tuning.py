@@ -9,12 +9,11 @@ from heldout.adapters.learning import Diverged, check_counts
 from heldout.errors import InputError, plural, require
 from heldout.evaluation import evaluate
 from heldout.helpers.naming import describe
-from heldout.metrics import Metric, lower_is_better
+from heldout.metrics import Metric, Needs
 from heldout.qrels.logs.log import Log
 from heldout.qrels.splits import rating_folds, validation_task
 from heldout.ranking import Ranker, Wrapper
 from heldout.ratings import rating_errors
-from heldout.results.stats.terms import summary
 from heldout.task import Corpus
 
 Settings = dict[str, Any]
@@ -49,7 +48,7 @@ class Tuned(Wrapper):
     build: Callable[..., Ranker]
     space: Mapping[str, Iterable[Any] | Range]
     _: KW_ONLY
-    metric: str = "ndcg@10"
+    metric: str | Metric = "ndcg@10"
     trials: int | None = None
     seed: int = 0
 
@@ -84,7 +83,7 @@ class Tuned(Wrapper):
         scored = [(settings, value) for settings, value in self._tried if value is not None]
         if not scored:
             raise Diverged(f"Every setting of {self} diverged. Try lower learning rates.")
-        pick = min if lower_is_better(str(self._metric)) else max
+        pick = min if self._metric.lower_is_better else max
         #: The chosen arguments.
         self.best: Settings = pick(scored, key=lambda trial: trial[1])[0]
         self.chosen = self._ranker(self.best)
@@ -124,8 +123,8 @@ class Tuned(Wrapper):
         return ranker
 
     def _validator(self, corpus: Corpus) -> Callable[[Ranker], float]:
-        metric = str(self._metric)
-        if not self._metric.needs_ratings:
+        metric = self._metric
+        if Needs.RATINGS not in metric.needs:
             task = validation_task(corpus, seed=self.seed)
             return lambda ranker: evaluate(ranker, task, metric)[metric]
         if "rating" not in corpus.interactions:
@@ -135,14 +134,14 @@ class Tuned(Wrapper):
 
         def error(ranker: Ranker) -> float:
             ranker.fit(training)
-            return summary(metric, rating_errors(ranker, training, test))
+            return metric.mean(rating_errors(ranker, training, test))
 
         return error
 
     def _search(self, attempt: Callable[[Settings], float | None], trials: int) -> None:
         optuna = require("optuna", "tuning")
         study = optuna.create_study(
-            direction="minimize" if lower_is_better(str(self._metric)) else "maximize",
+            direction="minimize" if self._metric.lower_is_better else "maximize",
             sampler=optuna.samplers.TPESampler(seed=self.seed),
         )
         for _ in range(trials):

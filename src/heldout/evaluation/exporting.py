@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,10 +36,6 @@ class Replay:
         self._task, self._examples = task, examples
         whole = cut or len(task.corpus)
         self._depth = min(max(metric.k or whole for metric in metrics), whole)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A result that goes to another process takes its numbers, and not its model and data.
-        return type(None), ()
 
     def __call__(self, depth: int | None = None) -> pd.DataFrame:
         """Every query's list, down to the depth and on to the end of the tie group there."""

@@ -1,19 +1,32 @@
 """From positions to the numbers in a result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from heldout.helpers.arrays import Array
-from heldout.metrics import Metric, Positions
+from heldout.metrics import Measured, Metric, Needs, Positions
 from heldout.metrics.sampled import expected_when_sampled
-from heldout.task.ids import positions_in
+from heldout.results.building import build_result, mean_of
+from heldout.results.result import Result, TaskInfo
 
 EXAMPLE_DEPTH = 10
 _EXAMPLE_QUERIES = 300
-_CURVE_MEASURES = ("recall", "ndcg", "hit", "mrr", "precision", "map")
 _CURVE_CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100)
+
+#: For the exact sampled protocol: each query's number of other items, and how many are drawn.
+Sampling = tuple[Array, int]
+
+
+def needs_of(metrics: Sequence[Metric]) -> Needs:
+    return Needs(int(np.bitwise_or.reduce([metric.needs.value for metric in metrics])))
+
+
+def list_depth(metrics: Sequence[Metric]) -> int:
+    """How much of every query's list these metrics look at."""
+    return max(metric.k or 0 if Needs.LISTS in metric.needs else 0 for metric in metrics)
 
 
 def deepest_cutoff(metrics: Sequence[Metric]) -> int | None:
@@ -22,35 +35,61 @@ def deepest_cutoff(metrics: Sequence[Metric]) -> int | None:
     return max([*cutoffs, _CURVE_CUTOFFS[-1]]) if len(cutoffs) == len(metrics) else None
 
 
-def measure(
+def result_of_ranking(
+    system: str,
+    task: TaskInfo,
+    queries: pd.Index,
     metrics: Sequence[Metric],
     positions: Positions,
+    beyond_positions: Callable[[Metric], Measured],
     *,
-    depth: int | None = None,
-    sampling: tuple[Array, int] | None = None,
-) -> tuple[dict[str, Array], dict[str, dict[int, float]]]:
-    """Each metric's per-query values, and the mean of its measure at a range of cutoffs.
+    depth: int | None,
+    notices: Sequence[str],
+    sampling: Sampling | None = None,
+    with_curves: bool = True,
+    **extras: Any,
+) -> Result:
+    """Measure a ranker's or a run's positions. `depth` is where its lists were cut."""
+    accuracy = [metric for metric in metrics if Needs.POSITIONS in metric.needs]
+    curved = {m.measure: m for m in accuracy if m.curve and with_curves}
+    points = [m.at(k) for m in curved.values() for k in _CURVE_CUTOFFS if k <= (depth or k)]
+    values = measure([*accuracy, *points], positions, sampling)
+    measured = {m: values[m] if m in values else beyond_positions(m) for m in metrics}
+    ranges = {} if sampling else _tie_ranges(accuracy, positions)
+    return build_result(
+        system,
+        task,
+        queries,
+        measured,
+        curves={
+            name: {p.k: mean_of(p, values[p]) for p in points if p.measure == name}
+            for name in curved
+        },
+        tie_ranges={metric.name: ends for metric, ends in ranges.items()},
+        depth=depth,
+        notices=(
+            *notices,
+            *_tie_notices(measured, ranges),
+            *depth_notices(metrics, depth, task.n_items),
+        ),
+        **extras,
+    )
 
-    `depth` is where the lists were cut. `sampling` gives the exact sampled protocol each query's
-    number of other items, and the number of negatives to draw from them.
-    """
-    measures = dict.fromkeys(m.measure for m in metrics if m.measure in _CURVE_MEASURES)
-    points = [Metric(name, k) for name in measures for k in _CURVE_CUTOFFS if k <= (depth or k)]
-    wanted = list(dict.fromkeys([*metrics, *points]))
+
+def measure(
+    metrics: Sequence[Metric], positions: Positions, sampling: Sampling | None = None
+) -> dict[Metric, Measured]:
+    """The per-query values of metrics that need only positions."""
+    wanted = list(dict.fromkeys(metrics))
     if sampling:
-        computed = expected_when_sampled(wanted, positions, *sampling)
-    else:
-        top = positions.within(max((metric.k or 0 for metric in wanted), default=0))
-        computed = [metric(top if metric.k else positions) for metric in wanted]
-    values = dict(zip(wanted, computed, strict=True))
-    curves = {
-        name: {p.k or 0: float(values[p].mean()) for p in points if p.measure == name}
-        for name in measures
-    }
-    return {str(metric): values[metric] for metric in metrics}, curves
+        return dict(zip(wanted, expected_when_sampled(wanted, positions, *sampling), strict=True))
+    top = positions.within(max((metric.k or 0 for metric in wanted), default=0))
+    return {metric: metric(top if metric.k else positions) for metric in wanted}
 
 
-def tie_ranges(metrics: Sequence[Metric], positions: Positions) -> dict[str, tuple[float, float]]:
+def _tie_ranges(
+    metrics: Sequence[Metric], positions: Positions
+) -> dict[Metric, tuple[float, float]]:
     """For each metric that ties could move, its mean in the worst and in the best order of them."""
     if cutoff := deepest_cutoff(metrics):
         positions = positions.within(cutoff)
@@ -58,19 +97,22 @@ def tie_ranges(metrics: Sequence[Metric], positions: Positions) -> dict[str, tup
         return {}
     worst, best = positions.untied(best=False), positions.untied(best=True)
     ranges = {
-        str(metric): (float(metric(worst).mean()), float(metric(best).mean()))
+        metric: (mean_of(metric, metric(worst)), mean_of(metric, metric(best)))
         for metric in metrics
-        if metric.measure != "judged"
+        # The orders favour relevant items, which says nothing of the share that is judged.
+        if Needs.LENGTHS | Needs.POOL not in metric.needs
     }
-    return {name: (low, high) for name, (low, high) in ranges.items() if high - low > 1e-12}
+    return {metric: (low, high) for metric, (low, high) in ranges.items() if high - low > 1e-12}
 
 
-def tie_notices(means: dict[str, float], ranges: dict[str, tuple[float, float]]) -> list[str]:
+def _tie_notices(
+    measured: dict[Metric, Measured], ranges: dict[Metric, tuple[float, float]]
+) -> list[str]:
     """A notice if the order of ties could move a score by more than 1%."""
     wide = [
-        f"{name} from {low:.4f} to {high:.4f}"
-        for name, (low, high) in ranges.items()
-        if high - low > 0.01 * means[name]
+        f"{metric} from {low:.4f} to {high:.4f}"
+        for metric, (low, high) in ranges.items()
+        if high - low > 0.01 * mean_of(metric, measured[metric])
     ]
     lead = "Tied scores count at their expected value. Breaking the ties could move "
     return [lead + ", ".join(wide) + "."] if wide else []
@@ -89,9 +131,3 @@ def example_queries(shuffle: Array) -> Array:
     examples = np.zeros(len(shuffle), bool)
     examples[np.argsort(shuffle)[:_EXAMPLE_QUERIES]] = True
     return examples
-
-
-def slice_masks(slices: Mapping[str, pd.Index], queries: pd.Index) -> pd.DataFrame:
-    """`Result.slices`: for each slice's ids, which of these queries are among them."""
-    masks = {name: positions_in(ids, queries) >= 0 for name, ids in slices.items()}
-    return pd.DataFrame(masks, queries)

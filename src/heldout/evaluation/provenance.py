@@ -3,14 +3,17 @@
 import platform
 import subprocess
 import sys
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from heldout.helpers.naming import configuration, parameters
+from heldout.helpers.naming import configuration, former_name, parameters
+from heldout.metrics import Metric
 from heldout.ranking import Ranker
+from heldout.results.result import Origin
 
 _LIBRARIES = (
     *("numpy", "scipy", "pandas", "torch", "transformers", "sentence_transformers", "open_clip"),
@@ -29,9 +32,18 @@ def provenance(ranker: Ranker | None = None) -> dict[str, Any]:
     }
     if ranker is not None:
         facts["parameters"] = parameters(ranker)
-        facts["configuration"] = configuration(ranker)
         facts["model"] = ranker.provenance()
     return facts
+
+
+def origin(ranker: Ranker, task: Any, metrics: Sequence[Metric], lists: Any = None) -> Origin:
+    return Origin(
+        task=task,
+        lists=lists,
+        configuration=configuration(ranker),
+        former_name=former_name(ranker),
+        metrics=metrics,
+    )
 
 
 @cache

@@ -1,6 +1,7 @@
 """`evaluate`: fit, rank, measure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from time import perf_counter
 from typing import Any, Protocol, runtime_checkable
 
@@ -8,26 +9,29 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError, RankerError
+from heldout.evaluation import measuring
 from heldout.evaluation.auditing import task_notices
 from heldout.evaluation.exporting import Replay
-from heldout.evaluation.measuring import (
-    EXAMPLE_DEPTH,
-    deepest_cutoff,
-    depth_notices,
-    example_queries,
-    measure,
-    slice_masks,
-    tie_notices,
-    tie_ranges,
+from heldout.evaluation.measuring import EXAMPLE_DEPTH
+from heldout.evaluation.provenance import origin, provenance
+from heldout.helpers.arrays import Array, contains
+from heldout.metrics import (
+    DEFAULT_METRICS,
+    Measured,
+    Metric,
+    Metrics,
+    Needs,
+    Positions,
+    Ranked,
+    listed,
+    parse_metrics,
 )
-from heldout.evaluation.provenance import provenance
-from heldout.helpers.arrays import Array
-from heldout.metrics import DEFAULT_METRICS, Metric, Positions, catalogue, parse_metrics
+from heldout.metrics.own import of_table
 from heldout.ranking import Ranker, rank
 from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.ranking.top import Top
 from heldout.results.result import Result, TaskInfo
-from heldout.task import Queries, Task
+from heldout.task import Judged, Queries, Task
 
 
 @runtime_checkable
@@ -36,28 +40,25 @@ class SelfScoringTask(Protocol):
 
     name: str
 
-    def run(self, system: Any, metrics: Sequence[str] | None) -> Result: ...
+    def run(self, system: Any, metrics: Sequence[str | Metric] | None) -> Result: ...
 
 
-def evaluate(
-    ranker: Any, task: Task | SelfScoringTask, metrics: str | Iterable[str] | None = None
-) -> Result:
+def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None = None) -> Result:
     """Fit the ranker on the task's corpus, rank for its queries, and measure.
 
-    The default metrics are ndcg@10, recall@10, recall@100 and mrr@10.
+    Metrics are names, or your own `Metric`s. The defaults are ndcg@10, recall@10, recall@100 and
+    mrr@10.
     """
-    names = None if metrics is None else [metrics] if isinstance(metrics, str) else list(metrics)
     if isinstance(task, SelfScoringTask):
-        return task.run(ranker, names)
+        return task.run(ranker, None if metrics is None else listed(metrics))
     if not isinstance(task, Task):
         raise InputError(
             f"evaluate(ranker, task) needs a Task, not {type(task).__name__}. "
             "Make one from a log with a split such as heldout.qrels.leave_one_out."
         )
-    wanted = parse_metrics(DEFAULT_METRICS if names is None else names)
+    wanted = parse_metrics(DEFAULT_METRICS if metrics is None else metrics)
     _check_metrics(wanted, task)
-    queries, pairs = _queries_that_count(task)
-    query, item, grade, relevant = pairs
+    queries, judged = _queries_that_count(task)
 
     started = perf_counter()
     _fit(ranker, task)
@@ -68,60 +69,55 @@ def evaluate(
             f"Evaluate it on the full task, {task.full}."
         )
     depth = max(EXAMPLE_DEPTH, *(metric.k or DEFAULT_DEPTH for metric in wanted))
-    list_depth = max(metric.k or 0 if metric.needs_lists else 0 for metric in wanted)
-    examples = example_queries(queries.shuffle)
-    expectation = task.negatives is not None and queries.candidates is None
+    list_depth, lengths = measuring.list_depth(wanted), Needs.LENGTHS in measuring.needs_of(wanted)
+    examples = measuring.example_queries(queries.shuffle)
+    sampling = None
+    if task.negatives and queries.candidates is None:
+        sampling = len(task.corpus) - 1 - np.diff(queries.excluded.indptr), task.negatives
     ranking = rank(
         ranker,
         task.corpus,
         queries,
-        (query, item),
-        k=0 if expectation else max(list_depth, EXAMPLE_DEPTH),
+        (judged.query, judged.item),
+        k=0 if sampling else max(list_depth, EXAMPLE_DEPTH),
         listed=None if list_depth else examples,
         depth=depth,
-        cutoff=None if expectation else deepest_cutoff(wanted),
-        retrieved=any(metric.needs_retrieved for metric in wanted),
+        cutoff=None if sampling else measuring.deepest_cutoff(wanted),
+        retrieved=lengths,
     )
-    ranked = perf_counter()
+    timings = {"fit": fitted - started, "rank": perf_counter() - fitted}
 
-    positions = Positions(len(queries), query, grade, relevant, *ranking[:3])
+    positions = Positions(len(queries), judged.query, judged.grade, judged.relevant, *ranking[:3])
+    if lengths:
+        positions = replace(positions, others=_others(task, queries, judged))
+    ranked = Ranked(ranker, task, queries, positions, judged.item, ranking.top)
+
+    def beyond_positions(metric: Metric) -> Measured:
+        if Needs.TABLE not in metric.needs:
+            return metric(ranked)  # type: ignore[no-any-return]
+        table = _top_table(task, queries, ranked.lists(metric.k or 0), judged)
+        return of_table(metric, table, task, queries.ids)
+
     cut = ranker.list_length(depth) if ranker.truncated else None
-    accuracy = [metric for metric in wanted if metric.from_positions]
-    others = len(task.corpus) - 1 - np.diff(queries.excluded.indptr)
-    sampling = (others, task.negatives) if expectation and task.negatives else None
-    values, curves = measure(accuracy, positions, depth=cut, sampling=sampling)
-    ranges = {} if expectation else tie_ranges(accuracy, positions)
-    everything = values | {
-        str(metric): _beyond_accuracy(metric, task, positions, item, ranking.top)
-        for metric in wanted
-        if not metric.from_positions
-    }
-    means = {name: float(np.mean(everything[name])) for name in map(str, wanted)}
-    columns = {name: everything[name] for name in means if np.ndim(everything[name])}
-    per_query = pd.DataFrame(columns, index=queries.ids).sort_index()
     top = ranking.top.where(examples[ranking.top.query] & (ranking.top.rank <= EXAMPLE_DEPTH))
-    example_lists = _top_table(task, queries, top, (query, item, grade))
-    return Result(
-        system=str(ranker),
-        task=task_info(task),
-        metrics=means,
-        per_query=per_query,
-        slices=slice_masks(task.slices, per_query.index),
-        groups=None if task.groups is None else task.groups.reindex(per_query.index),
-        top=example_lists,
-        lists=Replay(ranker, task, wanted, cut, example_lists),
-        curves=curves,
-        tie_ranges=ranges,
+    example_lists = _top_table(task, queries, top, judged)
+    return measuring.result_of_ranking(
+        str(ranker),
+        task_info(task),
+        queries.ids,
+        wanted,
+        positions,
+        beyond_positions,
         depth=cut,
-        notices=(
-            *task_notices(task),
-            *ranker.notices(),
-            *tie_notices(means, ranges),
-            *depth_notices(wanted, cut, len(task.corpus)),
-        ),
-        timings={"fit": fitted - started, "rank": ranked - fitted},
+        sampling=sampling,
+        notices=(*task_notices(task), *ranker.notices()),
+        slices=task.slices,
+        groups=task.groups,
+        top=example_lists,
+        timings=timings,
         measurements=ranker.measurements(),
         provenance=provenance(ranker),
+        origin=origin(ranker, task, wanted, Replay(ranker, task, wanted, cut, example_lists)),
     )
 
 
@@ -134,7 +130,7 @@ def top_results(ranker: Ranker, task: Task, k: int) -> pd.DataFrame:
         raise InputError(f"A top list needs a length of 1 or more, not {k}.")
     _fit(ranker, task)
     top = rank(ranker, task.corpus, task.queries, k=k).top
-    return _top_table(task, task.queries, top, task.judged[:3])
+    return _top_table(task, task.queries, top, task.judged)
 
 
 def task_info(task: Task) -> TaskInfo:
@@ -146,6 +142,7 @@ def task_info(task: Task) -> TaskInfo:
         details=task.details,
         full=task.full.name if task.full else None,
         personal=task.queries.has("user"),
+        n_rows=int(task.corpus.counts().sum()) or None,
     )
 
 
@@ -160,16 +157,15 @@ def _fit(ranker: Any, task: Task) -> None:
 
 def _check_metrics(metrics: list[Metric], task: Task) -> None:
     for metric in metrics:
-        if metric.needs_ratings:
+        if Needs.RATINGS in metric.needs:
             raise InputError(
                 f"{metric} needs a rating prediction task, and {task} is a ranking one."
             )
-        unsampled = not metric.from_positions or metric.needs_retrieved or metric.measure == "bpref"
-        if task.negatives and unsampled:
+        if task.negatives and metric.needs != Needs.POSITIONS:
             raise InputError(f"{metric} has no meaning in the sampled protocol. Use {task.full}.")
 
 
-def _queries_that_count(task: Task) -> tuple[Queries, tuple[Array, Array, Array, Array]]:
+def _queries_that_count(task: Task) -> tuple[Queries, Judged]:
     """The queries with a relevant item, and their judgments, renumbered to match."""
     query, item, grade, relevant = task.judged
     counts = np.bincount(query[relevant], minlength=len(task.queries)) > 0
@@ -179,20 +175,24 @@ def _queries_that_count(task: Task) -> tuple[Queries, tuple[Array, Array, Array,
         return task.queries, task.judged
     keep = counts[query]
     renumbered = (np.cumsum(counts) - 1)[query[keep]]
-    return task.queries[counts], (renumbered, item[keep], grade[keep], relevant[keep])
+    return task.queries[counts], Judged(renumbered, item[keep], grade[keep], relevant[keep])
 
 
-def _beyond_accuracy(
-    metric: Metric, task: Task, positions: Positions, item: Array, top: Top
-) -> Any:
-    if not metric.needs_lists:
-        return catalogue.debiased_recall(metric, task.corpus, positions, item)
-    top = top.where(top.rank <= (metric.k or 0))
-    return catalogue.of_lists(metric, task.corpus, positions.n_queries, top.query, top.item)
+def _others(task: Task, queries: Queries, judged: Judged) -> Array:
+    """For each query, how many of the items that it may rank are not relevant."""
+    query, item = (column[judged.relevant & (judged.item >= 0)] for column in judged[:2])
+    excluded, candidates = queries.excluded, queries.candidates
+    ranked = ~contains(excluded, query, item)
+    if candidates is None:
+        allowed = len(task.corpus) - np.diff(excluded.indptr)
+    else:
+        allowed = np.diff((candidates > excluded).tocsr().indptr)
+        ranked &= contains(candidates, query, item)
+    return np.asarray(allowed - np.bincount(query[ranked], minlength=len(queries)))
 
 
-def _top_table(task: Task, queries: Queries, top: Top, judged: tuple[Array, ...]) -> pd.DataFrame:
-    query, item, grade = (column[judged[1] >= 0] for column in judged)
+def _top_table(task: Task, queries: Queries, top: Top, judged: Judged) -> pd.DataFrame:
+    query, item, grade = (column[judged.item >= 0] for column in judged[:3])
     keys = pd.Index(query.astype(np.int64) * len(task.corpus) + item)
     found = keys.get_indexer(top.query * len(task.corpus) + top.item)
     return pd.DataFrame(

@@ -1,7 +1,7 @@
 """`score`: a run and its judgments in, a `Result` out."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -15,8 +15,9 @@ from heldout.errors import InputError, plural
 from heldout.evaluation import evaluate, measuring
 from heldout.evaluation.provenance import provenance
 from heldout.helpers.arrays import Array
-from heldout.metrics import DEFAULT_METRICS, Metric, Positions, parse_metrics
-from heldout.results.result import Result, TaskInfo
+from heldout.metrics import DEFAULT_METRICS, Measured, Metric, Metrics, Needs, Positions, parse_metrics
+from heldout.metrics.own import of_table
+from heldout.results.result import Origin, Result, TaskInfo
 from heldout.runs.placing import find, place, refuse_other_accents, top_entries
 from heldout.runs.run import Run, file_stem, read_run
 from heldout.tables import Source, read_qrels
@@ -28,7 +29,7 @@ from heldout.task.fingerprint import digest, hash_texts, mix
 def score(
     qrels: Source | Task,
     run: Source,
-    metrics: str | Iterable[str] | None = None,
+    metrics: Metrics | None = None,
     *,
     convention: str = "heldout",
     min_grade: float | None = None,
@@ -49,7 +50,7 @@ def score(
 
 def scorer(
     qrels: Source | Task,
-    metrics: str | Iterable[str] | None,
+    metrics: Metrics | None,
     convention: str,
     min_grade: float | None,
     *,
@@ -75,7 +76,7 @@ def scorer(
         )
     task = qrels if min_grade is None else qrels.replace(min_grade=min_grade)
     return lambda run, name: evaluate(
-        heldout.adapters.RunFile(run, name=name), task, map(str, wanted)
+        heldout.adapters.RunFile(run, name=name), task, wanted
     )
 
 
@@ -84,7 +85,7 @@ class _Judgments:
         self, qrels: Source, metrics: list[Metric], convention: str, min_grade: float | None
     ) -> None:
         for metric in metrics:
-            if not metric.from_positions:
+            if not metric.needs & (Needs.POSITIONS | Needs.TABLE):
                 raise InputError(f"{metric} needs a task, with its catalogue, in place of qrels.")
         self.metrics = metrics
         self._trec_eval = convention == "trec_eval"
@@ -115,35 +116,33 @@ class _Judgments:
         run.check_shares_queries(self._judged_queries)
         own = run.queries.get_indexer(self.queries)
         positions = self._positions(run, own)
-        if full:
-            values, curves = measuring.measure(self.metrics, positions, depth=run.depth)
-        else:
-            values, curves = {str(metric): metric(positions) for metric in self.metrics}, {}
-        means = {metric: float(column.mean()) for metric, column in values.items()}
-        ranges = measuring.tie_ranges(self.metrics, positions)
-        return Result(
-            system=name,
-            task=self._info,
-            metrics=means,
-            per_query=pd.DataFrame(values, self.queries),
-            top=self._examples(run, own) if full else pd.DataFrame(),
-            curves=curves,
-            tie_ranges=ranges,
+        examples = measuring.example_queries(hash_texts(self.queries)) if full else None
+        lists = partial(_lists_again, source, _checksum(run)) if full else None
+
+        def own_metric(metric: Metric) -> Measured:
+            top = self._top(run, own, np.ones(len(own), bool), metric.k or 0)
+            task = Task(self._pairs["item_id"].unique(), self._judged_queries, self._pairs)
+            return of_table(metric, top, task, self.queries)
+
+        return measuring.result_of_ranking(
+            name,
+            self._info,
+            self.queries,
+            self.metrics,
+            positions,
+            own_metric,
             depth=run.depth,
-            lists=partial(_lists_again, source, _checksum(run)) if full else None,
-            notices=(
-                *run.notices,
-                *self._notices(run, positions, own),
-                *measuring.tie_notices(means, ranges),
-                *measuring.depth_notices(self.metrics, run.depth, None),
-            ),
+            notices=(*run.notices, *self._notices(run, positions, own)),
+            with_curves=full,
+            top=pd.DataFrame() if examples is None else self._top(run, own, examples),
             timings={"read": read - started, "rank": perf_counter() - read},
             provenance=provenance() if full else {},
+            origin=Origin(lists=lists, metrics=self.metrics),
         )
 
     def _positions(self, run: Run, own: Array) -> Positions:
         kept = self._query >= 0
-        if not any(metric.measure in ("bpref", "judged") for metric in self.metrics):
+        if not measuring.needs_of(self.metrics) & (Needs.POOL | Needs.LENGTHS):
             # Most of a deep pool is not relevant, and to the other metrics the same as unjudged.
             kept &= self._grade > 0
         elif self._trec_eval:
@@ -153,21 +152,25 @@ class _Judgments:
         entries = find(run, pairs, self._keys[kept])
         refuse_other_accents(run, pairs[entries < 0])
         cutoff = measuring.deepest_cutoff(self.metrics)
+        query, relevant = self._query[kept], self._relevant[kept]
+        retrieved = np.append(run.lengths, 0)[own]
+        # With no catalogue, a query's items are those that it retrieved or has judgments for.
+        missed = np.bincount(query, (entries < 0) * 1.0 - relevant, len(self.queries))
+        counts = place(run, entries, cutoff, by_id=self._trec_eval)
         return Positions(
-            len(self.queries),
-            self._query[kept],
-            self._grade[kept],
-            self._relevant[kept],
-            *place(run, entries, cutoff, by_id=self._trec_eval),
-            retrieved=np.append(run.lengths, 0)[own],
+            len(self.queries), query, self._grade[kept], relevant, *counts, retrieved, retrieved + missed
         )
 
-    def _examples(self, run: Run, own: Array) -> pd.DataFrame:
-        chosen = measuring.example_queries(hash_texts(self.queries)) & (own >= 0)
-        top = _lists(run, own[chosen], measuring.EXAMPLE_DEPTH)
-        top = top[top["rank"] <= measuring.EXAMPLE_DEPTH]
+    def _top(
+        self, run: Run, own: Array, chosen: Array, depth: int = measuring.EXAMPLE_DEPTH
+    ) -> pd.DataFrame:
+        """The chosen queries' lists with their grades. Ties follow the same shuffle as a task's."""
+        top = _lists(run, own[chosen & (own >= 0)], depth)
+        top = top.iloc[np.lexsort((hash_texts(top["item_id"]), -top["score"]))]
+        top = top.sort_values("query_id", kind="stable")
+        top["rank"] = top.groupby("query_id").cumcount() + 1
         judged = self._pairs[np.append(chosen, False)[self._query]].astype({"query_id": "str"})
-        return top.merge(judged, "left", ["query_id", "item_id"])
+        return top[top["rank"] <= depth].merge(judged, "left", ["query_id", "item_id"])
 
     def _notices(self, run: Run, positions: Positions, own: Array) -> Iterator[str]:
         idle = len(self._judged_queries) - len(self.queries)

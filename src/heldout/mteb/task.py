@@ -16,13 +16,14 @@ import pandas as pd
 
 from heldout.adapters.dense import Dense
 from heldout.errors import InputError, require
-from heldout.evaluation.measuring import slice_masks
-from heldout.metrics import DEFAULT_METRICS
+from heldout.evaluation.provenance import origin
+from heldout.metrics import DEFAULT_METRICS, Metric, Needs
 from heldout.mteb import loading
 from heldout.mteb.member import Member
 from heldout.mteb.retrieval import our_name
 from heldout.qrels import beir
 from heldout.ranking import Ranker
+from heldout.results.building import build_result
 from heldout.results.result import Result, TaskInfo
 from heldout.task import Task
 from heldout.task.fingerprint import digest
@@ -74,15 +75,17 @@ class MtebTask:
     def __repr__(self) -> str:
         return self.name
 
-    def run(self, system: Any, metrics: Sequence[str] | None) -> Result:
+    def run(self, system: Any, metrics: Sequence[str | Metric] | None) -> Result:
         """Metrics may have heldout's names or MTEB's. By default its main score comes first."""
+        if own := [m for m in metrics or () if isinstance(m, Metric) and Needs.TABLE in m.needs]:
+            raise InputError(f"MTEB does its own scoring, so cannot give {own[0]}. Use a Task.")
         ranker = system if isinstance(system, Ranker) else Dense(system)
         with _random_state_kept():
             source, members = self._loaded
             main = our_name(source.metadata.main_score)
             if metrics is None:
                 metrics = [main, *(DEFAULT_METRICS if all(m.tasks for m in members) else ())]
-            if not (names := list(dict.fromkeys(map(our_name, metrics)))):
+            if not (names := list(dict.fromkeys(our_name(str(metric)) for metric in metrics))):
                 raise InputError(f"Name at least one metric, such as {main}.")
             started = perf_counter()
             runs = [member.run(ranker, names) for member in members]
@@ -94,14 +97,16 @@ class MtebTask:
         notices = [notice for run in runs for notice in run.notices]
         if len(set(map(len, tables.values()))) > 1:
             notices.append(_UNEVEN_SLICES)
-        groups = self._local.groups if self._local else None
-        return Result(
-            system=str(ranker),
-            task=self._info(source, members),
-            metrics=means,
-            per_query=per_query,
+        measured = {Metric.named(name): per_query.get(name, means[name]) for name in means}
+        return build_result(
+            str(ranker),
+            self._info(source, members),
+            per_query.index,
+            measured,
+            means=means,
             slices=slices,
-            groups=None if groups is None else groups.reindex(per_query.index),
+            groups=self._local.groups if self._local else None,
+            origin=origin(ranker, self, list(measured)),
             depth=runs[0].depth,
             notices=tuple(dict.fromkeys(notices)),
             timings={"mteb": perf_counter() - started},
@@ -126,14 +131,14 @@ class MtebTask:
         members = (loading.selected(member, None, None) for member in source.tasks)
         return source, [Member.load(member, member.metadata.name) for member in members]
 
-    def _joined(self, tables: dict[str, pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def _joined(self, tables: dict[str, pd.DataFrame]) -> tuple[pd.DataFrame, dict[str, pd.Index]]:
         """All parts' per-query values in one table, and its slices."""
         if not tables:
-            return pd.DataFrame(), pd.DataFrame()
+            return pd.DataFrame(), {}
         parts = {label: t.add_prefix(f"{label}/", axis=0) for label, t in tables.items() if label}
-        per_query = pd.concat((parts or tables).values()).sort_index().rename_axis("query_id")
+        per_query = pd.concat((parts or tables).values()).rename_axis("query_id")
         slices = self._local.slices if self._local else {k: t.index for k, t in parts.items()}
-        return per_query, slice_masks(slices, per_query.index)
+        return per_query, slices
 
     def _info(self, source: Any, members: list[Member]) -> TaskInfo:
         corpora = [len(task.corpus) for member in members for task in member.tasks.values()]
