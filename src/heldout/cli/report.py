@@ -8,6 +8,7 @@ from heldout.errors import InputError, plural
 from heldout.helpers.files import write_text
 from heldout.reports import exports
 from heldout.reports.boards import boards_of
+from heldout.reports.loading import results_file
 from heldout.reports.page import report_page
 from heldout.reports.records import merge_runs, without_examples
 from heldout.reports.schema import RunRecord, read_run
@@ -62,21 +63,14 @@ def run(arguments: argparse.Namespace) -> None:
     elif len(paths) > 1:
         raise InputError("Name the folder for the merged report with --out.")
     else:
-        page = _results_file(paths[0]).with_name("index.html")
+        page = results_file(paths[0]).with_name("index.html")
         write_text(page, report_page(merged, boards_of(merged)))
         print(page)
 
 
 def read_merged(paths: list[Path]) -> RunRecord:
-    runs = [read_run(_results_file(path)) for path in paths]
+    runs = [read_run(results_file(path)) for path in paths]
     merged = merge_runs(runs)
     if older := sum(len(each["results"]) for each in runs) - len(merged["results"]):
         print(f"Left out {plural(older, 'result')} that a newer one replaces.", file=sys.stderr)
     return merged
-
-
-def _results_file(path: Path) -> Path:
-    file = path / "results.json" if path.is_dir() else path
-    if not file.exists():
-        raise InputError(f"{file} does not exist. Run `pytest benchmarks/` to write a report.")
-    return file

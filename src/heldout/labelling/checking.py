@@ -62,7 +62,7 @@ def check_labels(
     An annotator's score uses the queries for which they found a relevant item.
     """
     measure = Metric.parse(metric)
-    coverage = Metric("judged", measure.k or 10)
+    coverage = Metric.parse(f"judged@{measure.k or 10}")
     names = list(map(str, systems))
     if not names or len(set(names)) < len(names):
         raise InputError("The check needs systems with distinct names. Give each a name=.")

@@ -6,13 +6,12 @@ from functools import cached_property
 from itertools import combinations
 from statistics import median
 
-import pandas as pd
-
 from heldout.errors import plural
-from heldout.metrics import lower_is_better
-from heldout.reports.schema import ResultRecord, RunRecord, TaskRecord, unpack_groups, unpack_values
+from heldout.metrics import Metric
+from heldout.reports.schema import ResultRecord, RunRecord, TaskRecord
 from heldout.results.comparison import Comparison, compare
-from heldout.results.result import Result, TaskInfo
+from heldout.results.result import Result
+from heldout.results.stored import load_metric, load_result
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,11 @@ class Board:
         #: The metrics that most systems have come first, and the first of all is the headline.
         self.metrics = [metric for metric, _ in used.most_common()]
         self.metric = self.metrics[0] if used else ""
+        self.definitions: dict[str, Metric] = {
+            name: load_metric(name, stored)
+            for result in results
+            for name, stored in result["definitions"].items()
+        }
         self.measurements = list(dict.fromkeys(m for r in results for m in r["measurements"]))
         #: The number of queries in each slice.
         self.slices = {name: s["n_queries"] for r in results for name, s in r["slices"].items()}
@@ -57,11 +61,16 @@ class Board:
         self.full: Board | None = None
         self._comparisons: dict[str, Comparison | None] = {}
 
+    @cached_property
+    def loaded(self) -> dict[str, Result]:
+        """Each system's result."""
+        return {record["system"]: load_result(record, self.task) for record in self.results}
+
     def comparison(self, metric: str) -> Comparison | None:
         """The tests among the systems that have per-query values, if two do."""
         if metric not in self._comparisons:
             results = [
-                self._as_result(record, metric)
+                self.loaded[record["system"]]
                 for record in self.results
                 if metric in record["values"] and record["n_queries"] == self.task["n_queries"]
             ]
@@ -79,8 +88,8 @@ class Board:
             baseline=result["gate"]["baseline"].get(metric) if result["gate"] else None,
             best=best and len(self.results) > 1,
             tied=not best and result["system"] in self._rivals(leader, metric),
-            lower_is_better=lower_is_better(metric),
-            depth=None if "@" in metric else result["depth"],
+            lower_is_better=self.definitions[metric].lower_is_better,
+            depth=None if self.definitions[metric].k else result["depth"],
         )
 
     def letters(self, result: ResultRecord) -> str:
@@ -183,22 +192,12 @@ class Board:
         others = (name for name in comparison.systems if name != leader["system"])
         return [n for n in others if comparison.p_value(leader["system"], n) > comparison.alpha]
 
-    def _as_result(self, record: ResultRecord, metric: str) -> Result:
-        groups = self.task["groups"]
-        return Result(
-            record["system"],
-            TaskInfo(self.name, self.task["fingerprint"]),
-            record["metrics"],
-            pd.DataFrame({metric: unpack_values(record["values"][metric])}),
-            groups=pd.Series(unpack_groups(groups)) if groups else None,
-        )
-
 
 def badness(result: ResultRecord, metric: str) -> float:
     """A sort key that puts the best first, and a result without the metric last."""
     if metric not in result["metrics"]:
         return float("inf")
-    return result["metrics"][metric] * (1 if lower_is_better(metric) else -1)
+    return result["metrics"][metric] * (1 if result["definitions"][metric]["lower_is_better"] else -1)
 
 
 def boards_of(run: RunRecord) -> list[Board]:

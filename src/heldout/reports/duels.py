@@ -9,7 +9,7 @@ import numpy as np
 
 from heldout.helpers.arrays import Array
 from heldout.reports.boards import Board
-from heldout.reports.schema import unpack, unpack_values
+from heldout.results.stored import unpack, unpack_values
 
 _LARGEST_SHOWN = 8
 

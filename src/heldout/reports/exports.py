@@ -8,7 +8,8 @@ import pandas as pd
 
 from heldout.reports.boards import Board, Cell, boards_of
 from heldout.reports.overview import overview_of, status_label
-from heldout.reports.schema import ResultRecord, RunRecord, Scores
+from heldout.reports.schema import ResultRecord, RunRecord
+from heldout.results.stored import Scores
 from heldout.reports.terminal import printable
 from heldout.tables import csv_text
 
@@ -30,8 +31,8 @@ def markdown(run: RunRecord) -> str:
         lines.append(f"- {_code(result['system'])} on {_code(result['task'])}:")
         reasons = result["gate"]["reasons"] if result["gate"] else []
         lines += [f"  - {_prose(reason)}" for reason in reasons]
-    for word, tests in (("Failed", overview.failed), ("Skipped", overview.skipped)):
-        lines += [f"- {word} {_code(test)}: {_prose(reason)}" for test, reason in tests.items()]
+    lines += [f"- Failed {_code(test)}: {_prose(why)}" for test, why in overview.failed.items()]
+    lines += [f"- Skipped {_code(test)}" for test in overview.skipped]
     for board in boards_of(run):
         leader, rest = board.verdict
         lines += ["", f"### {_code(board.name)}", "", f"{_code(leader)} {_prose(rest)}", ""]

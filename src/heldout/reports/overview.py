@@ -14,6 +14,8 @@ STATUS_LABELS = {
     "changed": "task changed",
     "damaged": "unreadable baseline",
     "updated": "updated",
+    "new": "new since the ref",
+    "broken": "broken at the ref",
 }
 
 
@@ -51,7 +53,7 @@ def overview_of(run: RunRecord) -> Overview:
     if regressed := counts["regressed"]:
         problems.append(f"{plural(regressed, 'result')} regressed.")
     if unchecked := len(failed_gates) - regressed:
-        problems.append(f"{plural(unchecked, 'result')} could not be checked against a baseline.")
+        problems.append(f"{plural(unchecked, 'result')} could not be checked.")
     if failed:
         problems.append(f"{plural(len(failed), 'test')} failed.")
     if problems:
@@ -62,6 +64,10 @@ def overview_of(run: RunRecord) -> Overview:
         tone, headline = "neutral", f"Accepted {plural(updated, 'result')} as the baseline."
     elif passed := counts["passed"]:
         tone, headline = "good", f"No regressions in {plural(passed, 'gated result')}."
+        if new := counts.get(STATUS_LABELS["new"]):
+            headline += f" The ref has nothing to hold {plural(new, 'result')} to."
+    elif skipped and not results:
+        tone, headline = "neutral", "Every benchmark was skipped."
     else:
         tone, headline = "neutral", f"Measured {plural(len(results), 'result')}, with no gate."
     return Overview(tone, headline, counts, _caveats(run), failed_gates, failed, skipped)
@@ -72,7 +78,8 @@ def _caveats(run: RunRecord) -> list[str]:
     if not run["complete"]:
         caveats.append("pytest stopped early, so some benchmarks did not run.")
     if run["selection"]:
-        caveats.append(f"This is part of the suite: the tests that match -k {run['selection']!r}.")
+        caveats.append(f"This is part of the suite: the tests chosen by {run['selection']}.")
+    caveats += run["absences"]
     if len(commits := {result["commit"] or "none" for result in run["results"]}) > 1:
         caveats.append(f"The results come from several commits: {', '.join(sorted(commits))}.")
     return caveats

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from heldout.errors import plural
-from heldout.metrics import DEFINITIONS, lower_is_better
+from heldout.metrics import Metric, Needs
 from heldout.reports.boards import Board
 from heldout.reports.duels import duel_data
 from heldout.reports.overview import overview_of, status_label
@@ -19,13 +19,12 @@ from heldout.reports.schema import RunRecord
 # Examples get this many bytes of the page, shared between the tasks that have them.
 _EXAMPLE_BYTES = 7_000_000
 _ARGUMENTS = re.compile(r"(\([^()]*=[^()]*\))")
-_BEYOND_ACCURACY = ("coverage", "gini", "novelty", "long_tail", "diversity", "ips_recall")
 
 
 def report_page(run: RunRecord, boards: list[Board], *, home: str | None = None) -> str:
     """`home` is the address of the site that the page is part of, if any."""
     shown = sum(any(result["top"] for result in board.results) for board in boards)
-    measures = {measure(metric) for board in boards for metric in board.metrics}
+    metrics = {name: metric for board in boards for name, metric in board.definitions.items()}
     return render(
         "report.html",
         overview=overview_of(run),
@@ -34,7 +33,8 @@ def report_page(run: RunRecord, boards: list[Board], *, home: str | None = None)
         short=short_names([board.name for board in boards]),
         newest={"time": run["time"], "commit": run["commit"]},
         n_results=len(run["results"]),
-        definitions={name: text for name, text in DEFINITIONS.items() if name in measures},
+        definitions={m.measure: _definition(m) for m in metrics.values() if _definition(m)},
+        measures={name: metric.measure for name, metric in metrics.items()},
         data=[_board_data(board, _EXAMPLE_BYTES // max(shown, 1)) for board in boards],
         home=home,
     )
@@ -44,8 +44,8 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
-def measure(metric: str) -> str:
-    return metric.partition("@")[0]
+def _definition(metric: Metric) -> str:
+    return f"{metric.definition}{' Lower is better.' * metric.lower_is_better}".strip()
 
 
 def short_names(names: list[str]) -> dict[str, str]:
@@ -73,8 +73,9 @@ def _board_data(board: Board, budget: int) -> dict[str, Any]:
     ]
     return {
         "metric": board.metric,
-        "lower": [metric for metric in board.metrics if lower_is_better(metric)],
-        "beyond": [metric for metric in board.metrics if measure(metric) in _BEYOND_ACCURACY],
+        "lower": [name for name, metric in board.definitions.items() if metric.lower_is_better],
+        "beyond": [name for name, m in board.definitions.items() if m.needs & (Needs.TASK | Needs.TABLE)],
+        "measures": {name: metric.measure for name, metric in board.definitions.items()},
         "noun": "User" if board.task["personal"] else "Query",
         "systems": systems,
         **duel_data(board, budget),
@@ -95,7 +96,6 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals |= {"asset": _asset, "plural": plural, "status_label": status_label}
     environment.filters |= {
-        "measure": measure,
         "split_arguments": _ARGUMENTS.split,
         "score": "{:.4f}".format,
         "moment": lambda time: time[:16].replace("T", " ") + " UTC",

@@ -1,76 +1,84 @@
 """Results as the plain values of `results.json`, and merging those."""
 
-import json
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from dataclasses import asdict
 from typing import Any, cast
-
-import numpy as np
 
 from heldout.errors import InputError
 from heldout.evaluation.provenance import provenance
-from heldout.helpers.arrays import Array
 from heldout.reports.schema import (
     VERSION,
+    GateRecord,
     Outcome,
     Preview,
     ResultRecord,
     RunRecord,
     TaskRecord,
-    pack,
 )
+from heldout.results.gate import Verdict
+from heldout.results.pooling import pooled
 from heldout.results.result import Result
-from heldout.results.stats.intervals import mean_interval
-from heldout.results.stats.terms import group_codes, summary
+from heldout.results.stored import (
+    StoredResult,
+    load_result,
+    pack_values,
+    plain,
+    store_result,
+    store_task,
+)
 
-_BY_METRIC = ("metrics", "intervals", "values", "curves")
+_BY_METRIC = (
+    *("metrics", "intervals", "values", "weights", "seeds"),
+    *("definitions", "curves", "tie_ranges"),
+)
 
 
 def result_record(result: Result) -> ResultRecord:
-    """Queries go by their row, so the record holds no query id."""
-    metrics = _finite(result.metrics)
-    values = {name: result.values(name) for name in result.per_query if name in metrics}
-    groups = group_codes(result.groups)
-    masks = {name: mask.to_numpy() for name, mask in result.slices.items() if mask.any()}
-    provenance = dict(result.provenance)
-    undefined = [f"{name} is not a number." for name in result.metrics if name not in metrics]
-    record = {
-        "task": result.task.name,
-        "system": result.system,
-        "n_queries": len(result.per_query),
-        "metrics": metrics,
-        "intervals": {name: mean_interval(name, values[name], groups) for name in values},
-        "gate": None,
-        "slices": {name: _slice_scores(values, groups, mask) for name, mask in masks.items()},
-        "curves": {name: sorted(points.items()) for name, points in result.curves.items()},
-        "depth": result.depth,
-        "notices": [*result.notices, *undefined],
-        "timings": _finite(result.timings),
-        "measurements": _finite(result.measurements),
-        "time": provenance.pop("time", datetime.now(UTC).isoformat(timespec="seconds")),
-        "commit": provenance.pop("commit", None),
-        "provenance": provenance,
-        "values": {name: pack(column.astype("<f4").tobytes()) for name, column in values.items()},
-        "top": _top_lists(result),
-    }
-    return cast(ResultRecord, _plain(record))
+    return ResultRecord(**store_result(result), gate=None)
 
 
 def task_record(result: Result, preview: Preview | None = None) -> TaskRecord:
-    task, groups = result.task, group_codes(result.groups)
-    record = {
-        "fingerprint": task.fingerprint,
-        "n_queries": len(result.per_query),
-        "n_items": task.n_items,
-        "protocol": task.protocol,
-        "details": task.details,
-        "full": task.full,
-        "personal": task.personal,
-        "groups": None if groups is None else pack(groups.astype("<i4").tobytes()),
-        "preview": preview,
-    }
-    return cast(TaskRecord, _plain(record))
+    return TaskRecord(**store_task(result), preview=plain(preview))
+
+
+def gate_record(verdict: Verdict) -> GateRecord:
+    against, reference = verdict.against, verdict.reference
+    checks = [
+        vars(check)
+        | {"against": against, "metric": check.metric.name}
+        | {"difference": check.difference and asdict(check.difference)}
+        for check in verdict.checks
+    ]
+    means = {check.metric.name: check.before for check in verdict.checks if check.slice is None}
+    return GateRecord(
+        status=verdict.status,
+        against=against,
+        # On a changed task the old means are no yardstick, and only the checks hold them.
+        baseline=means if reference else {},
+        reasons=verdict.reasons,
+        checks=plain(checks),
+        references={against: store_result(reference)} if reference else {},
+    )
+
+
+def joined_gates(earlier: GateRecord | None, later: GateRecord) -> GateRecord:
+    """One record for a result that was checked twice."""
+    if earlier is None:
+        return later
+    first, second = (earlier, later) if earlier["reasons"] else (later, earlier)
+    checks = {(c["against"], c["metric"], c["slice"]): c for c in second["checks"] + first["checks"]}
+    references: dict[str, Any] = dict(second["references"])
+    for against, reference in first["references"].items():
+        references[against] = _both(references.get(against, reference), cast(Any, reference))
+    alike = first["against"] == second["against"]
+    return GateRecord(
+        status=first["status"],
+        against=first["against"],
+        baseline=(second["baseline"] if alike else {}) | first["baseline"],
+        reasons=list(dict.fromkeys(earlier["reasons"] + later["reasons"])),
+        checks=list(checks.values()),
+        references=references,
+    )
 
 
 def run_record(
@@ -80,6 +88,7 @@ def run_record(
     *,
     complete: bool = True,
     selection: str = "",
+    absences: Iterable[str] = (),
 ) -> RunRecord:
     """One run. A system that was evaluated twice on a task keeps the metrics of both times."""
     merged: dict[tuple[str, str], Any] = {}
@@ -94,6 +103,7 @@ def run_record(
         commit=newest["commit"],
         complete=complete,
         selection=selection,
+        absences=sorted(set(absences)),
         tests=dict(sorted((tests or {}).items())),
         results=[merged[key] for key in sorted(merged)],
         tasks=_merged_tasks(tasks),
@@ -112,16 +122,31 @@ def merge_runs(runs: Sequence[RunRecord]) -> RunRecord:
         selection=" or ".join(sorted({run["selection"] for run in runs}))
         if all(run["selection"] for run in runs)
         else "",
+        absences=(line for run in runs for line in run["absences"]),
     )
 
 
 def without_examples(run: RunRecord) -> RunRecord:
-    """The run with numbers only: no query, document, image or history."""
-    return {
-        **run,
-        "results": [{**result, "top": {}} for result in run["results"]],
-        "tasks": {name: {**task, "preview": None} for name, task in run["tasks"].items()},
+    """The run with names and numbers only: no query, document, image, history or single rating."""
+
+    def shareable(record: StoredResult) -> Any:
+        result = load_result(record, run["tasks"][record["task"]])
+        shared = pooled(result).per_query
+        return {**record, "top": {}, "values": {m: pack_values(shared[m]) for m in shared}}
+
+    results = []
+    for record in run["results"]:
+        if gate := record["gate"]:
+            references = {key: shareable(other) for key, other in gate["references"].items()}
+            gate = {**gate, "references": references}
+        results.append(shareable(record) | {"gate": gate})
+    tests = {
+        # A skip's reason is the user's own text, or an error's.
+        test: {**told, "reason": ""} if told["outcome"] == "skipped" else told
+        for test, told in run["tests"].items()
     }
+    tasks = {name: {**task, "preview": None} for name, task in run["tasks"].items()}
+    return cast(RunRecord, {**run, "results": results, "tasks": tasks, "tests": tests})
 
 
 def _both(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
@@ -162,40 +187,3 @@ def _merged_previews(previews: list[Preview]) -> Preview:
         examples=dict(sorted({k: v for p in previews for k, v in p["examples"].items()}.items())),
         items=dict(sorted({k: v for p in previews for k, v in p["items"].items()}.items())),
     )
-
-
-def _slice_scores(values: dict[str, Array], groups: Array | None, mask: Array) -> dict[str, Any]:
-    inside = None if groups is None else np.unique(groups[mask], return_inverse=True)[1]
-    return {
-        "n_queries": int(mask.sum()),
-        "metrics": {name: summary(name, values[name][mask]) for name in values},
-        "intervals": {name: mean_interval(name, values[name][mask], inside) for name in values},
-    }
-
-
-def _top_lists(result: Result) -> dict[str, list[tuple[str, float]]]:
-    if not len(result.top) or not len(result.per_query):
-        return {}
-    top = result.top.assign(row=result.per_query.index.get_indexer(result.top["query_id"]))
-    top = top[top["row"] >= 0].sort_values(["row", "rank"])
-    lists: dict[str, list[tuple[str, float]]] = {}
-    for row, item, grade in zip(
-        *(top[c].tolist() for c in ("row", "item_id", "grade")), strict=True
-    ):
-        lists.setdefault(str(row), []).append((item, grade))
-    return lists
-
-
-def _finite(numbers: Mapping[str, float]) -> dict[str, float]:
-    return {name: float(value) for name, value in numbers.items() if math.isfinite(value)}
-
-
-def _plain(record: dict[str, Any]) -> Any:
-    """Strict JSON values, which also cross between xdist's processes. NaN becomes None."""
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, np.generic | np.ndarray):
-            return value.tolist()
-        return dict(value) if isinstance(value, Mapping) else str(value)
-
-    return json.loads(json.dumps(record, default=convert), parse_constant=lambda _: None)

@@ -1,6 +1,5 @@
 """The format of `results.json`, and reading it back."""
 
-import base64
 import json
 import math
 import zlib
@@ -12,11 +11,20 @@ from typing import Any, Literal, TypedDict, cast, get_args, get_origin, get_type
 import numpy as np
 
 from heldout.errors import InputError
-from heldout.helpers.arrays import Array
 from heldout.helpers.files import read_versioned
+from heldout.reports.upgrading import upgraded
+from heldout.results.gate import Status
+from heldout.results.stored import (
+    Scores,
+    StoredResult,
+    StoredTask,
+    unpack,
+    unpack_groups,
+    unpack_members,
+    unpack_values,
+)
 
-VERSION = 1
-Status = Literal["passed", "regressed", "missing", "changed", "damaged", "updated"]
+VERSION = 2
 
 
 class Entity(TypedDict):
@@ -46,48 +54,42 @@ class Preview(TypedDict):
     items: dict[str, Entity]
 
 
-class TaskRecord(TypedDict):
-    fingerprint: str
-    n_queries: int
-    n_items: int | None
-    protocol: dict[str, Any]
-    details: dict[str, Any]
-    full: str | None
-    personal: bool
-    #: Each query's group, as packed int32.
-    groups: str | None
+class TaskRecord(StoredTask):
     preview: Preview | None
 
 
-class Scores(TypedDict):
-    n_queries: int
-    metrics: dict[str, float]
-    intervals: dict[str, tuple[float, float]]
+class CheckRecord(TypedDict):
+    """One metric against a reference. The fields are those of `results.checks.Check`."""
+
+    against: str
+    metric: str
+    slice: str | None
+    before: float
+    after: float
+    fell: bool
+    real: bool | None
+    failed: bool
+    #: The fields of a `Difference`.
+    difference: dict[str, float | None] | None
+    intervals: tuple[tuple[float, float], tuple[float, float]] | None
+    remark: str
 
 
 class GateRecord(TypedDict):
+    """All that a result was held to. The first verdict that failed gives the status."""
+
     status: Status
+    #: The reference that the status is about, in words, and its means.
+    against: str
     baseline: dict[str, float]
     reasons: list[str]
+    checks: list[CheckRecord]
+    #: By those words, each reference that is on the same task. Only one that was run has lists.
+    references: dict[str, StoredResult]
 
 
-class ResultRecord(Scores):
-    task: str
-    system: str
+class ResultRecord(StoredResult):
     gate: GateRecord | None
-    slices: dict[str, Scores]
-    curves: dict[str, list[tuple[int, float]]]
-    depth: int | None
-    notices: list[str]
-    timings: dict[str, float]
-    measurements: dict[str, float]
-    time: str
-    commit: str | None
-    provenance: dict[str, Any]
-    #: Each metric's per-query values, as packed float32.
-    values: dict[str, str]
-    #: For each example query's row, its top list as (item id, grade). Private, like `Preview`.
-    top: dict[str, list[tuple[str, float | None]]]
 
 
 class Outcome(TypedDict):
@@ -104,33 +106,20 @@ class RunRecord(TypedDict):
     commit: str | None
     #: False if pytest stopped early.
     complete: bool
-    #: The `-k` expression that chose the tests, if any.
+    #: The options that chose a part of the suite, such as `-k`, without their values.
     selection: str
+    #: What the run lacks: baselines that no test checked, and tests that only the git ref has.
+    absences: list[str]
     tests: dict[str, Outcome]
     results: list[ResultRecord]
     tasks: dict[str, TaskRecord]
-
-
-def pack(content: bytes) -> str:
-    return base64.b64encode(zlib.compress(content, 1)).decode()
-
-
-def unpack(text: str) -> bytes:
-    return zlib.decompress(base64.b64decode(text))
-
-
-def unpack_values(text: str) -> Array:
-    return np.frombuffer(unpack(text), "<f4").astype(float)
-
-
-def unpack_groups(text: str) -> Array:
-    return np.frombuffer(unpack(text), "<i4")
 
 
 def read_run(path: Path) -> RunRecord:
     """A `results.json`, checked throughout, so that nothing built from it can fail."""
     content = read_versioned(path, "results", VERSION)
     try:
+        content = upgraded(content)
         check(content, RunRecord, "")
         _check_consistent(cast(RunRecord, content))
     except (ValueError, zlib.error) as error:
@@ -171,19 +160,35 @@ def _check_consistent(run: RunRecord) -> None:
     if not run["results"] and not run["tests"]:
         raise ValueError("it has no results")
     for result in run["results"]:
-        what = f"the result of {result['system']} on {result['task']}"
-        task = run["tasks"].get(result["task"])
-        if task is None or not result["values"].keys() <= result["metrics"].keys():
-            raise ValueError(f"{what} lacks its task or its metrics")
-        arrays = [*map(unpack_values, result["values"].values())]
-        if task["groups"] and arrays:
-            arrays.append(unpack_groups(task["groups"]))
-        if any(len(a) != result["n_queries"] or not np.isfinite(a).all() for a in arrays):
-            raise ValueError(f"{what} lacks a value for some query")
-        if not all(row.isdecimal() and int(row) < task["n_queries"] for row in result["top"]):
-            raise ValueError(f"{what} lists an unknown query")
+        for each in (result, *(result["gate"]["references"].values() if result["gate"] else ())):
+            _check_result(each, run["tasks"].get(each["task"]))
     for task in run["tasks"].values():
         if task["preview"] and task["preview"]["labels"]:
             labels = json.loads(unpack(task["preview"]["labels"]))
             if not isinstance(labels, list) or len(labels) != task["n_queries"]:
                 raise ValueError("a task lacks a label for some query")
+
+
+def _check_result(result: StoredResult, task: TaskRecord | None) -> None:
+    what = f"the result of {result['system']} on {result['task']}"
+    parts: list[Scores] = [result, *result["slices"].values()]
+    if task is None or not all(
+        part["values"].keys() <= part["metrics"].keys() <= result["definitions"].keys()
+        for part in parts
+    ):
+        raise ValueError(f"{what} lacks its task or its metrics")
+    sized = [
+        (unpack_values(packed), part["n_queries"])
+        for part in parts
+        for packed in (*part["values"].values(), *part["weights"].values())
+    ]
+    if task["groups"] and result["values"]:
+        sized.append((unpack_groups(task["groups"]), result["n_queries"]))
+    for part in result["slices"].values():
+        if part["members"]:
+            mask = unpack_members(part["members"], result["n_queries"])
+            sized.append((mask[mask], part["n_queries"]))
+    if any(len(values) != size or not np.isfinite(values).all() for values, size in sized):
+        raise ValueError(f"{what} lacks a value for some query")
+    if not all(row.isdecimal() and int(row) < task["n_queries"] for row in result["top"]):
+        raise ValueError(f"{what} lists an unknown query")

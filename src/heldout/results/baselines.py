@@ -2,19 +2,23 @@
 
 import bz2
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 
 from heldout.errors import InputError
-from heldout.helpers.arrays import Array
 from heldout.helpers.files import atomic, read_versioned, short_hash, slug, write_text
+from heldout.results.building import build_result
+from heldout.results.pooling import pooled, pools_of
 from heldout.results.result import Result
+from heldout.results.stored import plain
 
-VERSION = 1
+VERSION = 2
 _VALUES = np.dtype("<f4")
+#: The key of the whole task among a baseline's parts. No slice has an empty name.
+WHOLE = ""
 
 
 def rounded(value: float) -> float:
@@ -22,11 +26,43 @@ def rounded(value: float) -> float:
     return float(f"{value:.7g}")
 
 
-class Slice(TypedDict):
-    queries: int
-    #: A hash of which queries are in it, since a task's fingerprint leaves slices out.
-    members: str
+@dataclass(frozen=True)
+class Part:
+    """What is kept of the whole task, or of one slice."""
+
+    queries: int | None
     metrics: dict[str, float]
+    intervals: dict[str, list[float]] = field(default_factory=dict)
+    #: For a mean over seeds, each metric's value in each run.
+    seeds: dict[str, list[float]] = field(default_factory=dict)
+    #: A hash of which queries are in a slice, since a task's fingerprint leaves slices out.
+    members: str | None = None
+    #: Each metric's float32 values, by sorted query id. A slice has only those of its own.
+    values: dict[str, bytes] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, result: Result, members: str | None = None) -> "Part":
+        pools, shared = pools_of(result), pooled(result)
+        firsts = slice(None) if pools is None else np.unique(pools, return_index=True)[1]
+        return cls(
+            len(result.per_query),
+            {name: rounded(value) for name, value in result.metrics.items()},
+            {m: [float(f"{x:.3g}") for x in result.interval(m)] for m in result.per_query},
+            {name: list(map(rounded, runs)) for name, runs in result.seeds.items()},
+            members,
+            {m: shared.values(m)[firsts].astype(_VALUES).tobytes() for m in result.per_query},
+        )
+
+    def over(self, older: "Part") -> "Part":
+        """This part, keeping the metrics that only the older one has."""
+        if older.members != self.members:
+            return self
+        merged = {
+            key: {m: v for m, v in vars(older)[key].items() if m not in self.metrics} | own
+            for key, own in vars(self).items()
+            if isinstance(own, dict)
+        }
+        return replace(self, **merged)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -34,40 +70,72 @@ class Baseline:
     task: str
     system: str
     fingerprint: str
-    metrics: dict[str, float]
-    slices: dict[str, Slice]
-    #: For each metric, the bytes of its float32 values, in the order of the sorted query ids.
-    values: dict[str, bytes]
+    #: By slice, and `WHOLE`.
+    parts: dict[str, Part]
+    #: The task's `items`, `rows` and `protocol`, to say what has changed. Version 1 has none.
+    about: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, result: Result) -> "Baseline":
-        slices = {
-            name: Slice(
-                queries=int(mask.sum()),
-                members=short_hash(np.packbits(mask).tobytes()),
-                metrics=_means(result.slice(name)),
-            )
-            for name, mask in result.slices.items()
-            if mask.any()
-        }
-        values = {name: result.values(name).astype(_VALUES).tobytes() for name in result.per_query}
+        parts = {WHOLE: Part.of(result)}
+        for name in result.slice_names:
+            sliced, mask = result.slice(name), result.slices[name].to_numpy()
+            part = Part.of(sliced, members_of(result, name))
+            own = {
+                metric: values
+                for metric, values in part.values.items()
+                if not np.allclose(sliced.values(metric), result.values(metric)[mask], 1e-9, 0)
+            }
+            parts[name] = replace(part, values=own)
         task = result.task
-        return cls(task.name, result.system, task.fingerprint, _means(result), slices, values)
-
-    def per_query(self, metric: str) -> Array | None:
-        return np.frombuffer(self.values[metric], _VALUES) if metric in self.values else None
+        return cls(task.name, result.system, task.fingerprint, parts, about(result))
 
     def over(self, older: "Baseline | None") -> "Baseline":
         """This baseline, keeping the metrics that only an older one of the same task has."""
         if older is None or older.fingerprint != self.fingerprint:
             return self
-        slices = dict(self.slices)
-        for name, new in self.slices.items():
-            if (old := older.slices.get(name)) and old["members"] == new["members"]:
-                slices[name] = {**new, "metrics": old["metrics"] | new["metrics"]}
-        kept = {name: values for name, values in older.values.items() if name not in self.metrics}
-        metrics = older.metrics | self.metrics
-        return replace(self, metrics=metrics, slices=slices, values=kept | self.values)
+        parts = {name: part.over(older.parts.get(name, part)) for name, part in self.parts.items()}
+        return replace(self, parts=parts)
+
+    def as_result(self, like: Result) -> Result:
+        """The baseline as a result on `like`'s task, which must have its fingerprint.
+
+        It has `like`'s metrics and slices, as far as it knows them.
+        """
+        pools = pools_of(like)
+        rows = like.per_query.index
+
+        def built(name: str, model: Result, mask: Any = slice(None), **extras: Any) -> Result:
+            part, measured = self.parts[name], {}
+            for metric in (metric for metric in model.metrics if metric in part.metrics):
+                own = metric in part.values
+                values = np.frombuffer(self.parts[name if own else WHOLE].values.get(metric, b""), _VALUES)
+                if pools is not None and len(values) == pools.max() + 1:
+                    values = values[pools]
+                if not own and len(values) == len(rows):
+                    values = values[mask]
+                usable = metric in model.per_query and len(values) == len(model.per_query)
+                measured[model.metric(metric)] = values if usable else part.metrics[metric]
+            extras |= {"means": part.metrics, "groups": model.groups, "seeds": part.seeds}
+            return build_result(self.system, model.task, model.per_query.index, measured, **extras)
+
+        kept = [
+            name
+            for name in like.slice_names
+            if name in self.parts and self.parts[name].members == members_of(like, name)
+        ]
+        parts = {name: built(name, like.slice(name), like.slices[name].to_numpy()) for name in kept}
+        members = {name: rows[like.slices[name].to_numpy()] for name in kept}
+        return built(WHOLE, like, parts=parts, slices=members)
+
+
+def members_of(result: Result, name: str) -> str:
+    return short_hash(np.packbits(result.slices[name]).tobytes())
+
+
+def about(result: Result) -> dict[str, Any]:
+    task = result.task
+    return dict(plain({"items": task.n_items, "rows": task.n_rows, "protocol": task.protocol}))
 
 
 def baseline_path(folder: Path, task: str, system: str) -> Path:
@@ -79,58 +147,78 @@ def read(path: Path) -> Baseline | None:
         return None
     stored = read_versioned(path, "baseline", VERSION)
     try:
-        slices = {
-            name: Slice(queries=s["queries"], members=s["members"], metrics=_numbers(s["metrics"]))
-            for name, s in stored["slices"].items()
+        values = _read_values(_values_path(path), stored["per_query"])
+        parts = {
+            name: Part(
+                part.get("queries"),
+                {metric: _numbers([value])[0] for metric, value in part["metrics"].items()},
+                {metric: _numbers(ends) for metric, ends in part.get("intervals", {}).items()},
+                {metric: _numbers(runs) for metric, runs in part.get("seeds", {}).items()},
+                part.get("members"),
+                values.get(name, {}),
+            )
+            for name, part in {WHOLE: stored, **stored["slices"]}.items()
         }
         names = (stored["task"], stored["system"], stored["fingerprint"])
-        values = _read_values(_values_path(path), stored["per_query"])
-        return Baseline(*names, _numbers(stored["metrics"]), slices, values)
+        return Baseline(*names, parts, dict(stored.get("about", {})))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"The baseline {path} is damaged ({error!r}).") from error
 
 
 def write(path: Path, baseline: Baseline) -> None:
-    names = sorted(baseline.values)
-    # A row per query: its metrics follow from the same ranks, so whole rows repeat and pack well.
-    columns = [np.frombuffer(baseline.values[name], _VALUES) for name in names]
-    content = np.array(columns, _VALUES).T.tobytes()
+    blocks, content = [], b""
+    for name, part in sorted(baseline.parts.items()):
+        # Older metrics that were kept may have rows of another kind, which are not kept.
+        size = len(next(reversed(part.values.values()), b""))
+        if metrics := sorted(metric for metric, own in part.values.items() if len(own) == size):
+            # A row per query: its metrics follow from the same ranks, so rows repeat and pack well.
+            rows = np.array([np.frombuffer(part.values[metric], _VALUES) for metric in metrics]).T
+            blocks.append({"slice": name, "metrics": metrics, "rows": len(rows)})
+            content += rows.tobytes()
     # The means go last and carry the values' hash, so an interrupted pair is never mismatched.
     if content:
         with atomic(_values_path(path)) as scratch:
             scratch.write_bytes(bz2.compress(content))
+    parts = {name: _written(part) for name, part in sorted(baseline.parts.items())}
     stored = {
         "format": "heldout-baseline",
         "version": VERSION,
         "task": baseline.task,
         "system": baseline.system,
         "fingerprint": baseline.fingerprint,
-        "metrics": dict(sorted(baseline.metrics.items())),
-        "slices": {
-            name: {**part, "metrics": dict(sorted(part["metrics"].items()))}
-            for name, part in sorted(baseline.slices.items())
-        },
-        "per_query": {"metrics": names, "sha256": short_hash(content)},
+        "about": baseline.about,
+        **parts.pop(WHOLE),
+        "slices": parts,
+        "per_query": {"blocks": blocks, "sha256": short_hash(content)},
     }
     write_text(path, json.dumps(stored, indent=2, ensure_ascii=False) + "\n")
 
 
-def _means(result: Result) -> dict[str, float]:
-    return {name: rounded(value) for name, value in result.metrics.items()}
+def remove(path: Path) -> None:
+    for file in (_values_path(path), path):
+        file.unlink(missing_ok=True)
 
 
-def _numbers(stored: dict[str, Any]) -> dict[str, float]:
-    metrics = {name: float(value) for name, value in stored.items()}
-    if not np.isfinite(list(metrics.values())).all():
+def _written(part: Part) -> dict[str, Any]:
+    return {
+        key: dict(sorted(value.items())) if isinstance(value, dict) else value
+        for key, value in vars(part).items()
+        if key != "values" and (value or key == "metrics")
+    }
+
+
+def _numbers(stored: list[Any]) -> list[float]:
+    numbers = list(map(float, stored))
+    if not np.isfinite(numbers).all():
         raise ValueError("a metric is not a number")
-    return metrics
+    return numbers
 
 
 def _values_path(path: Path) -> Path:
     return path.with_suffix(".f32.bz2")
 
 
-def _read_values(path: Path, listing: dict[str, Any]) -> dict[str, bytes]:
+def _read_values(path: Path, listing: dict[str, Any]) -> dict[str, dict[str, bytes]]:
     """Without them the gate still holds the means to the tolerance, and says what it lacks."""
     try:
         content = bz2.decompress(path.read_bytes())
@@ -138,5 +226,11 @@ def _read_values(path: Path, listing: dict[str, Any]) -> dict[str, bytes]:
         return {}
     if short_hash(content) != listing["sha256"]:
         return {}
-    rows = np.frombuffer(content, _VALUES).reshape(-1, len(listing["metrics"]))
-    return {name: rows[:, n].tobytes() for n, name in enumerate(listing["metrics"])}
+    numbers, values = np.frombuffer(content, _VALUES), {}
+    # Version 1 has one block: the whole task's.
+    for block in listing.get("blocks") or [{"slice": WHOLE, "metrics": listing["metrics"]}]:
+        width = len(block["metrics"])
+        rows, numbers = np.split(numbers, [block.get("rows", len(numbers)) * width])
+        columns = map(np.ndarray.tobytes, rows.reshape(-1, width).T)
+        values[block["slice"]] = dict(zip(block["metrics"], columns, strict=True))
+    return values

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -67,7 +67,7 @@ class StoredTask(TypedDict):
     fingerprint: str
     n_queries: int
     n_items: int | None
-    n_rows: NotRequired[int | None]
+    n_rows: int | None
     protocol: dict[str, Any]
     details: dict[str, Any]
     full: str | None

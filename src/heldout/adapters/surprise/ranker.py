@@ -12,7 +12,8 @@ from heldout import parallel
 from heldout.adapters.learning import diverged
 from heldout.adapters.surprise.estimates import reader_for
 from heldout.errors import RankerError, require
-from heldout.helpers.naming import call_name, describe
+from heldout.helpers.describing import Detail, describe
+from heldout.helpers.naming import call_name
 from heldout.ranking import Wrapper
 from heldout.task import Corpus
 
@@ -93,7 +94,8 @@ def _short_name(algorithm: Any) -> str:
         if vars(shown).get(key) == default:
             del vars(shown)[key]
     vars(shown).pop("verbose", None)
-    text = describe(shown)
+    # The text in Surprise's own arguments names similarities and methods.
+    text = describe(shown, Detail.TEXT if stock[0] is type(algorithm) else Detail.NUMBERS)
     # These two may have come through **kwargs, where `describe` does not look.
     unseen = {
         key: options

@@ -80,7 +80,7 @@ function againstMetric(task, systems, metric, other) {
 }
 
 function againstCutoff(systems, metric) {
-  const measure = metric.split("@")[0];
+  const measure = task.measures[metric];
   const curveOf = (system) => (Object.hasOwn(system.curves, measure) ? system.curves[measure] : []);
   const drawn = systems.filter((system) => curveOf(system).length > 1);
   if (!drawn.length) return null;
