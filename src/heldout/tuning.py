@@ -8,7 +8,7 @@ from typing import Any
 from heldout.adapters.learning import Diverged, check_counts
 from heldout.errors import InputError, plural, require
 from heldout.evaluation import evaluate
-from heldout.helpers.naming import describe
+from heldout.helpers.describing import Detail, describe
 from heldout.metrics import Metric, Needs
 from heldout.qrels.logs.log import Log
 from heldout.qrels.splits import rating_folds, validation_task
@@ -51,6 +51,8 @@ class Tuned(Wrapper):
     metric: str | Metric = "ndcg@10"
     trials: int | None = None
     seed: int = 0
+    public_arguments = ("metric",)
+    keyword_arguments = ("space",)
 
     def __post_init__(self) -> None:
         if not callable(self.build) or not isinstance(self.space, Mapping) or not self.space:
@@ -108,7 +110,7 @@ class Tuned(Wrapper):
         listed = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
         if not listed or not (choices := list(given)):
             raise InputError(f"Tuned needs a list of values for {key}, not {given!r}.")
-        return sorted(choices, key=describe) if isinstance(given, set | frozenset) else choices
+        return sorted(choices, key=lambda choice: describe(choice, Detail.EXACT)) if isinstance(given, set | frozenset) else choices
 
     def _ranker(self, settings: Settings) -> Ranker:
         try:
@@ -160,4 +162,4 @@ def _suggest(trial: Any, key: str, choices: Any) -> Any:
 
 
 def _plain(settings: Settings) -> dict[str, str]:
-    return {key: describe(value) for key, value in settings.items()}
+    return {key: describe(value) or "not shown" for key, value in settings.items()}

@@ -101,7 +101,7 @@ def _judgments(task: Task) -> Iterator[Finding]:
 
 
 def _times(task: Task) -> Iterator[Finding]:
-    rows, asked = task.corpus.interactions, task.times
+    rows, asked = task.corpus.shared_tables()[1], task.times
     if asked is None or asked.isna().all() or "timestamp" not in rows or rows.empty:
         return
     time = rows["timestamp"]
@@ -177,7 +177,7 @@ def _zeros(task: Task) -> Iterator[Finding]:
 def _content(task: Task) -> Iterator[Finding]:
     corpus, queries = task.corpus, task.queries
     if not corpus.has("image"):
-        columns = pd.Index([name for name, cells in corpus.items.items() if are_image_paths(cells)])
+        columns = pd.Index([name for name, cells in corpus.shared_tables()[0].items() if are_image_paths(cells)])
         yield _finding(
             "unused-images",
             columns,

@@ -1,38 +1,49 @@
 """Gathers what the tests report. Under xdist it runs in the controlling process alone."""
 
-from pathlib import Path
+from contextlib import suppress
 
 import pytest
 
-
-def report_folder(config: pytest.Config) -> Path:
-    if chosen := config.getoption("heldout_report"):
-        return config.invocation_params.dir / Path(chosen).expanduser()
-    return config.rootpath / str(config.getini("heldout_report"))
+from heldout.errors import HeldoutError
+from heldout.plugin.scope import covers_last_report
+from heldout.plugin.settings import option
 
 
 class Controller:
     def __init__(self) -> None:
-        self._reports: list[pytest.TestReport] = []
+        self._reports: dict[str, list[pytest.TestReport]] = {}
+        self._superseded: list[pytest.TestReport] = []
+        self._uncollected: list[pytest.CollectReport] = []
         self._lines: list[str] = []
         self._errors: list[str] = []
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._uncollected.append(report)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "setup":  # a test that is run again counts by its last try
+            self._superseded += self._reports.pop(report.nodeid, [])
+        earlier = self._reports.get(report.nodeid, [])
         # The report of a test that crashed its worker is made here, without our attributes.
-        if report.failed and any(earlier.nodeid == report.nodeid for earlier in self._reports):
-            vars(report).setdefault("heldout", [])
+        if report.failed and earlier:
+            vars(report).setdefault("heldout", vars(earlier[0])["heldout"] | {"messages": []})
         if hasattr(report, "heldout"):
-            self._reports.append(report)
+            self._reports[report.nodeid] = [*earlier, report]
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if not any(vars(report)["heldout"] for report in self._reports):
-            # Nothing was evaluated. But if benchmarks failed, an earlier report must not stand.
-            failed = any(report.failed for report in self._reports)
-            if not (failed and (report_folder(session.config) / "results.json").exists()):
+        config, reports = session.config, [r for own in self._reports.values() for r in own]
+        if not any(vars(report)["heldout"]["messages"] for report in reports):
+            # Nothing was evaluated. But if benchmarks were meant to be, a green page must not stand.
+            stopped = self._uncollected or exitstatus == pytest.ExitCode.INTERRUPTED
+            if only_looking(config) or not ((reports or stopped) and covers_last_report(config)):
                 return
-        from heldout.plugin.finishing import finish
+        from heldout.plugin.finishing import Ending
 
-        self._lines, self._errors = finish(session, exitstatus, self._reports)
+        ending = Ending(config, reports, self._superseded, self._uncollected)
+        ran = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        ending.finish(complete=ran and not (session.shouldfail or session.shouldstop))
+        self._lines, self._errors = ending.lines, ending.errors
         if self._errors:
             session.exitstatus = exitstatus or pytest.ExitCode.TESTS_FAILED
 
@@ -43,3 +54,17 @@ class Controller:
             terminalreporter.line(line)
         for error in self._errors:
             terminalreporter.line(f"ERROR: {error}", red=True)
+
+
+def only_looking(config: pytest.Config) -> bool:
+    """Whether pytest was asked to list things, and not to run them."""
+    return any(option(config, name) for name in ("collectonly", "setuponly", "setupplan", "help"))
+
+
+def retire_report(config: pytest.Config) -> None:
+    """Replace the last report when a conftest fails, which ends the run before it has a session."""
+    if covers_last_report(config) and not only_looking(config):
+        from heldout.plugin.finishing import Ending
+
+        with suppress(HeldoutError):
+            Ending(config).fail_whole("A conftest.py could not be loaded.")

@@ -44,6 +44,9 @@ class Names:
         earlier.append(entry)
         return None
 
+    def release(self, entry: Entry) -> None:
+        self._systems[entry["result"]["task"], entry["result"]["system"]].remove(entry)
+
 
 def same_outcome(first: Entry, second: Entry) -> bool:
     """Arguments cannot show that two models are one, since they hold code and weights. This can."""

@@ -53,7 +53,7 @@ class Previewer:
             labels=labels,
             min_grade=task.min_grade,
             examples=examples,
-            items=_entities(task.corpus.items.iloc[items[items >= 0]], _ITEM_LENGTH),
+            items=_entities(task.corpus.shared_tables()[0].iloc[items[items >= 0]], _ITEM_LENGTH),
         )
 
     def _labels(self, task: Task, ids: pd.Index) -> str | None:
@@ -105,7 +105,7 @@ def _example_ids(task: Task, top: pd.DataFrame) -> pd.Index:
 
 def _histories(task: Task, users: pd.Series) -> dict[Any, tuple[list[Any], int]]:
     """Each user's latest (item, rating) pairs, and their number of training rows."""
-    rows = task.corpus.interactions
+    _, rows = task.corpus.shared_tables()
     rows = rows[rows["user_id"].isin(users)]
     if "timestamp" in rows:
         rows = rows.sort_values("timestamp", ascending=False, kind="stable")

@@ -1,6 +1,5 @@
 """Turning one process's results into entries for a report."""
 
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from heldout.errors import InputError
@@ -18,14 +17,18 @@ class Register:
         self._show_ids = show_ids
         self._names = Names()
         self._previewers: WeakKeyDictionary[Task, Previewer] = WeakKeyDictionary()
-        self._neighbours: dict[tuple[str, str, str | None], list[Entry]] = {}
+        self._scope: list[Entry] = []
+        self._versions: dict[tuple[str, str, str | None], list[Entry]] = {}
 
-    def new_scope(self) -> None:
-        """Within a scope, such as a test, a model that was retrained may keep its name."""
-        self._neighbours.clear()
+    def end_scope(self, *, discard: bool = False) -> None:
+        """Within a scope, such as a test, a retrained model may keep its name. Beyond it, not."""
+        for entry in self._scope if discard else ():
+            self._names.release(entry)
+        self._scope.clear()
+        self._versions.clear()
 
-    def add(self, result: Result) -> tuple[Result, Entry]:
-        """The result under the name that the report gives it, such as `EASE #2`, and its entry."""
+    def add(self, result: Result) -> Entry:
+        """In the entry, the second version of a system within a scope is named as `EASE #2`."""
         scores = result.top["score"][:_SCORES_COMPARED].dropna().tolist() if len(result.top) else []
         entry = Entry(
             result=result_record(result),
@@ -34,18 +37,17 @@ class Register:
             scores=scores,
         )
         key = result.task.name, result.system, entry["configuration"]
-        versions = self._neighbours.setdefault(key, [])
+        versions = self._versions.setdefault(key, [])
         number = next((n for n, v in enumerate(versions) if same_outcome(entry, v)), len(versions))
         if number == len(versions):
             versions.append(entry)
         if number:
-            origin = replace(result.origin, former_name=None)
-            result = replace(result, system=f"{result.system} #{number + 1}", origin=origin)
-            entry["result"]["system"] = result.system
+            entry["result"]["system"] += f" #{number + 1}"
         if clash := self._names.claim(entry):
             raise InputError(clash)
+        self._scope.append(entry)
         preview, task = result.origin.preview, result.origin.task
         if isinstance(task, Task):
             previewer = self._previewers.setdefault(task, Previewer(show_ids=self._show_ids))
             preview = previewer.news(task, result)
-        return result, {**entry, "task": task_record(result, preview)}
+        return {**entry, "task": task_record(result, preview)}

@@ -28,7 +28,7 @@ def report(
     if not listed or not all(isinstance(result, Result) for result in listed):
         raise InputError("report needs one or more results, as evaluate() returns them.")
     register = Register(show_ids=show_ids)
-    entries = [register.add(result)[1] for result in listed]
+    entries = [register.add(result) for result in listed]
     run = run_record(
         [entry["result"] for entry in entries],
         [(entry["result"]["task"], entry["task"]) for entry in entries],

@@ -142,6 +142,13 @@ def baseline_path(folder: Path, task: str, system: str) -> Path:
     return folder / slug(task) / f"{slug(system)}.json"
 
 
+def paths_of(folder: Path, result: Result) -> list[Path]:
+    """Where a result's baseline goes, and then where one stands under its former name."""
+    path = baseline_path(folder, result.task.name, result.system)
+    former = baseline_path(folder, result.task.name, result.origin.former_name or result.system)
+    return [path, former] if former != path and former.exists() else [path]
+
+
 def read(path: Path) -> Baseline | None:
     if not path.exists():
         return None

@@ -11,7 +11,7 @@ import scipy
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array, Sparse, binary_matrix, places_in_row
-from heldout.task.entities import Entities
+from heldout.task.entities import Entities, own_copy
 from heldout.task.fingerprint import hash_texts, mix
 from heldout.task.ids import Rows, as_categories, indexed_by_id, locate
 
@@ -58,12 +58,16 @@ class Corpus(Entities):
     @property
     def items(self) -> pd.DataFrame:
         """The catalogue, indexed by id."""
-        return self._table.copy(deep=False)
+        return own_copy(self._table)
 
     @property
     def interactions(self) -> pd.DataFrame:
         """The training rows. The `.cat.codes` of both id columns are matrix positions."""
-        return self._interactions.copy(deep=False)
+        return own_copy(self._interactions)
+
+    def shared_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """`items` and `interactions` without the cost of copying, for code that only reads."""
+        return self._table.copy(deep=False), self._interactions.copy(deep=False)
 
     @property
     def users(self) -> pd.Index:
@@ -109,7 +113,7 @@ class Corpus(Entities):
 
     def features(self) -> Sparse:
         """Items x features, from lists of labels (one column each) or of numbers."""
-        cells = self.column("features").reset_index(drop=True).explode().dropna().infer_objects()
+        cells = self._column("features").reset_index(drop=True).explode().dropna().infer_objects()
         rows = cells.index.to_numpy()
         if cells.dtype.kind not in "fiub":
             columns, labels = cells.astype("str").factorize(sort=True)

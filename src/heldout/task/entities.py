@@ -1,5 +1,6 @@
 """What items and queries have in common: a table of ids with optional text and images."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -27,25 +28,53 @@ class Entities:
     @property
     def texts(self) -> list[str]:
         """Each row's text; empty where it has none."""
-        return list(self.column("text").fillna(""))
+        return list(self._column("text").fillna(""))
 
     @property
     def images(self) -> list[Any]:
         """Each row's image, as a path or as a file's bytes; None where it has none."""
-        column = self.column("image").astype(object)
+        column = self._column("image").astype(object)
         return list(column.where(column.notna(), None))
 
     @cached_property
     def shuffle(self) -> Array:
         """A pseudo-random key for each row that depends on its id alone, to order ties by."""
-        return np.concatenate([hash_texts(self.ids[span]) for span in spans(len(self), 1 << 16)])
+        keys = np.concatenate([hash_texts(self.ids[span]) for span in spans(len(self), 1 << 16)])
+        keys.flags.writeable = False
+        return keys
 
     def has(self, column: str) -> bool:
         """Whether any row has a value in this column."""
         return column in self._table and bool(self._table[column].notna().any())
 
     def column(self, name: str) -> pd.Series:
+        """A copy of one column."""
+        return own_copy(self._column(name))
+
+    def _column(self, name: str) -> pd.Series:
         if name not in self._table:
             found = ", ".join(map(str, self._table.columns)) or "ids only"
             raise InputError(f"The task's {self._plural} have no {name!r} column (found: {found}).")
         return self._table[name]
+
+
+def own_copy(data: Any) -> Any:
+    """A table or column that shares nothing writable with this one, not even cells that are lists."""
+    if isinstance(data, pd.Series):
+        if data.dtype != object:
+            return data.copy()
+        cells = np.fromiter(map(_own_cell, data.to_numpy()), object, len(data))
+        return pd.Series(cells, data.index, object, data.name)
+    table = data.copy()
+    for place in np.flatnonzero(data.dtypes == object):
+        table.isetitem(place, own_copy(data.iloc[:, place]))
+    return table
+
+
+def _own_cell(cell: Any) -> Any:
+    if isinstance(cell, np.ndarray | set):
+        return cell.copy()
+    if isinstance(cell, list | dict):
+        flat = isinstance(cell, list) and not (cell and isinstance(cell[0], list | dict | np.ndarray))
+        return cell.copy() if flat else copy.deepcopy(cell)
+    return cell

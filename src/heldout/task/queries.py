@@ -8,7 +8,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array, Sparse, row_numbers
-from heldout.task.entities import Entities
+from heldout.task.entities import Entities, own_copy
 
 
 class Queries(Entities):
@@ -52,7 +52,7 @@ class Queries(Entities):
     @property
     def table(self) -> pd.DataFrame:
         """All columns, indexed by query id."""
-        return self._table.copy(deep=False)
+        return own_copy(self._table)
 
     @property
     def users(self) -> pd.Index:

@@ -176,7 +176,7 @@ class Task:
         candidates = None if self.queries.candidates is None else pairs(self.queries.candidates)
         if self.full is not None:
             return digest([self.full.fingerprint, self.negatives, candidates])
-        tables = (self.corpus.items, self.corpus.interactions, self.queries.table, self.qrels)
+        tables = (*self.corpus.shared_tables(), self.queries.table, self.qrels)
         excluded = None if self.excluded is None else pairs(self._pairs(self.excluded))
         limits = [None if x is None else float(x) for x in (self.corpus.min_rating, self.min_grade)]
         optional = {"history": self.history, "showings": self.showings, "spans": self.spans}

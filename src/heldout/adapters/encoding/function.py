@@ -8,7 +8,8 @@ from heldout.adapters.encoding.inputs import Inputs, Modality, Role
 from heldout.adapters.encoding.layouts import RAGGED, Layout, checked, joined
 from heldout.errors import InputError
 from heldout.helpers.arrays import spans
-from heldout.helpers.naming import call_name, describe
+from heldout.helpers.describing import describe
+from heldout.helpers.naming import call_name
 from heldout.parallel.retrying import Calls
 
 EncodingFunction = Callable[[list[Any]], Any]

@@ -11,7 +11,7 @@ function setUpCharts(section, task) {
     const tradeOffs = task.beyond.filter((other) => other !== metric);
     return present([
       againstFull(task, systems, metric),
-      againstCutoff(systems, metric),
+      againstCutoff(task, systems, metric),
       bySlice(systems, metric, slicesOn, redraw),
       againstTime(systems, metric),
       ...tradeOffs.map((other) => againstMetric(task, systems, metric, other)),
@@ -79,7 +79,7 @@ function againstMetric(task, systems, metric, other) {
   };
 }
 
-function againstCutoff(systems, metric) {
+function againstCutoff(task, systems, metric) {
   const measure = task.measures[metric];
   const curveOf = (system) => (Object.hasOwn(system.curves, measure) ? system.curves[measure] : []);
   const drawn = systems.filter((system) => curveOf(system).length > 1);

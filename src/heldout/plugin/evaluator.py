@@ -1,0 +1,66 @@
+"""The `evaluate` fixture. It writes nothing: the controller does."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import pytest
+
+from heldout import parallel
+from heldout.evaluation import SelfScoringTask, evaluate
+from heldout.metrics import Metrics
+from heldout.plugin.privacy import hide_ids
+from heldout.plugin.settings import OUTBOX
+from heldout.reports.register import Register
+from heldout.results.result import Result
+from heldout.task import Task
+
+_NAME = "heldout-evaluator"
+
+
+class Evaluator:
+    """There is one in each process. It is also a plugin, to know when a test begins."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._register = Register(show_ids=config.getini("heldout_show_ids"))
+        self._systems: WeakKeyDictionary[Result, str] = WeakKeyDictionary()
+
+    @classmethod
+    def of(cls, config: pytest.Config) -> "Evaluator":
+        if not config.pluginmanager.has_plugin(_NAME):
+            config.pluginmanager.register(cls(config), _NAME)
+        evaluator: Any = config.pluginmanager.get_plugin(_NAME)
+        return evaluator  # type: ignore[no-any-return]
+
+    def __call__(
+        self, ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None = None
+    ) -> Result:
+        __tracebackhide__ = True
+        config = self._config
+        if metrics is None and isinstance(task, Task):
+            metrics = config.getini("heldout_metrics") or None
+        address = config.getoption("heldout_scheduler") or config.getini("heldout_scheduler")
+        try:
+            with parallel.cluster(address):
+                result = evaluate(ranker, task, metrics)
+        except Exception as error:
+            if isinstance(task, Task) and not config.getini("heldout_show_ids"):
+                hide_ids(error, lambda text: text in task.queries.ids or text in task.corpus.users)
+            raise
+        self.send(result)
+        return result
+
+    def send(self, result: Result) -> str:
+        """Put a result in the report, once in each test, and give its system's name there."""
+        __tracebackhide__ = True
+        if result not in self._systems:
+            entry = self._register.add(result)
+            self._systems[result] = entry["result"]["system"]
+            self._config.stash[OUTBOX].append({"kind": "result", **entry})
+        return self._systems[result]
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        again = str(report.outcome) == "rerun"
+        if again or report.when == "teardown":
+            self._systems.clear()
+            self._register.end_scope(discard=again)
