@@ -13,7 +13,7 @@ import pandas as pd
 from heldout import evaluate
 from heldout.adapters import ClipEncoder, MultimodalTwoTower, SentenceEncoder
 from heldout.qrels import cold_items, leave_one_out, movielens
-from heldout.results.result import mean_of_seeds
+from heldout.results.seeds import mean_of_seeds
 
 TEXT = SentenceEncoder("all-MiniLM-L6-v2")
 IMAGE = ClipEncoder("ViT-B-32-quickgelu", "openai")

@@ -3,39 +3,38 @@
 import numpy as np
 import pandas as pd
 
-from heldout import Result, Task, evaluate
+from heldout import Metric, Task, evaluate
 from heldout.adapters import Popularity, Random
-from heldout.reports.previews import Previewer
-from heldout.reports.records import result_record, run_record, task_record
+from heldout.reports.records import run_record
+from heldout.reports.register import Register
+from heldout.results.building import build_result
 from heldout.results.result import TaskInfo
-from heldout.results.stats.terms import summary
 from heldout.task import Corpus
 
 HOSTILE = r"</script><img src=x onerror=alert(1)> |*a*_`[b](c) @you \input{d} 50% & $x^2$"
 
 
 def result_of(system, values, metric="ndcg@10", *, task="task", groups=None, slices=None):
-    values = np.asarray(values, float)
-    ids = pd.Index([f"secret-{n:06}" for n in range(len(values))])
-    return Result(
+    ids = pd.Index([f"secret-{n:06}" for n in range(len(values))], dtype="str")
+    return build_result(
         system,
         TaskInfo(task, f"print-of-{task}"),
-        {metric: summary(metric, values)},
-        pd.DataFrame({metric: values}, ids),
-        pd.DataFrame(slices or {}, ids),
+        ids,
+        {Metric.named(metric) if isinstance(metric, str) else metric: np.asarray(values, float)},
+        slices={name: ids[np.asarray(mask)] for name, mask in (slices or {}).items()},
         groups=None if groups is None else pd.Series(groups, ids),
     )
 
 
 def run_of(*results, tasks=(), **options):
-    known = {task.name: (task, Previewer()) for task in tasks}
-    records = []
-    for result in results:
-        task, previewer = known.get(result.task.name, (None, None))
-        records.append(
-            (result.task.name, task_record(result, task and previewer.news(task, result)))
-        )
-    return run_record(map(result_record, results), records, **options)
+    """Only results on `tasks` get previews."""
+    register, shown = Register(), {task.name for task in tasks}
+    entries = list(map(register.add, results))
+    records = [(entry["result"]["task"], entry["task"]) for entry in entries]
+    records = [
+        (name, task if name in shown else task | {"preview": None}) for name, task in records
+    ]
+    return run_record([entry["result"] for entry in entries], records, **options)
 
 
 def shop(title="Product {}", name="shop"):

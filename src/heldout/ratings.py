@@ -15,8 +15,8 @@ from heldout.qrels.logs.log import Log
 from heldout.qrels.splits import rating_folds
 from heldout.ranking import Ranker, ScoreReader
 from heldout.ranking.blocks import CELLS
-from heldout.results.result import Result, TaskInfo
 from heldout.results.building import build_result
+from heldout.results.result import Result, TaskInfo
 from heldout.task import Corpus, Task
 from heldout.task.fingerprint import digest, table_hash
 from heldout.task.ids import locate

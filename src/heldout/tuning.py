@@ -110,7 +110,11 @@ class Tuned(Wrapper):
         listed = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
         if not listed or not (choices := list(given)):
             raise InputError(f"Tuned needs a list of values for {key}, not {given!r}.")
-        return sorted(choices, key=lambda choice: describe(choice, Detail.EXACT)) if isinstance(given, set | frozenset) else choices
+        return (
+            sorted(choices, key=lambda choice: describe(choice, Detail.EXACT))
+            if isinstance(given, set | frozenset)
+            else choices
+        )
 
     def _ranker(self, settings: Settings) -> Ranker:
         try:

@@ -123,7 +123,7 @@ def test_sampled_is_the_mean_over_every_draw(scores, negatives):
 def test_sampled_keeps_its_digits_on_a_huge_catalogue(above, tied):
     one = np.ones(1, int)
     positions = Positions(1, one * 0, one * 1.0, one > 0, one * above, one * tied)
-    [values] = expected_when_sampled([Metric("hit", 10)], positions, one * 5_000_000, 100)
+    [values] = expected_when_sampled([Metric.parse("hit@10")], positions, one * 5_000_000, 100)
     expected = hypergeom.cdf(9, 5_000_000, np.arange(above, above + tied), 100).mean()
     assert values[0] == pytest.approx(expected, rel=1e-6)
 

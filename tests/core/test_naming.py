@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,10 @@ class Mine(Scorer):
         raise NotImplementedError
 
 
+class Declared(Mine):
+    public_arguments = ("source",)
+
+
 @dataclass
 class Settings:
     rate: float = 0.1
@@ -34,9 +39,17 @@ class Settings:
         (Mine("a", name="ours"), "ours"),
         (Mine(EASE(l2=2), 4), "Mine(EASE(l2=2), depth=4)"),
         (Mine(Settings(layers=3)), "Mine(Settings(layers=3))"),
-        (Mine(object(), mode={"b", "a"}), "Mine(object, mode=['a', 'b'])"),
-        (Mine(Path("/home/models/v2"), 1), "Mine('v2', depth=1)"),
-        (Mine("a", base_url="http://localhost:1", key="id"), "Mine('a', key='id')"),
+        (Mine(object(), mode={"b", "a"}), "Mine(object)"),
+        (Mine(Path("/home/models/v2"), 1), "Mine(depth=1)"),
+        (Mine("a", base_url="http://localhost:1", key="id"), "Mine"),
+        (Mine("a", port=8080, warm=True, top=[1, "x"]), "Mine(warm=True, top=[1])"),
+        (Mine({"ann": 0.5, 17: 1}), "Mine({...: 0.5, ...: 1})"),
+        (
+            Mine(partial(print, "x", file="y", flush=True)),
+            "Mine(partial(print, [], {'flush': True}))",
+        ),
+        (Declared(Path("/home/models/v2"), key="k"), "Declared('v2')"),
+        (Mine(Declared("small", key="k")), "Mine(Declared('small'))"),
         (Mine(np.mean), "Mine(mean)"),
         (Mine(np.ones(3)), "Mine(ndarray)"),
     ],
@@ -46,8 +59,8 @@ def test_names(ranker, name):
 
 
 def test_credentials_stay_out_of_names_and_parameters():
-    ranker = Mine("https://me:hunter2@localhost/search?key=hunter2", api_key="hunter2")
-    assert str(ranker) == "Mine('https://localhost/search')"
+    ranker = Declared("https://me:hunter2@localhost/search?key=hunter2", api_key="hunter2")
+    assert str(ranker) == "Declared('https://localhost/search')"
     assert "hunter2" not in str(parameters(ranker))
 
 

@@ -8,7 +8,7 @@ import pytest
 # pytester unloads what a run imports, and NumPy and its kin cannot be loaded twice.
 import heldout.adapters.simple
 import heldout.plugin.finishing
-import heldout.plugin.fixtures  # noqa: F401
+import heldout.plugin.gate  # noqa: F401
 from heldout.cli import main
 
 PRELUDE = """
@@ -95,7 +95,10 @@ def test_the_life_of_a_baseline(suite, monkeypatch):
     monkeypatch.setenv("BROKEN", "1")
     failing = suite.run()
     failing.assert_outcomes(failed=1)
-    failing.stdout.fnmatch_lines(["*ndcg@10 fell from * to 0.0000 *24 lost*", "*Worst*secret-0*"])
+    failing.stdout.fnmatch_lines(
+        ["*ndcg@10 fell from * to 0.0000 *24 lost*", "*Worst*1.000 to 0.000*"]
+    )
+    assert "secret-" not in failing.stdout.str()
     assert suite.results()["results"][0]["gate"]["status"] == "regressed"
     assert "1 result regressed." in (suite.path / "reports/index.html").read_text("utf-8")
     assert not any(b"secret-" in content for content in suite.files("reports").values())
@@ -144,7 +147,7 @@ def test_a_failed_test_or_an_interrupted_run_writes_no_baseline(suite, ending):
     run = suite.run("--heldout-update", no_reraise_ctrlc=True)
     run.stdout.fnmatch_lines(["Did not write 1 baseline*"])
     assert not (suite.path / "benchmarks/baselines").exists()
-    assert sorted(suite.files("reports")) == ["index.html", "results.json"]
+    assert sorted(suite.files("reports")) == [".gitignore", "index.html", "results.json"]
     assert suite.results()["complete"] == ("assert" in ending)
     assert suite.results()["results"][0]["gate"] is None
 

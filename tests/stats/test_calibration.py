@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from heldout import Metric
 from heldout.results.stats.intervals import difference_interval, mean_interval
 from heldout.results.stats.paired import Paired
 from heldout.results.stats.randomization import holm, tail_chances
@@ -48,7 +49,7 @@ def test_intervals_cover_about_95_percent(draw, queries, mean, gain):
     random = np.random.default_rng(0)
     first, second = (draw(random, (TRIALS, queries), m) for m in (mean + gain, mean))
     about_95 = pytest.approx(0.95, abs=margin(0.95, TRIALS))
-    assert covered((mean_interval("ndcg", row) for row in second), mean) == about_95
+    assert covered((mean_interval(row) for row in second), mean) == about_95
     assert covered(map(difference_interval, first - second), gain) == about_95
 
 
@@ -56,7 +57,7 @@ def test_intervals_cover_about_95_percent(draw, queries, mean, gain):
 def test_intervals_allow_for_the_rare_top_ranks_that_a_small_sample_lacks(deepest):
     first, second = 1 / np.random.default_rng(0).integers(1, deepest, (2, TRIALS, 40))
     truth, least = np.mean(1 / np.arange(1, deepest)), 0.95 - margin(0.95, TRIALS)
-    assert covered((mean_interval("mrr", row) for row in first), truth) > least
+    assert covered((mean_interval(row) for row in first), truth) > least
     assert covered(map(difference_interval, first - second), 0) > least
 
 
@@ -88,9 +89,12 @@ def test_groups_keep_the_coverage_and_the_level_that_ignoring_them_loses():
     )
 
     def coverage_and_alarms(known):
-        totals = (Paired("hit", a, b, known).totals for a, b in zip(first, second, strict=True))
+        totals = (
+            Paired(Metric.parse("hit"), a, b, known).totals
+            for a, b in zip(first, second, strict=True)
+        )
         alarms = np.mean(2 * tail_chances(totals, permutations=1000) <= 0.05)
-        return covered((mean_interval("hit", row, known) for row in first), 0.5), alarms
+        return covered((mean_interval(row, known) for row in first), 0.5), alarms
 
     assert coverage_and_alarms(groups) == pytest.approx((0.95, 0.05), abs=margin(0.05, TRIALS))
     coverage, alarms = coverage_and_alarms(None)
@@ -112,7 +116,9 @@ def test_holm_holds_the_level_over_all_pairs():
 
 def test_the_queries_needed_find_the_difference_four_times_in_five():
     random = np.random.default_rng(5)
-    pilot = Paired("ndcg", random.normal(0, 0.2, 20_000), np.zeros(20_000), None).difference()
+    pilot = Paired(
+        Metric.parse("ndcg"), random.normal(0, 0.2, 20_000), np.zeros(20_000), None
+    ).difference()
     gains = random.normal(0.05, 0.2, (TRIALS, pilot.queries_needed(0.05)))
     found = np.mean(2 * tail_chances(gains, permutations=1000) <= 0.05)
     assert found == pytest.approx(0.8, abs=margin(0.8, TRIALS))

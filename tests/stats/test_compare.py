@@ -8,7 +8,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from heldout import HeldoutError, compare
-from heldout.results.result import mean_of_seeds
+from heldout.results.seeds import mean_of_seeds
 from heldout.results.stats.intervals import mean_interval
 from heldout.results.stats.randomization import holm, tail_chances
 
@@ -47,17 +47,17 @@ def test_holm_matches_statsmodels():
 def test_intervals_match_scipy_and_jeffreys():
     values = np.random.default_rng(0).beta(1, 4, 500)
     theirs = stats.bootstrap([values], np.mean, n_resamples=2000, rng=0).confidence_interval
-    assert mean_interval("ndcg", values) == pytest.approx(tuple(theirs), abs=0.002)
+    assert mean_interval(values) == pytest.approx(tuple(theirs), abs=0.002)
     jeffreys = stats.beta(3.5, 37.5).ppf([0.025, 0.975])
-    assert mean_interval("hit", np.arange(40) < 3) == pytest.approx(jeffreys, abs=0.01)
-    low, high = mean_interval("hit", np.zeros(40))
+    assert mean_interval(np.arange(40) < 3) == pytest.approx(jeffreys, abs=0.01)
+    low, high = mean_interval(np.zeros(40))
     assert (low, high) == (0, pytest.approx(0.06, abs=0.01))
 
 
 def test_a_grouped_interval_is_as_wide_as_that_of_the_groups_means():
     errors = np.random.default_rng(0).exponential(1, (100, 200))
-    grouped = mean_interval("mae", errors.ravel(), np.repeat(np.arange(100), 200))
-    assert grouped == pytest.approx(mean_interval("mae", errors.mean(axis=1)))
+    grouped = mean_interval(errors.ravel(), np.repeat(np.arange(100), 200))
+    assert grouped == pytest.approx(mean_interval(errors.mean(axis=1)))
 
 
 def test_compare_orders_and_groups_the_systems():

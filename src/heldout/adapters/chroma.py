@@ -50,6 +50,7 @@ class Chroma(Searcher):
     ef_search: int | None = None
     ef_construction: int | None = None
     max_neighbors: int | None = None
+    public_arguments = ("collection",)
 
     def __post_init__(self) -> None:
         names = ("ef_search", "ef_construction", "max_neighbors")

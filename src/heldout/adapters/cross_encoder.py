@@ -40,6 +40,7 @@ class CrossEncoder(PairScorer):
     max_length: int | None = None
     precision: runtime.Precision = "float32"
     revision: str | None = None
+    public_arguments = ("model", "precision", "revision")
 
     def __post_init__(self) -> None:
         runtime.checked_precision(self.precision)

@@ -25,6 +25,8 @@ class Fuse(Composite):
         weights: One for each ranker; equal by default.
     """
 
+    public_arguments = ("method",)
+
     def __init__(
         self,
         *rankers: Ranker,

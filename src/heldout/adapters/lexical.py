@@ -39,6 +39,7 @@ class BM25(Scorer):
     b: float = 0.75
     language: str | None = "english"
     thread_safe = True
+    public_arguments = ("language",)
 
     def __post_init__(self) -> None:
         if not (0 <= self.k1 < np.inf and 0 <= self.b <= 1):

@@ -39,6 +39,8 @@ class Rules(Composite):
     one fails. A rule may also be a function `(queries, corpus)` giving queries x items booleans.
     """
 
+    public_arguments = ("rules",)
+
     def __init__(self, ranker: Ranker, *rules: str | Rule) -> None:
         self.ranker = ranker
         self._check_parts()

@@ -177,7 +177,9 @@ def _zeros(task: Task) -> Iterator[Finding]:
 def _content(task: Task) -> Iterator[Finding]:
     corpus, queries = task.corpus, task.queries
     if not corpus.has("image"):
-        columns = pd.Index([name for name, cells in corpus.shared_tables()[0].items() if are_image_paths(cells)])
+        columns = pd.Index(
+            [name for name, cells in corpus.shared_tables()[0].items() if are_image_paths(cells)]
+        )
         yield _finding(
             "unused-images",
             columns,

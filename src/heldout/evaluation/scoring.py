@@ -15,7 +15,15 @@ from heldout.errors import InputError, plural
 from heldout.evaluation import evaluate, measuring
 from heldout.evaluation.provenance import provenance
 from heldout.helpers.arrays import Array
-from heldout.metrics import DEFAULT_METRICS, Measured, Metric, Metrics, Needs, Positions, parse_metrics
+from heldout.metrics import (
+    DEFAULT_METRICS,
+    Measured,
+    Metric,
+    Metrics,
+    Needs,
+    Positions,
+    parse_metrics,
+)
 from heldout.metrics.own import of_table
 from heldout.results.result import Origin, Result, TaskInfo
 from heldout.runs.placing import find, place, refuse_other_accents, top_entries
@@ -75,9 +83,7 @@ def scorer(
             "numbers, give the task's qrels in place of the task (in a folder, qrels/test.tsv)."
         )
     task = qrels if min_grade is None else qrels.replace(min_grade=min_grade)
-    return lambda run, name: evaluate(
-        heldout.adapters.RunFile(run, name=name), task, wanted
-    )
+    return lambda run, name: evaluate(heldout.adapters.RunFile(run, name=name), task, wanted)
 
 
 class _Judgments:
@@ -158,7 +164,13 @@ class _Judgments:
         missed = np.bincount(query, (entries < 0) * 1.0 - relevant, len(self.queries))
         counts = place(run, entries, cutoff, by_id=self._trec_eval)
         return Positions(
-            len(self.queries), query, self._grade[kept], relevant, *counts, retrieved, retrieved + missed
+            len(self.queries),
+            query,
+            self._grade[kept],
+            relevant,
+            *counts,
+            retrieved,
+            retrieved + missed,
         )
 
     def _top(

@@ -71,7 +71,9 @@ def describe(value: Any, detail: Detail = Detail.NUMBERS, depth: int = 0) -> str
     """
     detail = max(detail, Detail.TEXT) if _revealing.get() else detail
     exact = detail is Detail.EXACT
-    inner = partial(describe, detail=Detail.NUMBERS if detail is Detail.KEYS else detail, depth=depth + 1)
+    inner = partial(
+        describe, detail=Detail.NUMBERS if detail is Detail.KEYS else detail, depth=depth + 1
+    )
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, Enum):
@@ -139,7 +141,9 @@ def _settings(value: Any) -> dict[str, Any]:
             continue
         for key, parameter in inspect.signature(constructor).parameters.items():
             setting = getattr(value, "__dict__", {}).get(key, parameter.default)
-            changed = describe(setting, Detail.TEXT, _DEEPEST) != describe(parameter.default, Detail.TEXT)
+            changed = describe(setting, Detail.TEXT, _DEEPEST) != describe(
+                parameter.default, Detail.TEXT
+            )
             if changed and setting is not parameter.empty:
                 settings[key] = setting
     return settings

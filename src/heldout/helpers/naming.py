@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import is_dataclass
 from typing import Any, ClassVar, TypeVar
 
-from heldout.helpers.describing import SCALARS, Detail, Described, describe, revealing, withheld
+from heldout.helpers.describing import SCALARS, Described, Detail, describe, revealing, withheld
 from heldout.helpers.files import short_hash
 
 T = TypeVar("T")
@@ -59,7 +59,9 @@ class Named(Described, metaclass=_RecordsArguments):
                 parts += (describe(each, detail) for each in value)
             elif text := describe(value, detail):
                 required = parameter and parameter.default is parameter.empty
-                parts.append(text if required and not isinstance(value, SCALARS) else f"{key}={text}")
+                parts.append(
+                    text if required and not isinstance(value, SCALARS) else f"{key}={text}"
+                )
         listed = ", ".join(filter(None, parts))
         return type(self).__name__ + (f"({listed})" if listed else "")
 

@@ -45,7 +45,9 @@ class Ending:
     def fail_whole(self, reason: str) -> None:
         """A report that says only this, under the run's own paths, so that the next one finds it."""
         tests = {
-            Path(os.path.relpath(path, self.config.rootpath)).as_posix(): Outcome(outcome="failed", reason=reason)
+            Path(os.path.relpath(path, self.config.rootpath)).as_posix(): Outcome(
+                outcome="failed", reason=reason
+            )
             for path in scope.paths(self.config)
         }
         self._report(run_record([], [], tests, complete=False))
@@ -65,7 +67,10 @@ class Ending:
         earlier = _sent(self.superseded, "result")
         described = [e for e in earlier if (e["result"]["task"], e["task"]["fingerprint"]) in tasks]
         deselected = any(vars(report)["heldout"]["deselected"] for report in reports)
-        selection, gates = scope.selection(self.config, deselected=deselected), _sent(reports, "gate")
+        selection, gates = (
+            scope.selection(self.config, deselected=deselected),
+            _sent(reports, "gate"),
+        )
         run = run_record(
             [entry["result"] for entry in entries],
             [(entry["result"]["task"], entry["task"]) for entry in described + entries],
@@ -105,7 +110,9 @@ class Ending:
 
 
 def _sent(reports: Iterable[pytest.TestReport], kind: str) -> list[Message]:
-    return [m for report in reports for m in vars(report)["heldout"]["messages"] if m["kind"] == kind]
+    return [
+        m for report in reports for m in vars(report)["heldout"]["messages"] if m["kind"] == kind
+    ]
 
 
 def _attach_gates(run: RunRecord, messages: list[Message]) -> None:
@@ -122,7 +129,9 @@ def _outcomes(
     names: dict[str, str] = {}
     outcomes: dict[str, Outcome] = {}
     for report in sorted([*reports, *uncollected], key=lambda report: report.nodeid):
-        told: Any = vars(report).get("heldout", {"test": report.nodeid, "error": "It could not be collected"})
+        told: Any = vars(report).get(
+            "heldout", {"test": report.nodeid, "error": "It could not be collected"}
+        )
         if report.nodeid not in names:  # two tests' public ids may be the same
             names[report.nodeid] = told["test"] + f" #{len(names) + 1}" * (told["test"] in outcomes)
         test = names[report.nodeid]
@@ -153,7 +162,9 @@ def _write_baseline(message: Message) -> None:
     baseline = baselines.Baseline(**sent | {"parts": parts})
     # Updating is how a damaged baseline is mended. The test has already refused a newer one.
     with suppress(InputError):
-        baseline = baseline.over(baselines.read(next((p for p in former if not path.exists()), path)))
+        baseline = baseline.over(
+            baselines.read(next((p for p in former if not path.exists()), path))
+        )
     baselines.write(path, baseline)
     for each in former:
         baselines.remove(each)

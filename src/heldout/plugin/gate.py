@@ -119,7 +119,9 @@ class Gate:
         rows = [row for row in np.argsort(gains, kind="stable")[:_WORST_SHOWN] if gains[row] < 0]
         moves = [f"{before[row]:.3f} to {after[row]:.3f}" for row in rows]
         if show := self._config.getini("heldout_show_ids"):
-            moves = [f"{new.per_query.index[n]} ({move})" for n, move in zip(rows, moves, strict=True)]
+            moves = [
+                f"{new.per_query.index[n]} ({move})" for n, move in zip(rows, moves, strict=True)
+            ]
         if moves:
             yield f"Worst queries by {check.label}: {', '.join(moves)}. {SHOW_IDS * (not show)}"
 
@@ -132,4 +134,6 @@ class Gate:
         _, _, inner = self._test.nodeid.partition("::")
         test = f"{self._shown(self._file)}::{inner}"
         marks = ' -m ""' if self._config.getoption("markexpr") else ""
-        return f"pytest {shlex.quote(test)}{marks} --heldout-update{' --heldout-accept-falls' * falls}"
+        return (
+            f"pytest {shlex.quote(test)}{marks} --heldout-update{' --heldout-accept-falls' * falls}"
+        )

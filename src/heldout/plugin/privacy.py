@@ -51,7 +51,13 @@ def public_id(item: pytest.Item) -> str:
     if not (call := getattr(item, "callspec", None)):
         return item.nodeid
     naming, tasks = (sys.modules.get(f"heldout.{name}") for name in ("helpers.naming", "task"))
-    public = (int, float, type(None), *([naming.Named] if naming else []), *([tasks.Task] if tasks else []))
+    public = (
+        int,
+        float,
+        type(None),
+        *([naming.Named] if naming else []),
+        *([tasks.Task] if tasks else []),
+    )
     parts = [
         str(value) if isinstance(value, public) else f"#{call.indices.get(name, 0) + 1}"
         for name, value in call.params.items()

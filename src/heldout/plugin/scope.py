@@ -56,6 +56,8 @@ def baseline_files(config: pytest.Config) -> Iterator[Path]:
             inner[:] = [
                 name
                 for name in inner
-                if not (too_deep or name == "baselines" or Path(folder, name, "pyvenv.cfg").exists())
+                if not (
+                    too_deep or name == "baselines" or Path(folder, name, "pyvenv.cfg").exists()
+                )
                 and not any(fnmatch(name, pattern) for pattern in config.getini("norecursedirs"))
             ]

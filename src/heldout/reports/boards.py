@@ -197,7 +197,9 @@ def badness(result: ResultRecord, metric: str) -> float:
     """A sort key that puts the best first, and a result without the metric last."""
     if metric not in result["metrics"]:
         return float("inf")
-    return result["metrics"][metric] * (1 if result["definitions"][metric]["lower_is_better"] else -1)
+    return result["metrics"][metric] * (
+        1 if result["definitions"][metric]["lower_is_better"] else -1
+    )
 
 
 def boards_of(run: RunRecord) -> list[Board]:

@@ -9,8 +9,8 @@ import pandas as pd
 from heldout.reports.boards import Board, Cell, boards_of
 from heldout.reports.overview import overview_of, status_label
 from heldout.reports.schema import ResultRecord, RunRecord
-from heldout.results.stored import Scores
 from heldout.reports.terminal import printable
+from heldout.results.stored import Scores
 from heldout.tables import csv_text
 
 _MARKS = {"good": "✅", "bad": "❌", "neutral": "⚪"}

@@ -52,7 +52,11 @@ def same_outcome(first: Entry, second: Entry) -> bool:
     """Arguments cannot show that two models are one, since they hold code and weights. This can."""
     ours, theirs = first["result"], second["result"]
     pairs = [
-        *((ours["metrics"][m], theirs["metrics"][m]) for m in ours["metrics"] if m in theirs["metrics"]),
+        *(
+            (ours["metrics"][m], theirs["metrics"][m])
+            for m in ours["metrics"]
+            if m in theirs["metrics"]
+        ),
         *(
             (unpack_values(packed), unpack_values(theirs["values"][metric]))
             for metric, packed in ours["values"].items()

@@ -74,7 +74,9 @@ def _board_data(board: Board, budget: int) -> dict[str, Any]:
     return {
         "metric": board.metric,
         "lower": [name for name, metric in board.definitions.items() if metric.lower_is_better],
-        "beyond": [name for name, m in board.definitions.items() if m.needs & (Needs.TASK | Needs.TABLE)],
+        "beyond": [
+            name for name, m in board.definitions.items() if m.needs & (Needs.TASK | Needs.TABLE)
+        ],
         "measures": {name: metric.measure for name, metric in board.definitions.items()},
         "noun": "User" if board.task["personal"] else "Query",
         "systems": systems,

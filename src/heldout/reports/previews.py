@@ -12,8 +12,8 @@ import pandas as pd
 from heldout.errors import HeldoutError
 from heldout.images import read_image
 from heldout.reports.schema import Entity, Example, Preview
-from heldout.results.stored import pack
 from heldout.results.result import Result
+from heldout.results.stored import pack
 from heldout.task import Task
 from heldout.task.ids import positions_in
 

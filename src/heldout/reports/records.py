@@ -66,7 +66,9 @@ def joined_gates(earlier: GateRecord | None, later: GateRecord) -> GateRecord:
     if earlier is None:
         return later
     first, second = (earlier, later) if earlier["reasons"] else (later, earlier)
-    checks = {(c["against"], c["metric"], c["slice"]): c for c in second["checks"] + first["checks"]}
+    checks = {
+        (c["against"], c["metric"], c["slice"]): c for c in second["checks"] + first["checks"]
+    }
     references: dict[str, Any] = dict(second["references"])
     for against, reference in first["references"].items():
         references[against] = _both(references.get(against, reference), cast(Any, reference))

@@ -109,7 +109,9 @@ class Baseline:
             part, measured = self.parts[name], {}
             for metric in (metric for metric in model.metrics if metric in part.metrics):
                 own = metric in part.values
-                values = np.frombuffer(self.parts[name if own else WHOLE].values.get(metric, b""), _VALUES)
+                values = np.frombuffer(
+                    self.parts[name if own else WHOLE].values.get(metric, b""), _VALUES
+                )
                 if pools is not None and len(values) == pools.max() + 1:
                     values = values[pools]
                 if not own and len(values) == len(rows):

@@ -46,7 +46,9 @@ def unpaired_checks(
     return [
         check
         for name in parts
-        for check in _checks(result.slice(name) if name else result, baseline.parts[name], name, tolerance)
+        for check in _checks(
+            result.slice(name) if name else result, baseline.parts[name], name, tolerance
+        )
     ]
 
 

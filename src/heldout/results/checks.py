@@ -70,7 +70,9 @@ def paired_checks(
                 paired = new.paired(old, metric)
                 check, p = replace(check, difference=paired.difference()), 1 - paired.p_value()
             elif metric.name in new.per_query:
-                check = replace(check, remark="The baseline's per-query file is missing or damaged.")
+                check = replace(
+                    check, remark="The baseline's per-query file is missing or damaged."
+                )
             checks.append(check)
             p_values.append(p)
     tested = ~np.isnan(p_values)

@@ -45,7 +45,9 @@ class Rules:
             )
         for metric, value in result.metrics.items():
             if not np.isfinite(value):
-                raise InputError(f"{result.system} has a {metric} of {value}, which cannot be gated.")
+                raise InputError(
+                    f"{result.system} has a {metric} of {value}, which cannot be gated."
+                )
         for name in self.slices:
             result.slice(name)
 

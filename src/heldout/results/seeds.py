@@ -35,7 +35,9 @@ def mean_of_seeds(results: Sequence[Result]) -> Result:
         _averaged(names.pop(), results, first.slice_names),
         notices=(f"Over the seeds, {lead} ran from {min(spread):.4f} to {max(spread):.4f}.",),
         provenance=facts,
-        origin=replace(first.origin, lists=None, former_name=former and _name(former, len(results))),
+        origin=replace(
+            first.origin, lists=None, former_name=former and _name(former, len(results))
+        ),
     )
 
 

@@ -75,6 +75,8 @@ def _own_cell(cell: Any) -> Any:
     if isinstance(cell, np.ndarray | set):
         return cell.copy()
     if isinstance(cell, list | dict):
-        flat = isinstance(cell, list) and not (cell and isinstance(cell[0], list | dict | np.ndarray))
+        flat = isinstance(cell, list) and not (
+            cell and isinstance(cell[0], list | dict | np.ndarray)
+        )
         return cell.copy() if flat else copy.deepcopy(cell)
     return cell

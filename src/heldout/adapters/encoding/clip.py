@@ -27,6 +27,7 @@ class ClipEncoder(Encoder):
     """
 
     portable = identity_is_complete = True
+    public_arguments = ("model", "pretrained", "precision", "revision")
 
     def __init__(
         self,

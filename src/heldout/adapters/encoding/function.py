@@ -32,6 +32,8 @@ class FunctionEncoder(Encoder):
         timeout: Seconds after which a call counts as failed.
     """
 
+    public_arguments = ("version",)
+
     def __init__(
         self,
         function: EncodingFunction,

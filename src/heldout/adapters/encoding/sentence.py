@@ -42,6 +42,7 @@ class SentenceEncoder(Encoder):
     """
 
     portable = identity_is_complete = True
+    public_arguments = ("model", "query_prompt", "document_prompt", "precision", "revision")
 
     def __init__(
         self,

@@ -25,6 +25,7 @@ class Neural(Ranker):
     dropout: float = 0.2
     seed: int = 0
     device: str = "cpu"
+    public_arguments = ("device",)
 
     @abstractmethod
     def _build(self, networks: Any, corpus: Corpus) -> Any:
