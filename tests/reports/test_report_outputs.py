@@ -123,7 +123,7 @@ def test_markdown_renders_names_as_text():
     html = MarkdownIt("commonmark").enable("table").render(exports.markdown(hostile_run()))
     tags = set(re.findall(r"<(\w+)", html))
     assert not tags & {"a", "em", "h1", "img", "script"}
-    assert Markup(html).striptags().count(HOSTILE) == 5
+    assert Markup(html).striptags().count(HOSTILE) == 4
     assert html.count("<td") == 6
 
 
@@ -165,7 +165,7 @@ def test_merging_refuses_two_versions_of_a_task(run, saved, capsys):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda run: run.update(version=2), "version 2, newer"),
+        (lambda run: run.update(version=3), "version 3, newer"),
         (lambda run: run.update(format="other"), "not a heldout results file"),
         (lambda run: run.update(results=[]), "no results"),
         (lambda run: run.update(tasks={}), "lacks its task"),

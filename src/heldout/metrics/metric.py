@@ -114,7 +114,7 @@ class Metric:
 
     @classmethod
     def named(cls, name: str) -> "Metric":
-        """What a bare name stands for: a stock metric, or else a plain mean of which more is good."""
+        """What a bare name stands for: a stock metric, or else a mean that should be high."""
         try:
             return replace(cls.parse(name), name=name)
         except InputError:

@@ -34,7 +34,7 @@ class Controller:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         config, reports = session.config, [r for own in self._reports.values() for r in own]
         if not any(vars(report)["heldout"]["messages"] for report in reports):
-            # Nothing was evaluated. But if benchmarks were meant to be, a green page must not stand.
+            # Nothing was evaluated. If benchmarks were meant to be, a green page must not stand.
             stopped = self._uncollected or exitstatus == pytest.ExitCode.INTERRUPTED
             if only_looking(config) or not ((reports or stopped) and covers_last_report(config)):
                 return

@@ -43,7 +43,7 @@ class Ending:
             self.errors.append(str(error))
 
     def fail_whole(self, reason: str) -> None:
-        """A report that says only this, under the run's own paths, so that the next one finds it."""
+        """A report that says only this, under the run's own paths, where the next one looks."""
         tests = {
             Path(os.path.relpath(path, self.config.rootpath)).as_posix(): Outcome(
                 outcome="failed", reason=reason
@@ -148,7 +148,7 @@ def _outcomes(
     return outcomes
 
 
-def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+def _skip_reason(report: Any) -> str:
     if isinstance(report.longrepr, tuple | list):
         return str(report.longrepr[2]).removeprefix("Skipped: ")
     return "Expected to fail."

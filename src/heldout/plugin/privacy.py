@@ -51,7 +51,7 @@ def public_id(item: pytest.Item) -> str:
     if not (call := getattr(item, "callspec", None)):
         return item.nodeid
     naming, tasks = (sys.modules.get(f"heldout.{name}") for name in ("helpers.naming", "task"))
-    public = (
+    public: Any = (
         int,
         float,
         type(None),

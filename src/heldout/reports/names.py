@@ -1,6 +1,6 @@
 """One name, one thing: otherwise two systems would share a baseline and a leaderboard row."""
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Names:
 def same_outcome(first: Entry, second: Entry) -> bool:
     """Arguments cannot show that two models are one, since they hold code and weights. This can."""
     ours, theirs = first["result"], second["result"]
-    pairs = [
+    pairs: list[tuple[Any, Any]] = [
         *(
             (ours["metrics"][m], theirs["metrics"][m])
             for m in ours["metrics"]

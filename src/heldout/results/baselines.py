@@ -45,7 +45,7 @@ class Part:
         pools, shared = pools_of(result), pooled(result)
         firsts = slice(None) if pools is None else np.unique(pools, return_index=True)[1]
         return cls(
-            len(result.per_query),
+            len(result.per_query) or None,
             {name: rounded(value) for name, value in result.metrics.items()},
             {m: [float(f"{x:.3g}") for x in result.interval(m)] for m in result.per_query},
             {name: list(map(rounded, runs)) for name, runs in result.seeds.items()},

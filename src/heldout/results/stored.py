@@ -121,7 +121,7 @@ def store_metric(metric: Metric) -> Definition:
 
 def load_metric(name: str, stored: Definition) -> Metric:
     needs = Needs(sum(need.value for need in Needs if need.name in stored["needs"]))
-    own = {key: stored[key] for key in ("k", "lower_is_better", "power", "definition")}  # type: ignore[literal-required]
+    own: Any = {key: value for key, value in stored.items() if key != "needs"}
     return Metric(name, needs=needs, **own)
 
 

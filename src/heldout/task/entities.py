@@ -59,14 +59,14 @@ class Entities:
 
 
 def own_copy(data: Any) -> Any:
-    """A table or column that shares nothing writable with this one, not even cells that are lists."""
+    """A table or column that shares nothing writable with this one, not even its cells."""
     if isinstance(data, pd.Series):
         if data.dtype != object:
             return data.copy()
         cells = np.fromiter(map(_own_cell, data.to_numpy()), object, len(data))
         return pd.Series(cells, data.index, object, data.name)
     table = data.copy()
-    for place in np.flatnonzero(data.dtypes == object):
+    for place in np.flatnonzero(data.dtypes == np.dtype(object)):
         table.isetitem(place, own_copy(data.iloc[:, place]))
     return table
 
