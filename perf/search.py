@@ -1,7 +1,10 @@
 """BM25 from texts to metrics, and a cross-encoder's scoring, beside the libraries' own routes."""
 
 import json
+import os
+import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from harness import SCRATCH, Row, best_of, main, peer_python, run_process
@@ -54,17 +57,27 @@ def cross_encoder(task, n_queries=4, depth=16):
     peer_seconds, expected = best_of(lambda: peer.predict(pairs), repeats=1)
     ours = CrossEncoder(CROSS_ENCODER)
     ours.fit(task.corpus)
-    seconds, scores = best_of(lambda: ours.score_pairs(task.queries, rows, items), repeats=1)
-    np.testing.assert_allclose(scores, expected, atol=1e-3)
-    work = f"Cross-encoder, {len(pairs)} SciFact pairs"
-    return Row(work, "sentence-transformers", peer_seconds, seconds, 2)
+
+    def score():
+        return ours.score_pairs(task.queries, rows, items)
+
+    def uncached():
+        with patch.dict(os.environ, HELDOUT_CACHE=tempfile.mkdtemp(dir=SCRATCH)):
+            return score()
+
+    score()
+    for state, run in (("uncached", uncached), ("second run", score)):
+        seconds, scores = best_of(run, repeats=1)
+        np.testing.assert_allclose(scores, expected, atol=1e-3)
+        work = f"Cross-encoder, {len(pairs)} SciFact pairs, {state}"
+        yield Row(work, "sentence-transformers", peer_seconds, seconds, 2)
 
 
 def measure():
     scifact = beir("scifact")
     yield bm25("SciFact", scifact)
     yield bm25("50k passages, 2k queries", passages(scifact, 50_000, 2_000))
-    yield cross_encoder(scifact)
+    yield from cross_encoder(scifact)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import sentence_transformers
 import torch
 
 from heldout import HeldoutError, Task, evaluate, top_results
-from heldout.adapters import BM25, CrossEncoder, Rerank
+from heldout.adapters import BM25, CrossEncoder, Rerank, cross_encoder
 from heldout.testing import check_ranker, planted_task
 
 MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -15,6 +15,11 @@ ITEMS = {
     "empty": "",
 }
 TASK = Task(ITEMS, {"q": "capital of France", "r": "baking"}, {"q": "paris", "r": "long"})
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("HELDOUT_CACHE", str(tmp_path / "cache"))
 
 
 def test_scores_are_the_librarys_raw_logits():
@@ -45,3 +50,27 @@ def test_keeps_the_contract():
 def test_an_embedding_model_is_refused():
     with pytest.raises(HeldoutError, match="would rank at random"):
         evaluate(CrossEncoder("sentence-transformers/all-MiniLM-L6-v2"), TASK)
+
+
+def test_scores_are_cached_by_weights_settings_and_text(monkeypatch, tmp_path):
+    library = sentence_transformers.CrossEncoder(MODEL)
+    library.save(folder := str(tmp_path / "model"))
+    scored, embed = [], cross_encoder._PairReader.embed
+
+    def counting(self, pairs, *rest):
+        scored.extend(pairs)
+        return embed(self, pairs, *rest)
+
+    def run(task=TASK, max_length=32):
+        scored.clear()
+        result = evaluate(CrossEncoder(folder, max_length=max_length), task)
+        return len(scored), result.top["score"].tolist(), result.notices
+
+    monkeypatch.setattr(cross_encoder._PairReader, "embed", counting)
+    count, scores, notices = run()
+    assert (count, run()) == (6, (0, scores, notices))
+    assert run(TASK.replace(corpus=ITEMS | {"empty": "Edited."}))[0] == 2
+    assert run(max_length=16)[0] == 6
+    library.model.classifier.bias.data += 1
+    library.save(folder)
+    assert run()[:2] == (6, pytest.approx(np.add(scores, 1), abs=1e-4))

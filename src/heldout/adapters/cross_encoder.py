@@ -1,24 +1,32 @@
 """A model that reads the query and the item together."""
 
+import json
 import threading
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from heldout import parallel
 from heldout.adapters.encoding import runtime
-from heldout.adapters.encoding.checkpoints import Checkpoint, check_vocabulary, loading
+from heldout.adapters.encoding.cache import Encoded
+from heldout.adapters.encoding.checkpoints import (
+    Checkpoint,
+    check_vocabulary,
+    library_versions,
+    loading,
+)
+from heldout.adapters.encoding.encoder import Encoder
+from heldout.adapters.encoding.inputs import Inputs, Modality, Role
 from heldout.errors import InputError, plural, require
-from heldout.helpers.arrays import Array, spans
+from heldout.helpers.arrays import Array
 from heldout.helpers.files import PathLike
 from heldout.ranking import PairScorer
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
-from heldout.task.fingerprint import digest
 
-_PAIRS_AT_ONCE = 512
 # A fast tokenizer holds its padding and truncation as state.
 _TOKENIZING = threading.Lock()
 
@@ -28,7 +36,7 @@ class CrossEncoder(PairScorer):
     """A sentence-transformers cross-encoder, by its name on the hub or its folder.
 
     It runs once for each pair, so use it as `Rerank`'s second stage. Scores are raw logits, as a
-    sigmoid would round the best ones into ties.
+    sigmoid would round the best ones into ties. They are cached by the weights and the two texts.
 
     Args:
         max_length: The most tokens to read of a pair, if not the model's own limit.
@@ -46,9 +54,10 @@ class CrossEncoder(PairScorer):
         runtime.checked_precision(self.precision)
 
     def fit(self, corpus: Corpus) -> None:
-        self._texts = corpus.column("text").astype("str").fillna("")
+        self._texts = corpus.column("text").astype("string").fillna("")
         self._checkpoint = Checkpoint.find(self.model, self.revision, owner="cross-encoder")
         self._identity = self._checkpoint.identity()
+        self._reader = _PairReader(str(self), self._checkpoint, self.precision, self.max_length)
         self._cut = Tally()
         kinds = self._checkpoint.settings("config.json").get("architectures") or []
         saved_as = self._checkpoint.settings("config_sentence_transformers.json").get("model_type")
@@ -60,17 +69,12 @@ class CrossEncoder(PairScorer):
             )
 
     def score_pairs(self, queries: Queries, rows: Array, items: Array) -> Array:
-        asked = queries.texts
-        # Each distinct pair is scored once, since another batch would round it differently.
-        distinct: dict[tuple[str, str], int] = {}
-        pairs = zip((asked[row] for row in rows), self._texts.iloc[items], strict=True)
-        codes = [distinct.setdefault(pair, len(distinct)) for pair in pairs]
-        waiting, scores = list(distinct), np.empty(len(distinct))
-        with parallel.progress(f"Scoring with {self}", len(waiting), "pair") as bar:
-            for span in spans(len(waiting), _PAIRS_AT_ONCE):
-                scores[span] = self._logits(waiting[span])
-                bar.update(span.stop - span.start)
-        return scores[codes]
+        asked = np.array(queries.texts, object)[rows]
+        pairs = zip(asked, self._texts.iloc[items], strict=True)
+        texts = pd.Series(list(map(json.dumps, pairs)), queries.ids[rows], object)
+        scores, cut = self._reader.encode(Inputs.of(texts, "text", "query"), "raw")
+        self._cut.update(zip(texts.index[cut], items[cut].tolist(), strict=True))
+        return np.ravel(scores)
 
     def provenance(self) -> dict[str, Any]:
         kind = "revision" if self._checkpoint.commit else "weights"
@@ -84,22 +88,36 @@ class CrossEncoder(PairScorer):
         }
         return [f"{plural(*count)} {what}." for what, count in found.items() if count[0]]
 
-    def _logits(self, pairs: list[tuple[str, str]]) -> Array:
-        model = _load(self._checkpoint, self._identity, self.precision, self.max_length)
+
+class _PairReader(Encoder):
+    """A pair, written as JSON, is a text whose vector is its score. So it is computed only once."""
+
+    identity_is_complete = True
+
+    def __init__(self, name: str, checkpoint: Checkpoint, *options: Any) -> None:
+        self.name, self._checkpoint, self._options = name, checkpoint, options
+
+    def identity(self, modality: Modality, role: Role) -> Any:
+        versions = library_versions("sentence-transformers", "transformers")
+        return [self._checkpoint.identity(), versions, self._options]
+
+    def embed(self, inputs: Sequence[Any], modality: Modality, role: Role) -> Encoded:
+        model = _load(self._checkpoint, self._checkpoint.identity(), *self._options)
+        pairs = [tuple(json.loads(pair)) for pair in inputs]
         move = require("sentence_transformers.util", "text").batch_to_device
         prompt = model.prompts.get(model.default_prompt_name)
         with _TOKENIZING:
             tokens = model.tokenizer(*map(list, zip(*pairs, strict=True)), verbose=False)
         lengths = np.array(list(map(len, tokens["input_ids"])))
         limit = float(model.max_seq_length)
-        self._cut.update(digest(pairs[row]) for row in np.flatnonzero(lengths > limit))
 
         def forward(batch: Array) -> Any:
             with _TOKENIZING:
                 features = model.preprocess([pairs[row] for row in batch], prompt=prompt)
-            return model(move(features, model.device))["scores"].reshape(len(batch))
+            return model(move(features, model.device))["scores"].reshape(len(batch), 1)
 
-        return runtime.run_batches(forward, np.minimum(lengths, limit).astype(int))
+        scores = runtime.run_batches(forward, np.minimum(lengths, limit).astype(int))
+        return Encoded(scores, lengths > limit)
 
 
 @lru_cache(1)
