@@ -1,10 +1,13 @@
 """The contract test for rankers. Call `check_ranker(YourRanker())` in a test of your own."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 
 from heldout.evaluation import evaluate
 from heldout.ranking import Ranker, ScoreReader, rank
+from heldout.ranking.lifetime import evaluation_scope
 from heldout.task import Corpus, Task
 
 _TOPICS = {
@@ -49,6 +52,7 @@ def planted_task() -> Task:
     return Task(Corpus(shuffled, interactions, min_rating=4), queries, qrels, name="planted")
 
 
+@evaluation_scope()
 def check_ranker(ranker: Ranker, task: Task | None = None, *, learns: bool | None = None) -> None:
     """Raise AssertionError, or the ranker's own error, unless the ranker keeps the contract.
 
@@ -62,7 +66,8 @@ def check_ranker(ranker: Ranker, task: Task | None = None, *, learns: bool | Non
     task = task or planted_task()
     corpus, queries = task.corpus, task.queries
     deep = f"recall@{len(corpus) + 5}"
-    result = evaluate(ranker, task, ["recall@10", deep])
+    # In this function's scope, so that the ranker stays fitted.
+    result = inspect.unwrap(evaluate)(ranker, task, ["recall@10", deep])
     if (ranker.uses_queries if learns is None else learns) and result["recall@10"] < _LEAST_RECALL:
         raise AssertionError(
             f"{ranker} missed the planted answer: recall@10 is {result['recall@10']:.2f}, under "

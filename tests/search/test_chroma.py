@@ -11,7 +11,7 @@ import pytest
 from search_helpers import hashed_words, topic_task
 
 from heldout import HeldoutError, Task, evaluate, top_results
-from heldout.adapters import BM25, Chroma, Dense, Embeddings, FunctionEncoder
+from heldout.adapters import BM25, Chroma, Dense, Embeddings, FunctionEncoder, Fuse
 from heldout.testing import check_ranker
 
 QUIET = {"anonymized_telemetry": False}
@@ -71,14 +71,17 @@ def test_an_existing_collection_is_only_read(client, space):
     np.testing.assert_array_equal(own.get(include=["embeddings"])["embeddings"], before)
 
 
-def test_its_own_collection_is_replaced_by_a_refit_and_gone_at_the_end(client):
+def test_its_own_collection_is_gone_when_the_evaluation_ends_or_fails(client):
     client.create_collection("heldout-mine")
     exact, task = random_vectors(40)
     ranker = Chroma(exact, client=client)
-    evaluate(ranker, task)
-    evaluate(ranker, task)
-    assert client.count_collections() == 2
-    del ranker
+    result = evaluate(Fuse(ranker, exact), task)
+    assert client.count_collections() == 1
+    for use in (lambda: top_results(ranker, task, 3), lambda: result.origin.lists(3)):
+        use()
+        assert client.count_collections() == 1
+    with pytest.raises(HeldoutError, match="no 'text' column"):
+        evaluate(Fuse(ranker, BM25()), task)
     assert [collection.name for collection in client.list_collections()] == ["heldout-mine"]
 
 

@@ -10,8 +10,9 @@ from heldout.errors import InputError, RankerError
 from heldout.metrics import Metric
 from heldout.parallel import ensure_memory
 from heldout.ranking import Ranker, rank
+from heldout.ranking.lifetime import evaluation_scope
 from heldout.ranking.top import Top, joined
-from heldout.task import Task
+from heldout.task import Corpus, Queries, Task
 
 _BYTES_PER_LINE = 120
 
@@ -35,8 +36,9 @@ class Replay:
         self._class, self._arguments = type(ranker), ranker._arguments
         self._task, self._examples = task, examples
         whole = cut or len(task.corpus)
-        self._depth = min(max(metric.k or whole for metric in metrics), whole)
+        self._depth = max(metric.k or whole for metric in metrics)
 
+    @evaluation_scope()
     def __call__(self, depth: int | None = None) -> pd.DataFrame:
         """Every query's list, down to the depth and on to the end of the tie group there."""
         task = self._task
@@ -52,7 +54,7 @@ class Replay:
         ranker = self._class(*args, **kwargs) if ranker is None else ranker
         ranker.fit(task.corpus)
         depth = min(depth or self._depth, len(task.corpus))
-        top = _with_whole_ties(ranker, task, depth)
+        top = with_whole_ties(ranker, task.corpus, task.queries, depth)
         lists = pd.DataFrame(
             {
                 "query_id": pd.Categorical.from_codes(top.query, task.queries.ids),
@@ -76,14 +78,15 @@ class Replay:
             )
 
 
-def _with_whole_ties(ranker: Ranker, task: Task, depth: int) -> Top:
+def with_whole_ties(ranker: Ranker, corpus: Corpus, queries: Queries, depth: int) -> Top:
+    """Each query's list, down to the depth and on to the end of the tie group there."""
     parts = []
-    pending = np.arange(len(task.queries))
+    pending = np.arange(len(queries))
     k = depth + 1
     while len(pending):
-        needed = len(pending) * min(k, len(task.corpus)) * _BYTES_PER_LINE
+        needed = len(pending) * min(k, len(corpus)) * _BYTES_PER_LINE
         ensure_memory(needed, f"The run of {ranker}", "Pass a smaller depth.")
-        top = rank(ranker, task.corpus, task.queries[pending], k=k, depth=depth).top
+        top = rank(ranker, corpus, queries[pending], k=k, depth=depth).top
         ranks = top.rank
         floors = np.full(len(pending), -np.inf)
         floors[top.query[ranks == depth]] = top.score[ranks == depth]

@@ -11,6 +11,7 @@ import pandas as pd
 from heldout.errors import InputError, RankerError
 from heldout.evaluation import measuring
 from heldout.evaluation.auditing import task_notices
+from heldout.evaluation.chunks import example_chunks, watch_chunks
 from heldout.evaluation.exporting import Replay
 from heldout.evaluation.measuring import EXAMPLE_DEPTH
 from heldout.evaluation.provenance import origin, provenance
@@ -29,6 +30,7 @@ from heldout.metrics import (
 from heldout.metrics.own import of_table
 from heldout.ranking import Ranker, rank
 from heldout.ranking.engine import DEFAULT_DEPTH
+from heldout.ranking.lifetime import evaluation_scope
 from heldout.ranking.top import Top
 from heldout.results.result import Result, TaskInfo
 from heldout.task import Judged, Queries, Task
@@ -43,6 +45,7 @@ class SelfScoringTask(Protocol):
     def run(self, system: Any, metrics: Sequence[str | Metric] | None) -> Result: ...
 
 
+@evaluation_scope()
 def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None = None) -> Result:
     """Fit the ranker on the task's corpus, rank for its queries, and measure.
 
@@ -74,6 +77,7 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
     sampling = None
     if task.negatives and queries.candidates is None:
         sampling = len(task.corpus) - 1 - np.diff(queries.excluded.indptr), task.negatives
+    kept_chunks = watch_chunks(ranker, task, queries, wanted)
     ranking = rank(
         ranker,
         task.corpus,
@@ -90,7 +94,7 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
     positions = Positions(len(queries), judged.query, judged.grade, judged.relevant, *ranking[:3])
     if lengths:
         positions = replace(positions, others=_others(task, queries, judged))
-    ranked = Ranked(ranker, task, queries, positions, judged.item, ranking.top)
+    ranked = Ranked(ranker, task, queries, positions, judged.item, ranking.top, kept_chunks())
 
     def beyond_positions(metric: Metric) -> Measured:
         if Needs.TABLE not in metric.needs:
@@ -114,6 +118,7 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
         slices=task.slices,
         groups=task.groups,
         top=example_lists,
+        chunks=example_chunks(ranked.chunks, task, queries, examples),
         timings=timings,
         measurements=ranker.measurements(),
         provenance=provenance(ranker),
@@ -121,6 +126,7 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
     )
 
 
+@evaluation_scope()
 def top_results(ranker: Ranker, task: Task, k: int) -> pd.DataFrame:
     """Fit the ranker and list every query's top `k`, judged or not.
 
@@ -161,6 +167,8 @@ def _check_metrics(metrics: list[Metric], task: Task) -> None:
             raise InputError(
                 f"{metric} needs a rating prediction task, and {task} is a ranking one."
             )
+        if Needs.CHUNKS in metric.needs and task.spans is None:
+            raise InputError(f"{metric} needs the answers' passages: Task(..., spans=table).")
         if task.negatives and metric.needs != Needs.POSITIONS:
             raise InputError(f"{metric} has no meaning in the sampled protocol. Use {task.full}.")
 

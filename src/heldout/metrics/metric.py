@@ -35,6 +35,8 @@ class Needs(Flag):
     LENGTHS = auto()
     #: Where the judged items that are not relevant landed.
     POOL = auto()
+    #: Every query's top k chunks, and the task's spans.
+    CHUNKS = auto()
 
 
 class Weighted(NamedTuple):
@@ -105,7 +107,7 @@ class Metric:
             )
         metric, takes_cutoff, uncut_needs = _MEASURES[parts[1]]
         if parts[2] is None:
-            if Needs.LISTS in metric.needs:
+            if metric.needs & (Needs.LISTS | Needs.CHUNKS):
                 raise InputError(f"The metric {given!r} needs a cutoff, as in {metric}@10.")
             return replace(metric, needs=metric.needs | uncut_needs)
         if not takes_cutoff:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from heldout.helpers.arrays import Array
 from heldout.metrics.positions import Positions
 
@@ -24,6 +26,9 @@ class Ranked:
     item: Array
     #: Every query's list, if a metric needs them.
     top: "Top"
+    #: `query`, `item`, `start`, `end` and `score` of every query's top chunks, best first, and on
+    #: to the end of the last tie.
+    chunks: pd.DataFrame | None = None
 
     def lists(self, k: int) -> "Top":
         return self.top.where(self.top.rank <= k)

@@ -1,25 +1,19 @@
 """How much of a query's answer its top chunks hold, as an expectation over the orders of ties."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from heldout.helpers.arrays import Array
+from heldout.metrics.metric import Measured, Needs, Weighted, stock
+from heldout.metrics.ranked import Ranked
+from heldout.task.ids import locate
 
 # 1/x is the integral of exp(u - x exp(u)) over u. At this step, a sum is within 1e-13 of it.
 _STEP = 0.28
 _MARGINS = (-32, 3.6)
-
-
-class Passages(NamedTuple):
-    """Tables with `query` (a position, sorted), `item`, `start` and `end`."""
-
-    n_queries: int
-    answers: pd.DataFrame
-    #: Each query's top chunks with their `score`, best first, and on to the end of the last tie.
-    chunks: pd.DataFrame
 
 
 class _Top(NamedTuple):
@@ -33,23 +27,36 @@ class _Top(NamedTuple):
     holds: Array
 
 
-def span_recall(passages: Passages, k: int) -> Array:
+@stock(Needs.TASK | Needs.CHUNKS)
+def span_recall(ranked: Ranked, k: int) -> Measured:
     """The share of a query's span characters that its top k chunks cover."""
-    return np.array([_covered(top) / top.sizes.sum() for top in _tops(passages, k)])
+    return _each(lambda top: _covered(top) / top.sizes.sum(), ranked, k)
 
 
-def span_precision(passages: Passages, k: int) -> Array:
+@stock(Needs.TASK | Needs.CHUNKS)
+def span_precision(ranked: Ranked, k: int) -> Measured:
     """The span characters that the top k chunks cover, over those chunks' total length."""
-    return np.array([_precision(top) for top in _tops(passages, k)])
+    return _each(_precision, ranked, k)
 
 
-def _tops(passages: Passages, k: int) -> Iterator[_Top]:
-    answers, chunks = (_by_query(table, passages.n_queries) for table in passages[1:])
+def _each(measure: Callable[[_Top], float], ranked: Ranked, k: int) -> Measured:
+    """A query that has judgments but no span has no part in the mean."""
+    values = np.array([measure(top) if len(top.sizes) else np.nan for top in _tops(ranked, k)])
+    spanned = ~np.isnan(values)
+    return values if spanned.all() else Weighted(np.nan_to_num(values), spanned.astype(float))
+
+
+def _tops(ranked: Ranked, k: int) -> Iterator[_Top]:
+    spans, ids = ranked.task.spans, ranked.queries.ids
+    assert spans is not None
+    item = locate(ranked.task.corpus.ids, spans["item_id"])
+    spans = spans.assign(query=locate(ids, spans["query_id"]), item=item).sort_values("query")
+    answers, chunks = (_by_query(table, len(ids)) for table in (spans, ranked.chunks))
     for (answer, _), (found, scores) in zip(answers, chunks, strict=True):
         sure = len(found)
         if len(found) > k:
             found, sure = found[scores >= scores[k - 1]], np.count_nonzero(scores > scores[k - 1])
-        edges = np.unique([*answer.ravel(), *found[_overlapping(found, answer)].ravel()])
+        edges = np.union1d(answer, found[_overlapping(found, answer)])
         stretches = np.column_stack([edges[:-1], edges[1:]])
         stretches = stretches[_overlapping(stretches, answer)]
         holds = (found[:, 0] <= stretches[:, :1]) & (stretches[:, 1:] <= found[:, 1])

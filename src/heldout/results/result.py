@@ -86,6 +86,8 @@ class Result:
     seeds: Mapping[str, Sequence[float]] = field(default_factory=dict)
     #: `query_id`, `rank`, `item_id`, `score` and `grade` (NaN if unjudged) for the example queries.
     top: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: Their top chunks, if any: `query_id`, `rank`, `item_id`, `start`, `end`, `score`.
+    chunks: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: For some measures, the mean at each cutoff.
     curves: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
     #: For each metric that ties could move, its mean in the worst and in the best order of them.
@@ -219,9 +221,11 @@ class Result:
             raise InputError(f"The slice {name!r} of {self.task.name} has no queries.")
         weights = {metric: column[keep] for metric, column in self.weights.items()}
         weightless = [metric for metric, column in weights.items() if not column.any()]
-        per_query, top = self.per_query[keep].drop(columns=weightless), self.top
-        if len(top):
-            top = top[rows_of(per_query.index, top["query_id"]) >= 0]
+        per_query = self.per_query[keep].drop(columns=weightless)
+        top, chunks = (
+            lists[rows_of(per_query.index, lists["query_id"]) >= 0] if len(lists) else lists
+            for lists in (self.top, self.chunks)
+        )
         return replace(
             self,
             task=self.task.sliced(name),
@@ -233,6 +237,7 @@ class Result:
             parts={},
             seeds={},
             top=top,
+            chunks=chunks,
             curves={},
             tie_ranges={},
         )

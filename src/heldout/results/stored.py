@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -61,6 +61,8 @@ class StoredResult(Scores):
     provenance: dict[str, Any]
     #: For each example query's row, its top list as (item id, grade). Never published unasked.
     top: dict[str, list[tuple[str, float | None]]]
+    #: The same for its top chunks, as (item id, start, end).
+    chunks: NotRequired[dict[str, list[tuple[str, int, int]]]]
 
 
 class StoredTask(TypedDict):
@@ -97,8 +99,10 @@ def store_result(result: Result) -> StoredResult:
         "time": provenance.pop("time", datetime.now(UTC).isoformat(timespec="seconds")),
         "commit": provenance.pop("commit", None),
         "provenance": provenance,
-        "top": _store_lists(result),
+        "top": _store_lists(result, result.top, "item_id", "grade"),
     }
+    if chunks := _store_lists(result, result.chunks, "item_id", "start", "end"):
+        record["chunks"] = chunks
     return cast(StoredResult, plain(record))
 
 
@@ -155,7 +159,8 @@ def load_result(record: StoredResult, task: StoredTask) -> Result:
         rows,
         slices=members,
         parts=parts,
-        top=_load_lists(record),
+        top=_load_lists(record["top"], "item_id", "grade"),
+        chunks=_load_lists(record.get("chunks", {}), "item_id", "start", "end"),
         curves={name: dict(points) for name, points in record["curves"].items()},
         tie_ranges={name: tuple(ends) for name, ends in record["tie_ranges"].items()},
         depth=record["depth"],
@@ -223,26 +228,24 @@ def _measured(scores: Scores, name: str) -> Measured:
     return values if weights is None else Weighted(values, unpack_values(weights))
 
 
-def _store_lists(result: Result) -> dict[str, list[tuple[str, float]]]:
-    if not len(result.top) or not len(result.per_query):
+def _store_lists(result: Result, table: pd.DataFrame, *columns: str) -> dict[str, list[Any]]:
+    if not len(table) or not len(result.per_query):
         return {}
-    top = result.top.assign(row=rows_of(result.per_query.index, result.top["query_id"]))
-    top = top[top["row"] >= 0].sort_values(["row", "rank"])
-    lists: dict[str, list[tuple[str, float]]] = {}
-    for row, item, grade in zip(
-        *(top[column].tolist() for column in ("row", "item_id", "grade")), strict=True
-    ):
-        lists.setdefault(str(row), []).append((item, grade))
+    table = table.assign(row=rows_of(result.per_query.index, table["query_id"]))
+    table = table[table["row"] >= 0].sort_values(["row", "rank"])
+    lists: dict[str, list[Any]] = {}
+    for row, *entry in zip(*(table[name].tolist() for name in ("row", *columns)), strict=True):
+        lists.setdefault(str(row), []).append(tuple(entry))
     return lists
 
 
-def _load_lists(record: StoredResult) -> pd.DataFrame:
+def _load_lists(lists: Mapping[str, Any], *columns: str) -> pd.DataFrame:
     rows = [
-        (int(row), rank, item, np.nan, np.nan if grade is None else grade)
-        for row, found in record["top"].items()
-        for rank, (item, grade) in enumerate(found, 1)
+        (int(row), rank, *(np.nan if cell is None else cell for cell in entry), np.nan)
+        for row, found in lists.items()
+        for rank, entry in enumerate(found, 1)
     ]
-    return pd.DataFrame(rows, columns=["query_id", "rank", "item_id", "score", "grade"])
+    return pd.DataFrame(rows, columns=["query_id", "rank", *columns, "score"])
 
 
 def _finite(numbers: Mapping[str, float]) -> dict[str, float]:
