@@ -94,11 +94,29 @@ def test_a_set_up_without_the_right_weights_is_refused(arguments, message):
 
 def test_a_checkpoint_with_another_activation_or_a_folder_without_weights_is_refused(tmp_path):
     file = save_tiny_model(tmp_path / "m", quick_gelu=True) / "open_clip_pytorch_model.bin"
-    with pytest.raises(HeldoutError, match="Use the name with -quickgelu"):
-        ClipEncoder("ViT-B-32", file).encode_texts(["a cat"])
+    with pytest.raises(HeldoutError, match="says quick_gelu=True"):
+        ClipEncoder("ViT-B-32", file, quick_gelu=False).encode_texts(["a cat"])
     file.unlink()
     with pytest.raises(HeldoutError, match=r"weights .* could not be loaded"):
         ClipEncoder(file.parent).encode_texts(["a cat"])
+
+
+def test_a_bare_checkpoints_activation_is_asked_for(tmp_path):
+    import open_clip
+
+    folder = save_tiny_model(tmp_path / "m", quick_gelu=True)
+    config = json.loads((folder / "open_clip_config.json").read_text())["model_cfg"]
+    for name, quick in (("Tiny", False), ("Tiny-quickgelu", True)):
+        (tmp_path / f"{name}.json").write_text(json.dumps(config | {"quick_gelu": quick}))
+        open_clip.add_model_config(tmp_path / f"{name}.json")
+    file = folder / "open_clip_pytorch_model.bin"
+    assert_equals_open_clip(ClipEncoder("Tiny", file), "Tiny-quickgelu", str(file))
+    (folder / "open_clip_config.json").unlink()
+    with pytest.raises(HeldoutError, match="does not record its activation"):
+        ClipEncoder("Tiny", file).encode_texts(["a cat"])
+    for name, quick in (("Tiny", False), ("Tiny-quickgelu", True)):
+        assert_equals_open_clip(ClipEncoder("Tiny", file, quick_gelu=quick), name, str(file))
+    assert_equals_open_clip(ClipEncoder("Tiny-quickgelu", file), "Tiny-quickgelu", str(file))
 
 
 WARM_RUN = """
@@ -123,3 +141,10 @@ def test_siglip_equals_the_library():
     folder = snapshot_download("timm/ViT-B-16-SigLIP", ignore_patterns="*.bin")
     for name in (["ViT-B-16-SigLIP", "webli"], ["hf-hub:timm/ViT-B-16-SigLIP"]):
         assert_equals_open_clip(ClipEncoder(*name), f"local-dir:{folder}", texts=TEXTS[::30])
+
+
+@pytest.mark.full
+def test_a_tag_takes_a_revision():
+    encoder = ClipEncoder("ViT-B-32", "openai", revision="main")
+    assert_equals_open_clip(encoder, "ViT-B-32-quickgelu", "openai", texts=TEXTS[::30])
+    assert len(encoder.provenance()["weights"]) == 40

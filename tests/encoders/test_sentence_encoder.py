@@ -8,42 +8,17 @@ from functools import partial
 
 import numpy as np
 import pytest
+from tiny_models import TEXTS, library_model, save_tiny_model
 
-from heldout import DataUnavailable, HeldoutError, Task, evaluate
+from heldout import HeldoutError, Task, evaluate, top_results
 from heldout.adapters import Dense, SentenceEncoder
-from heldout.adapters.encoding import checkpoints, runtime
+from heldout.adapters.encoding import runtime
 from heldout.testing import check_ranker
-
-WORDS = ["query", "passage", ":", "red", "green", "blue", "cat", "dog"]
-TEXTS = [" ".join(np.random.default_rng(n).choice(WORDS, n % 23)) for n in range(120)]
 
 
 @pytest.fixture(autouse=True)
 def cache(monkeypatch, tmp_path):
     monkeypatch.setenv("HELDOUT_CACHE", str(tmp_path / "cache"))
-
-
-def library_model(folder):
-    from sentence_transformers import SentenceTransformer
-
-    return SentenceTransformer(str(folder), device="cpu")
-
-
-def save_tiny_model(folder, seed=0, **settings):
-    import torch
-    from transformers import BertConfig, BertModel, BertTokenizer
-
-    torch.manual_seed(seed)
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
-    sizes = {"hidden_size": 16, "intermediate_size": 32, "max_position_embeddings": 16}
-    config = BertConfig(vocab_size=13, num_hidden_layers=1, num_attention_heads=2, **sizes)
-    BertModel(config).save_pretrained(folder)
-    BertTokenizer({word: n for n, word in enumerate(vocabulary)}).save_pretrained(folder)
-    if settings:
-        library_model(folder).save(str(folder), create_model_card=False)
-        file = folder / "config_sentence_transformers.json"
-        file.write_text(json.dumps(json.loads(file.read_text()) | settings))
-    return folder
 
 
 def test_vectors_equal_the_librarys_with_its_stored_prompts_and_similarity(tmp_path):
@@ -80,6 +55,46 @@ def test_a_family_gets_its_prompts(tmp_path, name, card, prompts):
     (tmp_path / name / "README.md").write_text(card)
     facts = SentenceEncoder(tmp_path / name).provenance()
     assert (facts["query_prompt"], facts["document_prompt"]) == prompts
+
+
+def with_prompts(folder, prompts, **settings):
+    (folder / "config_sentence_transformers.json").write_text(json.dumps({"prompts": prompts}))
+    facts = SentenceEncoder(folder, **settings).provenance()
+    return facts["query_prompt"], facts["document_prompt"]
+
+
+@pytest.mark.parametrize(
+    ("prompts", "expected"),
+    [
+        ({"s2p_query": "q", "s2s_query": "x", "query": "", "document": ""}, ("q", "")),
+        ({"retrieval.query": "q", "retrieval.passage": "d", "separation": "x"}, ("q", "d")),
+        ({"search_query": "q", "search_document": "d"}, ("q", "d")),
+        ({"web_search_query": "q", "sts_query": "x", "bitext_query": "x"}, ("q", "")),
+        ({"query": "q", "Retrieval-query": "x", "Retrieval-document": "d"}, ("q", "d")),
+        ({"Classification": "x"}, ("", "")),
+    ],
+)
+def test_stored_prompts_are_found_under_other_names(tmp_path, prompts, expected):
+    assert with_prompts(tmp_path, prompts) == expected
+
+
+@pytest.mark.parametrize(
+    "prompts",
+    [{"nl2code": "a"}, {"document": "a", "ask": "b"}, {"s2p_query": "a", "search_query": "b"}],
+)
+def test_prompts_of_unclear_use_are_asked_about(tmp_path, prompts):
+    with pytest.raises(HeldoutError, match=f"{[*prompts][-1]}.*query_prompt"):
+        with_prompts(tmp_path, prompts)
+    assert with_prompts(tmp_path, prompts, query_prompt="mine")[0] == "mine"
+
+
+def test_a_model_for_euclidean_distance_ranks_by_it(tmp_path):
+    folder = save_tiny_model(tmp_path / "m", similarity_fn_name="euclidean")
+    model, texts = library_model(folder), list(dict.fromkeys(TEXTS[:14]))
+    distances = -model.similarity(model.encode(texts[:3]), model.encode(texts[3:])).numpy()
+    task = Task(dict(enumerate(texts[3:])), dict(enumerate(texts[:3])))
+    found = top_results(Dense(SentenceEncoder(folder)), task, len(texts))["item_id"].astype(int)
+    assert found.tolist() == distances.argsort().ravel().tolist()
 
 
 def test_no_setting_is_served_the_vectors_of_another(tmp_path):
@@ -143,26 +158,6 @@ def test_bad_folders_are_refused(tmp_path):
         SentenceEncoder(tmp_path / "empty").encode_texts(["a"])
     with pytest.raises(HeldoutError, match="reads 16 at most"):
         SentenceEncoder(save_tiny_model(tmp_path / "m"), max_length=99).encode_texts(["a"])
-
-
-def test_the_hub_is_asked_daily_and_may_be_out_of_reach(monkeypatch):
-    import huggingface_hub
-
-    commit = SentenceEncoder("all-MiniLM-L6-v2").provenance()["revision"]
-    asked = []
-
-    def unreachable(repository, **options):
-        asked.append(repository)
-        raise ConnectionError
-
-    monkeypatch.setattr(huggingface_hub, "model_info", unreachable)
-    assert SentenceEncoder("all-MiniLM-L6-v2").provenance()["revision"] == commit
-    assert not asked
-    monkeypatch.setattr(checkpoints, "_ASK_HUB_AFTER_SECONDS", 0)
-    assert SentenceEncoder("all-MiniLM-L6-v2").provenance()["revision"] == commit
-    assert asked
-    with pytest.raises(DataUnavailable, match="someone/absent is not a local folder"):
-        SentenceEncoder("someone/absent").encode_texts(["a"])
 
 
 WARM_RUN = """

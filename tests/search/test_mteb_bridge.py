@@ -10,6 +10,7 @@ from mteb import abstasks
 from mteb.abstasks.aggregate_task_metadata import AggregateTaskMetadata
 from mteb.abstasks.aggregated_task import AbsTaskAggregate
 from mteb.models.abs_encoder import AbsEncoder
+from mteb_tasks import local, retrieval, split_of
 from PIL import Image
 from search_helpers import Given, grid, hashed_words, topic_task
 
@@ -43,40 +44,12 @@ class Plain(AbsEncoder):
 
     def encode(self, inputs, **options):
         rows = [x for batch in inputs for x in batch["image" if "image" in batch else "text"]]
-        vectors = np.array(self.function(rows), np.float32)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.array(self.function(rows), np.float32)
 
 
 def mtebs_own_score(function, task, name="main_score"):
     [result] = mteb.evaluate(Plain(function), task, cache=None, co2_tracker=False).task_results
     return pytest.approx(result.get_score(getter=lambda scores: scores[name]), abs=1e-5)
-
-
-def local(base, dataset, attributes=(), **facts):
-    facts = {"name": "Local", "type": "Retrieval", "main_score": "ndcg_at_10", **facts}
-    facts.setdefault("eval_langs", ["eng-Latn"])
-    metadata = mteb.TaskMetadata(description="", dataset={"path": "x", "revision": "1"}, **facts)
-
-    def load_data(self, **options):
-        self.dataset, self.data_loaded = dataset, True
-
-    return type(
-        "Local", (base,), {"metadata": metadata, "load_data": load_data, **dict(attributes)}
-    )()
-
-
-def split_of(task, **changes):
-    qrels = {}
-    for query, item, grade in task.qrels.itertuples(index=False):
-        qrels.setdefault(query, {})[item] = int(grade)
-    corpus, queries = ({"id": list(x.ids), "text": x.texts} for x in (task.corpus, task.queries))
-    corpus["title"] = ["w1", ""] * (len(task.corpus) // 2)
-    data = {"corpus": Dataset.from_dict(corpus), "queries": Dataset.from_dict(queries)}
-    return {"test": {**data, "relevant_docs": qrels, "top_ranked": None, **changes}}
-
-
-def retrieval(split, attributes=(), **facts):
-    return local(abstasks.AbsTaskRetrieval, {"default": split}, attributes, **facts)
 
 
 def small(n_queries=12, seed=0):

@@ -18,6 +18,9 @@ from .neural.autoencoder import Autoencoder as Autoencoder
 from .neural.multimodal import MultimodalTwoTower as MultimodalTwoTower
 from .neural.ncf import NeuralCF as NeuralCF
 from .neural.sequence import NextItem as NextItem
+from .quantized import Quantized as Quantized
+from .ragged import MaxSim as MaxSim
+from .ragged import Sparse as Sparse
 from .rerank import Rerank as Rerank
 from .rules import Rules as Rules
 from .run_file import RunFile as RunFile

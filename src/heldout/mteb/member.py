@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from heldout.adapters.dense import Dense
-from heldout.adapters.encoding.function import as_encoder
 from heldout.errors import InputError, RankerError, require
 from heldout.evaluation.auditing import task_notices
 from heldout.evaluation.provenance import provenance
@@ -59,7 +58,7 @@ class Member:
         return self._search(ranker, metrics) if self.tasks else self._encode(ranker, metrics)
 
     def _search(self, ranker: Ranker, metrics: Sequence[str]) -> MemberScores:
-        source, model = copy.copy(self.source), SearchModel(ranker, self.tasks)
+        source, model = copy.copy(self.source), SearchModel(ranker, self.tasks, self.source)
         tables = retrieval.record_per_query(source, metrics)
         result = _evaluate(model, source)
         per_query, notices = {}, []
@@ -79,9 +78,9 @@ class Member:
                 f"MTEB's {self.source.metadata.type} tasks need an encoder or Dense(encoder). "
                 f"{ranker} can run only retrieval and reranking tasks."
             )
-        encoder: Any = as_encoder(ranker.encoder)
-        model = EncoderModel(encoder)
+        model = EncoderModel(ranker, self.source)
         result = _evaluate(model, self.source)
+        encoder: Any = model.encoder
         return MemberScores(
             result, _means(result, {}, metrics), model.notices(), provenance(encoder)
         )

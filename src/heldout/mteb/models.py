@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldout.adapters.encoding.encoder import Encoder
+from heldout.adapters.dense import Dense
+from heldout.adapters.encoding.function import as_encoder
 from heldout.adapters.encoding.inputs import Inputs, Role
-from heldout.adapters.encoding.layouts import unit_length
+from heldout.adapters.encoding.prompts import Purpose, purpose
 from heldout.errors import RankerError, plural, require
 from heldout.helpers.arrays import Array
 from heldout.mteb.content import images_of
@@ -22,6 +23,7 @@ from heldout.task.ids import as_ids, positions_in
 Part = tuple[str, str]
 
 _TIES_THAT_MATTER = 100
+_DISTANCES = {"manhattan": 1, "euclidean": 2}
 
 
 class _Model:
@@ -33,8 +35,9 @@ class _Model:
 class SearchModel(_Model):
     """MTEB's search protocol. The ranker sees each part's data as a `Task` holds it."""
 
-    def __init__(self, ranker: Ranker, tasks: Mapping[Part, Task]) -> None:
+    def __init__(self, ranker: Ranker, tasks: Mapping[Part, Task], source: Any) -> None:
         super().__init__()
+        self._purpose = _purpose(source, source.query_prompt_type, source.document_prompt_type)
         self._ranker, self._tasks = ranker, tasks
         self.notices: dict[Part, list[str]] = {}
         self.measurements: list[dict[str, float]] = []
@@ -42,7 +45,11 @@ class SearchModel(_Model):
         self.depth: int | None = None
 
     def index(self, corpus: Any, *, hf_subset: str, hf_split: str, **_: Any) -> None:
-        self._ranker.fit(self._tasks[hf_subset, hf_split].corpus)
+        earlier = purpose.set(self._purpose)
+        try:
+            self._ranker.fit(self._tasks[hf_subset, hf_split].corpus)
+        finally:
+            purpose.reset(earlier)
 
     def search(
         self, queries: Any, *, hf_subset: str, hf_split: str, top_k: int, **_: Any
@@ -88,41 +95,60 @@ def _apart(scores: Array) -> Array:
 
 
 class EncoderModel(_Model):
-    """MTEB's encoder protocol, for classification, clustering, similarity and the like."""
+    """MTEB's encoder protocol, for classification, clustering, similarity and the like.
 
-    def __init__(self, encoder: Encoder) -> None:
+    Vectors go as the model gives them, since a classifier or a distance also reads their lengths.
+    """
+
+    def __init__(self, ranker: Dense, source: Any) -> None:
         super().__init__()
-        self._encoder = encoder
+        self._ranker, self._source = ranker, source
+        #: As last used, so with the task's prompts.
+        self.encoder = as_encoder(ranker.encoder)
         self._remarks: dict[tuple[str, str], None] = {}
 
     def encode(self, inputs: Any, *, prompt_type: Any = None, **_: Any) -> Array:
-        # Models with prompts, such as e5, want the query's on both sides of a symmetric task.
+        encoder = self.encoder = self.encoder.for_purpose(
+            _purpose(self._source, *[prompt_type] * 2)
+        )
         role: Role = "document" if prompt_type == "document" else "query"
         columns = _columns(inputs)
+        if len(columns) > 1 and "text+image" in encoder.modalities:
+            rows = pd.DataFrame(columns).to_dict("records")
+            columns = {"text+image": rows}
         parts = []
-        for modality in self._encoder.modalities:
+        for modality in encoder.modalities:
             if modality in columns:
-                vectors, cut = self._encoder.encode(Inputs.of(columns[modality], modality, role))
-                parts.append(np.array(vectors))
+                vectors, cut = encoder.encode(Inputs.of(columns[modality], modality, role), "raw")
+                parts.append(self._ranker.shortened(vectors))
                 if modality == "text":
-                    texts = pd.Series(columns["text"], dtype="str").fillna("")
+                    texts = pd.Series(columns["text"], dtype="string").fillna("")
                     self._remark("cut at the model's length limit", texts[cut])
                     self._remark("empty", texts[texts.str.strip() == ""])
         if not parts:
-            raise RankerError(f"{self._encoder} cannot encode {' or '.join(columns)}s.")
-        mean: Array = np.mean(parts, axis=0)
-        return unit_length(mean) if len(parts) > 1 and self._encoder.normalizes else mean
+            raise RankerError(f"{encoder} cannot encode {' or '.join(columns)}s.")
+        return np.asarray(np.sum(parts, axis=0))  # as MTEB's own CLIP models join the two
 
     def similarity(self, first: Any, second: Any) -> Any:
-        return _tensor(first) @ _tensor(second).T
+        first, second = self._tensors(first, second)
+        power = _DISTANCES.get(self.encoder.similarity)
+        return -require("torch", "mteb").cdist(first, second, power) if power else first @ second.T
 
     def similarity_pairwise(self, first: Any, second: Any) -> Any:
-        return (_tensor(first) * _tensor(second)).sum(dim=1)
+        first, second = self._tensors(first, second)
+        power = _DISTANCES.get(self.encoder.similarity)
+        return -(first - second).norm(power, dim=1) if power else (first * second).sum(dim=1)
 
     def notices(self) -> list[str]:
         counts = Counter(remark for remark, _ in self._remarks)
         found = (f"{plural(n, 'distinct text')}: {remark}." for remark, n in counts.items())
-        return [*self._encoder.notices(), *found]
+        return [*self.encoder.notices(), *found]
+
+    def _tensors(self, *sides: Any) -> list[Any]:
+        torch = require("torch", "mteb")
+        tensors = [torch.atleast_2d(torch.as_tensor(side, dtype=torch.float32)) for side in sides]
+        by_cosine = self.encoder.similarity == "cosine"
+        return list(map(torch.nn.functional.normalize, tensors)) if by_cosine else tensors
 
     def _remark(self, remark: str, texts: pd.Series) -> None:
         self._remarks.update(dict.fromkeys((remark, text) for text in texts))
@@ -141,6 +167,9 @@ def _columns(loader: Any) -> dict[str, list[Any]]:
     return columns
 
 
-def _tensor(vectors: Any) -> Any:
-    torch = require("torch", "mteb")
-    return torch.atleast_2d(torch.as_tensor(vectors, dtype=torch.float32))
+def _purpose(source: Any, query: Any, document: Any) -> Purpose:
+    """`query` and `document` are MTEB's prompt types for the two roles."""
+    facts = source.metadata
+    instruction = facts.prompt or getattr(source, "abstask_prompt", "")
+    sides = {"query": query and query.value, "document": document and document.value}
+    return Purpose(facts.name, facts.type, instruction, sides)  # type: ignore[arg-type]

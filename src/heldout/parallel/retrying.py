@@ -108,7 +108,7 @@ class Calls:
         try:
             return retrying(attempt)
         except Exception as error:
-            status = _status(error)
+            status = http_status(error)
             if isinstance(error, HeldoutError) or not (status or _passes(error)):
                 raise
             # Not the error's own words, which may hold a key or a user's text.
@@ -126,7 +126,7 @@ class Calls:
             return 0
         if _passes(error):
             return self.retries
-        return 0 if _status(error) else min(self.retries, _RETRIES_OF_UNKNOWN)
+        return 0 if http_status(error) else min(self.retries, _RETRIES_OF_UNKNOWN)
 
 
 def _started(function: Callable[[Job], Outcome], job: Job) -> Future[Outcome]:
@@ -147,7 +147,7 @@ def _error(state: Any) -> Any:
     return state.outcome.exception()
 
 
-def _status(error: BaseException) -> int | None:
+def http_status(error: BaseException) -> int | None:
     """The HTTP status, where requests, httpx, urllib, aiohttp and the vendors' clients put it."""
     holders = (error, getattr(error, "response", None))
     found = (getattr(each, name, None) for each in holders for name in ("status_code", "status"))
@@ -157,7 +157,7 @@ def _status(error: BaseException) -> int | None:
 
 def _passes(error: BaseException) -> bool:
     """Whether waiting is known to help."""
-    if status := _status(error):
+    if status := http_status(error):
         return status >= 500 or status in _PASSING_STATUSES
     return any(_PASSING.search(kind.__name__) for kind in type(error).__mro__)
 

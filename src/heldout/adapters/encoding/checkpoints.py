@@ -3,10 +3,11 @@
 import hashlib
 import json
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,7 @@ from typing import Any
 
 from heldout.errors import DataUnavailable, HeldoutError, InputError, require
 from heldout.helpers.files import PathLike, cache_folder, read_versioned, slug, write_text
+from heldout.parallel.retrying import http_status
 from heldout.task.fingerprint import digest
 
 _ASK_HUB_AFTER_SECONDS = 24 * 3600
@@ -24,6 +26,8 @@ _OTHER_RUNTIMES = (".onnx", ".onnx_data", ".h5", ".ot", ".msgpack", ".gguf", ".t
 # A trainer's earlier checkpoints are large, and are no part of the model beside them.
 _ASIDE = (".", "checkpoint-")
 _OTHER_FOLDERS = ("onnx", "openvino", "coreml", *_ASIDE)
+# In the header of a model card: the model that was fine-tuned, or the one that was copied.
+_ANCESTOR = re.compile(r"^(?:base_model:\s*(?:- )?|- name: )(.+)", re.M)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Checkpoint:
 
     location: str
     commit: str | None = None
+    #: Whether the hub was out of reach, so that it may have a newer commit.
+    unconfirmed: bool = field(default=False, compare=False)
 
     @classmethod
     def find(
@@ -58,19 +64,34 @@ class Checkpoint:
         failures = []
         for repository in repositories:
             try:
-                return cls(repository, _snapshot(repository, revision or "main").name)
+                folder, confirmed = _snapshot(repository, revision)
+                return cls(repository, folder.name, not confirmed)
             except DataUnavailable as error:
+                if _remembered(repository, revision or "main"):  # the name stood for this one
+                    raise
                 failures.append(error)
         raise failures[-1]
 
     @property
     def path(self) -> Path:
         """Where the files are. A cluster's worker downloads a copy of its own."""
-        return _snapshot(self.location, self.commit) if self.commit else Path(self.location)
+        return _snapshot(self.location, self.commit)[0] if self.commit else Path(self.location)
 
     def identity(self) -> str:
         """Changes whenever the files do. A local one depends on their content alone."""
         return self.commit or _content_digest(self.path)
+
+    def notices(self) -> list[str]:
+        stale = "The hub was out of reach, so the model is the copy on disk, which may be outdated."
+        return [stale] if self.unconfirmed else []
+
+    def lineage(self) -> str:
+        """The names of the model and of those that it was made from, in lower case."""
+        card = self.path / "README.md"
+        header = card.read_text("utf-8", "replace").partition("\n---")[0] if card.is_file() else ""
+        origin = self.settings("config.json").get("_name_or_path") or ""
+        names = [Path(self.location).name, origin, *_ANCESTOR.findall(header)]
+        return " ".join(names).lower().replace("_", "-")
 
     def settings(self, name: str) -> Any:
         """The content of one of the model's JSON files, or {} if it has no such file."""
@@ -120,26 +141,40 @@ def library_versions(*names: str) -> list[str | None]:
     return list(map(installed, names))
 
 
-def _snapshot(repository: str, revision: str) -> Path:
-    """The folder, in the hub library's cache, with all of a revision that PyTorch needs."""
-    folder = _remembered(repository, revision)
+def _snapshot(repository: str, revision: str | None) -> tuple[Path, bool]:
+    """The hub library's folder with what PyTorch needs, and whether it is known to be current."""
+    name = revision or "main"
+    folder = _remembered(repository, name)
     if folder and folder.name == revision:
-        return folder
+        return folder, True
     hub = require("huggingface_hub", "text")
     try:
-        info = hub.model_info(repository, revision=revision, timeout=_HUB_TIMEOUT_SECONDS)
+        info = hub.model_info(repository, revision=name, timeout=_HUB_TIMEOUT_SECONDS)
         files = _needed([file.rfilename for file in info.siblings])
-        folder = Path(hub.snapshot_download(repository, revision=revision, allow_patterns=files))
+        folder = Path(hub.snapshot_download(repository, revision=name, allow_patterns=files))
     except Exception as error:  # the hub's errors and its HTTP client's share no base
-        if not (folder := folder or _downloaded_by_others(hub, repository, revision)):
+        folder = folder or _downloaded_by_others(hub, repository, name)
+        status = http_status(error)
+        if not folder or folder.name != revision:
+            refused = status is not None and status < 500 and status not in (408, 429)
+            # A revision asks for the hub's word on every run, unless the hub is switched off.
+            if folder and not refused and (revision is None or hub.is_offline_mode()):
+                _remember(repository, folder.name, folder)
+                return folder, False
+            cause = f"HTTP {status}" if status else type(error).__name__
             raise DataUnavailable(
                 f"The model {repository} is not a local folder, and could not be downloaded "
-                f"({type(error).__name__}). Check its name and the connection, or pass its folder."
+                f"({cause}). Check its name, your token and the connection, or pass "
+                + (f"revision={folder.name!r} for the copy on disk." if folder else "its folder.")
             ) from error
-    note = json.dumps({"format": "heldout-snapshot", "version": 1, "folder": str(folder)})
-    for name in {revision, folder.name}:
-        write_text(_note(repository, name), note)
-    return folder
+    for each in {name, folder.name}:
+        _remember(repository, each, folder)
+    return folder, True
+
+
+def _remember(repository: str, revision: str, folder: Path) -> None:
+    note = {"format": "heldout-snapshot", "version": 1, "folder": str(folder)}
+    write_text(_note(repository, revision), json.dumps(note))
 
 
 def _note(repository: str, revision: str) -> Path:

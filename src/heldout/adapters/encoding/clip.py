@@ -23,6 +23,8 @@ class ClipEncoder(Encoder):
     Args:
         model: An architecture such as "ViT-B-32", "hf-hub:owner/name", or a saved model's folder.
         pretrained: For an architecture, a tag such as "openai", or a checkpoint file.
+        quick_gelu: Whether a checkpoint file was trained with QuickGELU, if nothing else says.
+        revision: A commit, branch or tag of the weights' repository on the hub.
         precision: "bfloat16" and "float16" are faster on some hardware, and move the figures.
     """
 
@@ -34,8 +36,11 @@ class ClipEncoder(Encoder):
         model: PathLike,
         pretrained: PathLike | None = None,
         *,
+        quick_gelu: bool | None = None,
+        revision: str | None = None,
         precision: runtime.Precision = "float32",
     ) -> None:
+        self.quick_gelu, self.revision = quick_gelu, revision
         self.model, self.pretrained = model, pretrained
         self.precision = runtime.checked_precision(precision)
 
@@ -45,18 +50,23 @@ class ClipEncoder(Encoder):
 
     def identity(self, modality: Modality, role: Role) -> Any:
         weights, versions = self._weights, library_versions("open-clip-torch", "timm")
-        return [weights.architecture, weights.tag, weights.identity(), self.precision, versions]
+        # A file's activation stands where a tag would.
+        tag = weights.file_is_quick() if weights.architecture and not weights.tag else weights.tag
+        return [weights.architecture, tag, weights.identity(), self.precision, versions]
 
     def provenance(self) -> dict[str, Any]:
         return {"weights": self._weights.identity(), "precision": self.precision}
 
+    def notices(self) -> list[str]:
+        return self._weights.checkpoint.notices() if self._weights.checkpoint else []
+
     def embed(self, inputs: Sequence[Any], modality: Modality, role: Role) -> Array | Encoded:
-        model = _load(self._weights, self._weights.identity(), self.precision)
+        model = _load(self._weights, str(self.identity(modality, role)), self.precision)
         return model.texts(list(inputs)) if modality == "text" else model.images(inputs)
 
     @cached_property
     def _weights(self) -> ClipWeights:
-        return ClipWeights.find(self.model, self.pretrained)
+        return ClipWeights.find(self.model, self.pretrained, self.revision, self.quick_gelu)
 
 
 class _Model:

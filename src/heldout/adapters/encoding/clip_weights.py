@@ -21,15 +21,23 @@ class ClipWeights:
     architecture: str | None = None
     tag: str | None = None
     checkpoint: Checkpoint | None = None
+    #: For a file, whether it was trained with QuickGELU, if the user says.
+    quick_gelu: bool | None = None
 
     @classmethod
-    def find(cls, name: PathLike, pretrained: PathLike | None) -> "ClipWeights":
+    def find(
+        cls,
+        name: PathLike,
+        pretrained: PathLike | None,
+        revision: str | None,
+        quick_gelu: bool | None,
+    ) -> "ClipWeights":
         scheme, _, rest = str(name).partition(":")
         if scheme in ("hf-hub", "local-dir") or Path(name, _CONFIG).expanduser().is_file():
             if pretrained:
                 raise InputError(f"{name} has its own weights. Leave out {pretrained!r}.")
             if scheme == "hf-hub":
-                return cls(checkpoint=Checkpoint.on_hub([rest]))
+                return cls(checkpoint=Checkpoint.on_hub([rest], revision))
             return cls(checkpoint=Checkpoint.find(Path(rest if scheme == "local-dir" else name)))
         architecture = str(name).replace("/", "-")
         if not pretrained:
@@ -38,8 +46,13 @@ class ClipWeights:
                 f"'openai' or a checkpoint file, or name a folder that has an {_CONFIG}."
             )
         if (file := Path(pretrained).expanduser()).is_file():
-            return cls(architecture, checkpoint=Checkpoint(str(file.absolute())))
-        return cls(architecture, str(pretrained))
+            return cls(architecture, None, Checkpoint(str(file.absolute())), quick_gelu)
+        tagged = cls(architecture, str(pretrained))
+        if revision is None:
+            return tagged
+        if not (repository := tagged._tag_settings().get("hf_hub", "")).endswith("/"):
+            raise InputError(f"The weights {name}/{pretrained} have no revisions on the hub.")
+        return cls(checkpoint=Checkpoint.on_hub([repository[:-1]], revision))
 
     def identity(self) -> str:
         if self.checkpoint:
@@ -88,17 +101,28 @@ class ClipWeights:
             if len({str(settings[key]) for settings in known}) == 1
         }
         if self.checkpoint:
-            file = self.checkpoint.path
-            beside = Checkpoint(str(file.parent)).settings(_CONFIG)
-            quick = beside.get("model_cfg", {}).get("quick_gelu", False)
-            if beside and quick != library.get_model_config(architecture).get("quick_gelu", False):
-                raise InputError(
-                    f"The {_CONFIG} beside {file.name} has another activation than {architecture}. "
-                    f"Use the name {'with' if quick else 'without'} -quickgelu."
-                )
+            file, quick = self.checkpoint.path, self.file_is_quick()
         else:
             file, quick = self._tagged_file(), known[0].get("quick_gelu", False)
         return {**options, "pretrained": str(file), "force_quick_gelu": quick}
+
+    def file_is_quick(self) -> bool:
+        """Whether a checkpoint file needs QuickGELU, which its weights do not record."""
+        assert self.checkpoint
+        file, name = self.checkpoint.path, str(self.architecture)
+        said = True if name.endswith("-quickgelu") else self.quick_gelu
+        if beside := Checkpoint(str(file.parent)).settings(_CONFIG):
+            quick = bool(beside.get("model_cfg", {}).get("quick_gelu", False))
+            if said not in (None, quick):
+                raise InputError(f"The {_CONFIG} beside {file.name} says quick_gelu={quick}.")
+            return quick
+        if said is None and require("open_clip", "clip").get_model_config(f"{name}-quickgelu"):
+            raise InputError(
+                f"{file.name} does not record its activation, and {name} is trained with either. "
+                "Pass quick_gelu=True (or the name with -quickgelu) if it stems from OpenAI's, "
+                "MetaCLIP's or DFN's weights, or quick_gelu=False if it was trained with GELU."
+            )
+        return bool(said)
 
     def _tagged_file(self) -> Path:
         """Noted in the cache, since asking open_clip would import torch."""
@@ -111,16 +135,19 @@ class ClipWeights:
         write_text(note, json.dumps({"format": "heldout-weights", "version": 1, "file": str(file)}))
         return file
 
-    def _download(self) -> Path:
+    def _tag_settings(self) -> Any:
         library = require("open_clip", "clip")
         if self.tag not in (tags := _tags(library, str(self.architecture))):
             raise InputError(
                 f"{self.tag!r} is neither a file nor a tag of {self.architecture}. "
                 f"Its tags are: {', '.join(tags) or 'none'}."
             )
+        return library.get_pretrained_cfg(self.architecture, self.tag)
+
+    def _download(self) -> Path:
+        settings = self._tag_settings()
         try:
-            settings = library.get_pretrained_cfg(self.architecture, self.tag)
-            return Path(library.download_pretrained(settings)).absolute()
+            return Path(require("open_clip", "clip").download_pretrained(settings)).absolute()
         except (OSError, RuntimeError) as error:
             raise DataUnavailable(
                 f"The weights {self.architecture}/{self.tag} could not be downloaded "

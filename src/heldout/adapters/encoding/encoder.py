@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from heldout.adapters.encoding.layouts import (
     unit_length,
 )
 from heldout.adapters.encoding.probing import Probe
+from heldout.adapters.encoding.prompts import Purpose
 from heldout.adapters.encoding.spilling import stack, take
 from heldout.errors import InputError, RankerError
 from heldout.helpers.arrays import Array
@@ -40,6 +41,7 @@ class Encoder(Named):
     #: Whether `identity` is made from the weights themselves. Otherwise the model is probed before
     #: its cache is trusted. A subclass may compute anything, so does not inherit this.
     identity_is_complete: ClassVar[bool] = False
+    _embeds_by_layout: ClassVar[bool] = False
 
     @abstractmethod
     def embed(self, inputs: Sequence[Any], modality: Modality, role: Role) -> Array | Encoded:
@@ -59,6 +61,15 @@ class Encoder(Named):
         """Whether vectors are scaled to length 1, which makes the similarity a cosine."""
         return True
 
+    @property
+    def similarity(self) -> str:
+        """What the model was trained to compare its vectors by."""
+        return "cosine" if self.normalizes else "dot"
+
+    def for_purpose(self, purpose: Purpose | None) -> "Encoder":
+        """The encoder to use on one of MTEB's tasks, or with None on any other."""
+        return self
+
     def provenance(self) -> dict[str, Any]:
         """JSON-like facts to record with a result."""
         return {}
@@ -69,11 +80,11 @@ class Encoder(Named):
 
     def encode_texts(self, texts: Sequence[str] | pd.Series, role: Role = "document") -> Array:
         """Texts x dimensions, memory-mapped if large. Errors name a Series' index."""
-        return np.asanyarray(self.encode(Inputs.of(texts, "text", role)).vectors)
+        return cast(Array, self.encode(Inputs.of(texts, "text", role)).vectors)
 
     def encode_images(self, images: Sequence[Any] | pd.Series, role: Role = "document") -> Array:
         """The same for images: paths, files' bytes or Pillow images."""
-        return np.asanyarray(self.encode(Inputs.of(images, "image", role)).vectors)
+        return cast(Array, self.encode(Inputs.of(images, "image", role)).vectors)
 
     def encode(self, inputs: Inputs, layout: Layout | None = None) -> Encoded:
         """By default one vector each, scaled to length 1 if the encoder `normalizes`."""
@@ -102,7 +113,8 @@ class Encoder(Named):
         return None
 
     def _embed_as(self, chunk: Inputs, layout: Layout) -> Any:
-        return self.embed(chunk.read(), chunk.modality, chunk.role)
+        ragged = {"layout": layout} if self._embeds_by_layout and layout in RAGGED else {}
+        return self.embed(chunk.read(), chunk.modality, chunk.role, **ragged)
 
 
 @dataclass(frozen=True)

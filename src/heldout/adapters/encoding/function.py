@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from heldout.adapters.encoding.encoder import Encoder
-from heldout.adapters.encoding.inputs import Inputs, Modality, Role
-from heldout.adapters.encoding.layouts import RAGGED, Layout, checked, joined
+from heldout.adapters.encoding.inputs import Modality, Role
+from heldout.adapters.encoding.layouts import Layout, checked, joined
 from heldout.errors import InputError
 from heldout.helpers.arrays import spans
 from heldout.helpers.describing import describe
@@ -33,6 +33,7 @@ class FunctionEncoder(Encoder):
     """
 
     public_arguments = ("version",)
+    _embeds_by_layout = True
 
     def __init__(
         self,
@@ -86,10 +87,6 @@ class FunctionEncoder(Encoder):
         batches = spans(len(inputs), self._batch_size(modality))
         done = sorted(self._calls.each(call, batches, self), key=lambda each: each[0].start)
         return joined(self, [vectors for _, vectors in done])
-
-    def _embed_as(self, chunk: Inputs, layout: Layout) -> Any:
-        ragged = {"layout": layout} if layout in RAGGED else {}
-        return self.embed(chunk.read(), chunk.modality, chunk.role, **ragged)
 
     def _batch_size(self, modality: Modality) -> int:
         return self.batch_size or (_TEXTS_AT_ONCE if modality == "text" else _IMAGES_AT_ONCE)

@@ -64,7 +64,7 @@ class Inputs:
         if self.modality != "text":
             return sizes
         lengths = self.values.astype("string").str.len().fillna(0).to_numpy(int)
-        return np.maximum(sizes, lengths, out=sizes)
+        return np.asarray(np.maximum(sizes, lengths))
 
     def read(self) -> Sequence[Any]:
         """Strings, RGB images, or dicts of both."""

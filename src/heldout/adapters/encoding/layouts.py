@@ -133,6 +133,7 @@ def _tokens(given: Any) -> Ragged:
     each = list(map(_dense, given))
     if any(tokens.ndim != 2 for tokens in each):
         raise ValueError("each input needs an array of tokens x dimensions")
+    each = [tokens if len(tokens) else np.zeros((1, tokens.shape[1]), "f4") for tokens in each]
     return Ragged.of(np.concatenate(each), list(map(len, each)))
 
 

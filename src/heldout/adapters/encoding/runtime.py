@@ -57,19 +57,23 @@ def linear(x: Any, weight: Any, bias: Any) -> Any:
 
 
 def run_batches(function: Callable[[Array], Any], lengths: Array, *, threads: bool = True) -> Array:
-    """Call `function(positions)` on batches of inputs of similar lengths, and join its tensors.
+    """`map_batches` for a function that gives a tensor. The rows come back as one float32 array."""
+    outputs, order = map_batches(lambda batch: function(batch).float().cpu(), lengths, threads)
+    return np.concatenate(outputs)[order]
 
-    The result is float32, with a row for each of the `lengths`, which are in tokens. Inputs of
-    equal length keep their order. On a CPU each core runs batches of its own, unless `threads` is
-    False, so `function` must guard a shared tokenizer with a lock.
+
+def map_batches(
+    function: Callable[[Array], Any], lengths: Array, threads: bool
+) -> tuple[list[Any], Array]:
+    """Call `function(positions)` on batches of inputs of similar `lengths`, which are in tokens.
+
+    Gives the outputs, and each input's place among their rows. Inputs of equal length keep their
+    order. On a CPU each core runs batches of its own, unless `threads` is False, so `function`
+    must guard a shared tokenizer with a lock.
     """
     torch = _torch()
     on_cpu = device() == "cpu"
-
-    def run(batch: Array) -> Array:
-        with torch.inference_mode():
-            return np.asarray(function(batch).float().cpu())
-
+    run = torch.inference_mode()(function)
     with _RUNNING:
         cores = torch.get_num_threads()
         workers = cores if on_cpu and threads else 1
@@ -85,7 +89,7 @@ def run_batches(function: Callable[[Array], Any], lengths: Array, *, threads: bo
                     outputs = list(pool.map(run, batches))
             finally:
                 torch.set_num_threads(cores)
-    return np.concatenate(outputs)[np.concatenate(batches).argsort()]
+    return outputs, np.concatenate(batches).argsort()
 
 
 def _batches(lengths: Array, tokens: int, workers: int) -> list[Array]:

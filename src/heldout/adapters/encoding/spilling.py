@@ -4,7 +4,7 @@ import itertools
 import time
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -40,11 +40,17 @@ def stack(blocks: Iterable[Array], rows: int) -> Array:
     return vectors
 
 
+def mapped(function: Callable[[Array], Array], vectors: Array) -> Array:
+    """`function(vectors)`, for a function that takes each row by itself."""
+    rows = len(vectors)
+    return stack((function(vectors[span]) for span in spans(rows, ROWS_AT_ONCE)), rows)
+
+
 def take(vectors: Array, rows: Array) -> Array:
     """`vectors[rows]`. A large run of consecutive rows is a view, and costs nothing."""
     if len(rows) * vectors[:1].nbytes > LARGEST_IN_MEMORY and (np.diff(rows) == 1).all():
         return vectors[rows[0] : rows[-1] + 1]
-    return stack((vectors[rows[span]] for span in spans(len(rows), ROWS_AT_ONCE)), len(rows))
+    return mapped(vectors.__getitem__, rows)
 
 
 @contextmanager

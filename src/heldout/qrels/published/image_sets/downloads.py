@@ -11,6 +11,7 @@ from heldout.images import read_image
 from heldout.qrels.published.downloads import data_folder, download
 
 SITE = "http://images.cocodataset.org"
+ANNOTATIONS_MD5 = "f4bbac642086de4f52a3fdda2de5fa2c"
 CREDIT = (
     "COCO Consortium (Lin et al. 2014). Captions under CC BY 4.0; each image has its own licence."
 )
@@ -36,7 +37,9 @@ _DOWNLOADS_AT_ONCE = 8
 def captions_file() -> Path:
     url = f"{SITE}/annotations/annotations_trainval2017.zip"
     try:
-        return data_folder("annotations_trainval2017", url, None) / "captions_val2017.json"
+        return (
+            data_folder("annotations_trainval2017", url, ANNOTATIONS_MD5) / "captions_val2017.json"
+        )
     except DataUnavailable as error:
         raise _unavailable(error.__cause__ or error) from error
 
