@@ -11,14 +11,17 @@ from heldout.adapters import ALS, BPR, Embeddings
 
 #: implicit's BPR adds a column for the items' biases, so both have 64 dimensions.
 MODELS = {"ALS": lambda: ALS(64), "BPR": lambda: BPR(63)}
+REPOSITORIES = {"Video": "kang205/SASRec", "Sports_and_Outdoors": "RUCAIBox/CIKM2020-S3Rec"}
 
 
 def amazon(name):
-    """Amazon reviews as SASRec's authors prepared them: a user and an item a line, oldest first."""
-    path = SCRATCH / "sasrec" / f"{name}.txt"
+    """Amazon reviews (McAuley et al.). A line is a user and one or more items, oldest first."""
+    path = SCRATCH / "logs" / f"{name}.txt"
     if not path.exists():
-        raise Skipped(f"Copy data/{name}.txt from github.com/kang205/SASRec to {path}.")
-    return pd.read_csv(path, sep=" ", names=["user_id", "item_id"])
+        raise Skipped(f"Copy data/{name}.txt from github.com/{REPOSITORIES[name]} to {path}.")
+    lines = (map(int, line.split()) for line in path.read_text().splitlines())
+    rows = [(user, item) for user, *items in lines for item in items]
+    return pd.DataFrame(rows, columns=["user_id", "item_id"])
 
 
 def generated(n_users=50_000, n_items=20_000, n_rows=1_200_000, tastes=40):
