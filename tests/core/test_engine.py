@@ -8,34 +8,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from places import assert_places, random_task
 from toys import PairTable, SearchTable, SparseTable, Table, Vectors, task_of
 
-from heldout import Scorer, Searcher, Task, evaluate, top_results
+from heldout import Scorer, Searcher, Task, evaluate, parallel, top_results
 from heldout.errors import InputError, RankerError
-from heldout.ranking import products, rank
 from heldout.ranking.counting import count
-
-
-def assert_places(ranker, scores, task, allowed=True, k=4):
-    scores = np.where(allowed, scores, -np.inf)
-    query, item, _, _ = task.judged
-    found = rank(ranker, task.corpus, task.queries, (query, item), k=k, depth=10**6, retrieved=True)
-    own = scores[query, item][:, None]
-    np.testing.assert_array_equal(found.above, ((scores[query] > own) & (own > -np.inf)).sum(1))
-    np.testing.assert_array_equal(found.tied, ((scores[query] == own) & (own > -np.inf)).sum(1))
-    np.testing.assert_array_equal(found.retrieved, (scores > -np.inf).sum(1))
-    for row, values in enumerate(scores):
-        order = np.lexsort((task.corpus.shuffle, -values))[:k]
-        assert list(found.top.item[found.top.query == row]) == list(order[values[order] > -np.inf])
-
-
-def random_task(random, shape, restricted):
-    grades = np.where(random.random(shape) < random.random((shape[0], 1)) ** 3, 1, np.nan)
-    grades[:, 0] = 1
-    excluded = random.random(shape) < 0.2
-    candidates = random.random(shape) < 0.5 if restricted else None
-    return task_of(grades, excluded, candidates), ~excluded & (candidates if restricted else True)
-
 
 SHAPES = st.tuples(st.integers(1, 12), st.integers(1, 90))
 
@@ -50,35 +28,6 @@ def test_scorers_and_searchers(kind, seed, shape, missing, restricted):
     assert_places(kind(scores), scores, task, allowed)
 
 
-@pytest.fixture(params=["whole rows", "tiles", "torch"])
-def route(request, monkeypatch):
-    if request.param != "whole rows":
-        sizes = {"_WIDEST_BLOCK": 1, "_TILE_HEIGHT": 5, "_TILE_WIDTH": 16, "_ITEMS_PER_JOB": 40}
-        for name, size in sizes.items():
-            monkeypatch.setattr(products, name, size)
-    if request.param == "torch":
-        monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_two_towers(route, seed):
-    random = np.random.default_rng(seed)
-    shape = random.integers(1, 13), random.integers(1, 120)
-    dtype = [np.float32, np.float64, np.float16, np.int8][seed % 4]
-    queries, items = (random.integers(-2, 3, (n, 3)).astype(dtype) for n in shape)
-    task, allowed = random_task(random, shape, restricted=seed % 5 == 4)
-    assert_places(Vectors(queries, items), queries.astype(float) @ items.T, task, allowed)
-
-
-def test_identical_vectors_tie_despite_rounding(route):
-    random = np.random.default_rng(0)
-    items = np.tile(random.standard_normal(67, np.float32), (203, 1))
-    items[:, 5] = np.where(np.arange(203) % 2, 0.0, -0.0)
-    grades = np.where(np.arange(203) == random.integers(203, size=(70, 1)), 1, np.nan)
-    ranker = Vectors(random.standard_normal((70, 67), np.float32), items)
-    assert list(evaluate(ranker, task_of(grades)).per_query["recall@10"]) == [10 / 203] * 70
-
-
 def test_vectors_that_differ_only_in_a_late_dimension_do_not_tie():
     items = np.zeros((3, 40), np.float32)
     items[1, -1] = 1
@@ -86,9 +35,7 @@ def test_vectors_that_differ_only_in_a_late_dimension_do_not_tie():
 
 
 @pytest.mark.parametrize("levels", [3, 400, 10**6])
-def test_cut_metrics_are_the_same_when_only_the_top_is_counted(monkeypatch, levels):
-    monkeypatch.setattr(products, "_WIDEST_BLOCK", 1)
-    monkeypatch.setattr(products, "_TILE_WIDTH", 1000)
+def test_cut_metrics_are_the_same_when_only_the_top_is_counted(levels):
     random = np.random.default_rng(0)
     scores = random.integers(levels, size=(9, 2600)).astype(np.float32)
     grades = np.where(random.random(scores.shape) < 0.1, random.integers(4, size=2600), np.nan)
@@ -132,7 +79,9 @@ def test_float64_scores_are_not_rounded():
     assert evaluate(Table([[0.750000003, 0.750000002]]), task_of([[1, 0]]))["mrr@10"] == 1
 
 
-def test_memory_does_not_grow_with_queries_times_items():
+def test_memory_does_not_grow_with_queries_times_items(monkeypatch):
+    monkeypatch.setattr(parallel, "cores", lambda: 1)  # threads would overlap by chance
+
     def peak(n):
         random = np.random.default_rng(0)
         ranker = Vectors(*(random.standard_normal((n, 4), np.float32) for _ in range(2)))

@@ -137,7 +137,7 @@ class Chroma(Searcher):
 
     def _checked(self, method: str, rows: Corpus | Queries) -> Array:
         given = getattr(self._tower, method)(rows)
-        vectors = np.asarray(numbers(self._tower, method, given, (len(rows), None), rows.ids), "f4")
+        vectors = np.asarray(numbers(self._tower, method, given, (len(rows), None), rows), "f4")
         if not (finite := np.isfinite(vectors).all(axis=1)).all():
             raise RankerError(
                 f"{self._tower} has a NaN or infinite vector for {rows.ids[finite.argmin()]!r}."

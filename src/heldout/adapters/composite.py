@@ -1,5 +1,6 @@
 """What rankers that are made of rankers have in common."""
 
+import copy
 from abc import abstractmethod
 from typing import Any
 
@@ -7,6 +8,7 @@ from scipy.sparse import csr_matrix
 
 from heldout.errors import InputError
 from heldout.ranking import Ranker, Scorer
+from heldout.ranking.sources import BlockSource
 from heldout.task import Queries
 
 
@@ -44,6 +46,26 @@ class Composite(Scorer):
             for label, figures in measured.items()
             for name, value in figures.items()
         }
+
+
+class PartsSource(BlockSource):
+    """A source that is made of its parts' sources."""
+
+    def __init__(self, *parts: BlockSource) -> None:
+        super().__init__(parts[0].n_items)
+        self.parts = parts
+
+    @property
+    def threads(self) -> bool:  # type: ignore[override]
+        return all(part.threads for part in self.parts)
+
+    def prepare(self, queries: Queries) -> list[Any]:
+        return [part.prepare(queries) for part in self.parts]
+
+    def for_jobs(self) -> BlockSource:
+        bare = copy.copy(self)
+        bare.parts = tuple(part.for_jobs() for part in self.parts)
+        return bare
 
 
 def with_candidates(queries: Queries, candidates: csr_matrix) -> Queries:

@@ -6,17 +6,14 @@ from typing import Literal
 import numpy as np
 
 from heldout.adapters.composite import Composite
-from heldout.errors import InputError, RankerError
-from heldout.helpers.arrays import Array
-from heldout.ranking import Ranker, ScoreReader
-from heldout.ranking.engine import DEFAULT_DEPTH
-from heldout.task import Corpus, Queries
-
-# Sums of the same shares in another order differ in their last bits, and must still tie.
-_DECIMALS = 13
+from heldout.adapters.fusing import RankFusion, ScoreFusion
+from heldout.errors import InputError
+from heldout.ranking import Ranker
+from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
+from heldout.task import Corpus
 
 
-class Fuse(Composite):
+class Fuse(Composite, Sourced):
     """The weighted sum of each ranker's share for an item, which is 0 if it did not retrieve it.
 
     Args:
@@ -55,22 +52,12 @@ class Fuse(Composite):
     def fit(self, corpus: Corpus) -> None:
         for part in self.parts.values():
             part.fit(corpus)
-        self._readers = [ScoreReader(part, corpus) for part in self.parts.values()]
-        self._reciprocals = 1 / (self.k + np.arange(1.0, len(corpus) + 1))
-
-    def score(self, queries: Queries) -> Array:
-        total = np.zeros((len(queries), len(self._reciprocals)))
-        retrieved = np.zeros(total.shape, bool)
+        sources = [source_of(part, corpus) for part in self.parts.values()]
         weights = self.weights[self.weights > 0] / self.weights.max()
-        share = self._reciprocal_ranks if self.method == "rrf" else self._scaled
-        for reader, weight in zip(self._readers, weights, strict=True):
-            scores = reader.scores(queries)
-            found = scores > -np.inf
-            retrieved |= found
-            for row, given, mask in zip(total, scores, found, strict=True):
-                if len(items := np.flatnonzero(mask)):
-                    row[items] += weight * share(given[items])
-        return np.where(retrieved, total.round(_DECIMALS), -np.inf)
+        if self.method == "rrf":
+            self.source = RankFusion(sources, weights, self.k)
+        else:
+            self.source = ScoreFusion(sources, weights, str(self))
 
     @property
     def truncated(self) -> bool:
@@ -79,19 +66,3 @@ class Fuse(Composite):
     def list_length(self, asked: int) -> int:
         cut = (part for part in self.parts.values() if part.truncated)
         return min((part.list_length(DEFAULT_DEPTH) for part in cut), default=asked)
-
-    def _reciprocal_ranks(self, scores: Array) -> Array:
-        order = np.argsort(-scores)
-        ordered = scores[order]
-        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-        sizes = np.diff(starts, append=len(scores))
-        means = np.add.reduceat(self._reciprocals[: len(scores)], starts) / sizes
-        shares = np.empty(len(scores))
-        shares[order] = np.repeat(means, sizes)
-        return shares
-
-    def _scaled(self, scores: Array) -> Array:
-        low, high = float(scores.min()), float(scores.max())
-        if high == np.inf:
-            raise RankerError(f"{self} cannot scale an infinite score. Use method='rrf'.")
-        return (scores.astype(float) - low) / (high - low) if high > low else np.ones(len(scores))

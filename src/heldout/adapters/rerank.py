@@ -1,21 +1,27 @@
 """Two-stage ranking: a cheap ranker picks the candidates, and a costly one orders them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix
+import pandas as pd
 
-from heldout.adapters.composite import Composite, with_candidates
+from heldout.adapters.composite import Composite, PartsSource, with_candidates
 from heldout.errors import InputError, plural
-from heldout.helpers.arrays import Array, binary_matrix
-from heldout.ranking import Ranker, ScoreReader
-from heldout.ranking.engine import DEFAULT_DEPTH
+from heldout.helpers.arrays import Array, binary_matrix, row_numbers, spans
+from heldout.ranking import Ranker, Ranking
+from heldout.ranking.blocks import Block
+from heldout.ranking.counting import count, padded
+from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
+from heldout.ranking.jobs import Job, Needs, cut
+from heldout.ranking.sources import masked
+from heldout.ranking.top import Top, best, top_of
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
 
 @dataclass(eq=False, repr=False)
-class Rerank(Composite):
+class Rerank(Composite, Sourced):
     """The first ranker's top `depth` in the second's order, then the rest in the first's order.
 
     A tie group that runs past the depth stays whole and is not reranked, so the second ranker
@@ -38,24 +44,8 @@ class Rerank(Composite):
     def fit(self, corpus: Corpus) -> None:
         self.first.fit(corpus)
         self.second.fit(corpus)
-        self._first = ScoreReader(self.first, corpus, max(self.depth, DEFAULT_DEPTH))
-        self._second = ScoreReader(self.second, corpus, self.depth)
         self._held_back = Tally()
-
-    def score(self, queries: Queries) -> Array:
-        scores = self._first.scores(queries)
-        head = self._head(scores, queries)
-        if not head.nnz:
-            return scores
-        second = self._second.scores(with_candidates(queries, head))
-        scores = scores.astype(float)
-        for row, new, start, stop in zip(
-            scores, second, head.indptr, head.indptr[1:], strict=False
-        ):
-            items = head.indices[start:stop]
-            items = items[new[items] > -np.inf]
-            _lift(row, items, new[items])
-        return scores
+        self.source = _Stages(self, corpus, self._held_back)
 
     def notices(self) -> list[str]:
         if not self._held_back:
@@ -73,21 +63,98 @@ class Rerank(Composite):
     def list_length(self, asked: int) -> int:
         return self.first.list_length(max(self.depth, DEFAULT_DEPTH))
 
-    def _head(self, scores: Array, queries: Queries) -> csr_matrix:
-        """The items that are within the depth in every order of the ties."""
-        beyond = np.full(len(scores), -np.inf, scores.dtype)
-        if self.depth < scores.shape[1]:
-            beyond = np.partition(scores, -self.depth - 1, axis=1)[:, -self.depth - 1]
-        rows, items = np.divmod(np.flatnonzero(scores > beyond[:, None]), scores.shape[1])
-        short = np.bincount(rows, minlength=len(scores)) < self.depth
-        self._held_back.update(queries.ids[short & (beyond > -np.inf)])
-        return binary_matrix(rows, items, (len(scores), scores.shape[1]))
+
+class _Stages(PartsSource):
+    """Outside the first stage's top, every place is the first stage's."""
+
+    def __init__(self, ranker: Rerank, corpus: Corpus, held_back: Tally) -> None:
+        first = source_of(ranker.first, corpus, max(ranker.depth, DEFAULT_DEPTH))
+        super().__init__(first, source_of(ranker.second, corpus, ranker.depth))
+        self._depth, self._held_back = min(ranker.depth, len(corpus)), held_back
+        self._priority = corpus.shuffle
+
+    def scored(self, queries: Queries, prepared: Any) -> Block:
+        first = self.parts[0].scored(queries, prepared[0])
+        top = top_of(first, np.arange(len(queries)), self._depth + 1, self._priority)
+        top = self._reranked(queries, prepared[1], top, self._head(queries, top))
+        scores = first.dense().astype(float)
+        scores[top.query, top.item] = top.score
+        return masked(Block(scores), queries)
+
+    def batch_size(self, queries: Queries) -> int:
+        return self.parts[0].batch_size(queries)
+
+    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+        return self.parts[0].plan(queries, prepared[0], self._of_first(needs))[0], self.n_items
+
+    def place(self, job: Job, needs: Needs) -> Ranking:
+        everyone = replace(job, listed=np.arange(len(job.queries)), prepared=job.prepared[0])
+        above, tied, sizes, top = self.parts[0].place(everyone, self._of_first(needs))
+        head = self._head(job.queries, top)
+        moving = np.flatnonzero((tied > 0) & (above + tied <= self._depth))
+        rows, listed = job.rows[moving], np.isin(everyone.listed, job.listed)
+        # The second stage is spared the queries whose results it cannot change.
+        wanted = listed.copy()
+        wanted[rows] = True
+        head, top = head[wanted[top.query]], top.where(wanted[top.query])
+        top = self._reranked(job.queries, job.prepared[1], top, head)
+        if len(moving):
+            keys = pd.Index(top.query * self.n_items + top.item)
+            own = top.score[keys.get_indexer(rows * self.n_items + job.judged[moving])]
+            above[moving], tied[moving] = count(
+                padded(top.query, top.score, len(listed)), rows, own
+            )
+        top = top.where(listed[top.query])
+        return Ranking(above, tied, sizes, best([top], needs.k, self._priority))
+
+    def _of_first(self, needs: Needs) -> Needs:
+        # One more than the depth shows whether a tie runs past it.
+        k, cutoff = (max(n or 0, self._depth + 1) for n in (needs.k, needs.cutoff))
+        return needs._replace(k=k, priority=self._priority, cutoff=needs.cutoff and cutoff)
+
+    def _head(self, queries: Queries, top: Top) -> Array:
+        """Which of these items are within the depth in every order of the ties."""
+        beyond = np.full(len(queries), -np.inf, top.score.dtype)
+        past = np.flatnonzero(top.rank == self._depth + 1)
+        beyond[top.query[past]] = top.score[past]
+        self._held_back.update(queries.ids[top.query[past[top.score[past - 1] == top.score[past]]]])
+        head: Array = top.score > beyond[top.query]
+        return head
+
+    def _reranked(self, queries: Queries, prepared: Any, top: Top, head: Array) -> Top:
+        """The head above all other items, in the order and with the ties of the second stage."""
+        scores, new = top.score.astype(float), np.full(len(head), -np.inf)
+        new[head] = self._second_scores(queries, prepared, top.query[head], top.item[head])
+        lifted = new > -np.inf
+        base = padded(top.query, np.where(lifted, -np.inf, scores), len(queries)).max(axis=1)
+        base = np.where(np.isfinite(base), base, 0)
+        rows = top.query[lifted]
+        # The step grows with the base, since adding 1 to a huge score would change nothing.
+        scores[lifted] = base[rows] + np.maximum(abs(base), 1)[rows] * _levels(rows, new[lifted])
+        return top._replace(score=scores)
+
+    def _second_scores(self, queries: Queries, prepared: Any, rows: Array, items: Array) -> Array:
+        second, scores = self.parts[1], np.empty(len(rows))
+        asked = np.flatnonzero(np.bincount(rows, minlength=len(queries)))
+        wanted = binary_matrix(rows, items, (len(queries), self.n_items))
+        for span in spans(len(asked), second.batch_size(with_candidates(queries, wanted))):
+            batch = asked[span]
+            block = second.scored(
+                with_candidates(queries[batch], wanted[batch]), cut(prepared, batch)
+            )
+            pairs = slice(wanted.indptr[batch[0]], wanted.indptr[batch[-1] + 1])
+            row_in_batch = row_numbers(wanted[batch].indptr)
+            scores[pairs] = block.scores_of(row_in_batch, items[pairs])
+        return scores
 
 
-def _lift(row: Array, items: Array, new: Array) -> None:
-    """Put the items above all others of the row, in the order and with the ties of `new`."""
-    row[items] = -np.inf
-    base = row.max()
-    base = base if np.isfinite(base) else 0.0
-    # The step grows with the base, since adding 1 to a huge score would change nothing.
-    row[items] = base + max(abs(base), 1) * (1 + np.unique(new, return_inverse=True)[1])
+def _levels(rows: Array, values: Array) -> Array:
+    """1 for the lowest value of each of the sorted rows, 2 for its next distinct one, and so on."""
+    table = padded(rows, values, rows.max(initial=0) + 1)
+    order = np.argsort(table)
+    ordered = np.take_along_axis(table, order, 1)
+    rises = np.column_stack([ordered[:, 0] > -np.inf, ordered[:, 1:] > ordered[:, :-1]])
+    levels = np.empty(table.shape, int)
+    np.put_along_axis(levels, order, rises.cumsum(axis=1), 1)
+    found: Array = levels[table > -np.inf]
+    return found

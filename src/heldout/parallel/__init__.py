@@ -72,9 +72,13 @@ def progress(label: str, total: int, unit: str) -> Any:
     return tqdm(desc=label, total=total, unit=unit, delay=2, leave=False, disable=None)
 
 
+def free_memory() -> int:
+    return int(psutil.virtual_memory().available)
+
+
 def ensure_memory(needed: float, purpose: str, advice: str) -> None:
     """Refuse work that needs more bytes than are free, before anything is allocated."""
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if needed > free:
         raise HeldoutError(
             f"{purpose} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. "

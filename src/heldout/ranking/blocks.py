@@ -1,12 +1,13 @@
 """A rectangle of scores: some queries against some items. -inf marks "not retrieved"."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
 
 from heldout.helpers.arrays import Array, Sparse, places_in_row, row_numbers
-from heldout.ranking.counting import count, count_retrieved
+from heldout.ranking import counting
 
 #: Scores per block. 12 MB of float32 stays in the last-level cache between product and count.
 CELLS = 3 << 20
@@ -14,33 +15,59 @@ CELLS = 3 << 20
 
 @dataclass
 class Block:
-    """Column `c` holds the scores of item `first_item + c`."""
+    """A score for each row and column. `DeviceBlock` does the same on a GPU."""
 
     scores: Array
-    first_item: int = 0
 
     def scores_of(self, rows: Array, items: Array) -> Array:
-        found: Array = self.scores[rows, items - self.first_item]
+        found: Array = self.scores[rows, items]
         return found
 
     def items_at(self, rows: Array, columns: Array) -> Array:
-        return columns + self.first_item
+        return columns
+
+    def holds_just(self, pattern: Sparse) -> bool:
+        """Whether it is a list of just these items for each row."""
+        return False
 
     def remove(self, rows: Array, items: Array) -> None:
-        columns = items - self.first_item
-        inside = (columns >= 0) & (columns < self.scores.shape[1])
-        self.scores[rows[inside], columns[inside]] = -np.inf
+        self.scores[rows, items] = -np.inf
 
-    def count(self, rows: Array, thresholds: Array, cutoff: int | None) -> tuple[Array, Array]:
+    def count(
+        self, rows: Array, thresholds: Array, cutoff: int | None, margins: Array | int = 0
+    ) -> tuple[Array, Array]:
         """How many scores in each of these rows are above, and equal to, its threshold."""
-        return count(self.scores, rows, thresholds, cutoff)
+        return counting.count(self.scores, rows, thresholds, cutoff, margins)
 
     def retrieved(self) -> Array:
-        return count_retrieved(self.scores)
+        return counting.count_retrieved(self.scores)
 
-    def shortlist(self, rows: Array, k: int) -> "Block":
-        """A block in main memory that has at least the top `k` of these rows."""
-        return self
+    def part(self, rows: Array) -> "Block":
+        """These distinct rows, in order, with their columns as they are."""
+        return Block(self.scores if len(rows) == len(self.scores) else self.scores[rows])
+
+    def floor(self, k: int) -> Array:
+        """For each row, a score that its best `k` reach, and few others."""
+        return counting.score_floor(self.scores, k)
+
+    def leaders(self, k: int, margins: Array, earlier: Any = None) -> Any:
+        """Each row's best scores less its margin, merged with those of `earlier` blocks."""
+        best = counting.group_maxima(self.scores, counting.groups_for(k))
+        best -= margins[:, None]
+        return best if earlier is None else np.maximum(best, earlier, out=best)
+
+    def reaching(self, floor: Array) -> tuple[Array, Array, Array]:
+        """The row, column and score of each retrieved cell at or above its row's floor."""
+        floor = np.maximum(floor, np.finfo(self.scores.dtype).min)
+        found = counting.cells(counting.compared(np.greater_equal, self.scores, floor))
+        return *found, self.scores[found]
+
+    def between(self, rows: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """(`n`, column) of each cell of `rows[n]` that is from `low[n]` to `high[n]`."""
+        scores = self.scores[rows]
+        flags = counting.compared(np.greater_equal, scores, low)
+        flags &= counting.compared(np.less_equal, scores, high)
+        return counting.cells(flags)
 
     def dense(self) -> Array:
         return self.scores
@@ -69,6 +96,10 @@ class ListBlock(Block):
         items: Array = self._lists.indices[self._lists.indptr[rows] + columns]
         return items
 
+    def holds_just(self, pattern: Sparse) -> bool:
+        same = np.array_equal(self._lists.indptr, pattern.indptr)
+        return same and np.array_equal(self._lists.indices, pattern.indices)
+
     def remove(self, rows: Array, items: Array) -> None:
         present, columns = self._columns(rows, items)
         self.scores[rows[present], columns] = -np.inf
@@ -89,7 +120,13 @@ def with_values(pattern: Sparse, values: Array) -> Sparse:
     return scipy.sparse.csr_matrix((values, pattern.indices, pattern.indptr), shape=pattern.shape)
 
 
-def entries(matrix: Sparse, rows: slice) -> tuple[Array, Array]:
-    """(row, column) of each entry in a span of rows, with rows counted from the span's start."""
-    indptr = matrix.indptr[rows.start : rows.stop + 1]
-    return row_numbers(indptr), matrix.indices[indptr[0] : indptr[-1]]
+def without(scores: Array, absent: Array) -> Array:
+    """Turn the zeros that are `absent` into -inf. Assigning through a mask is far slower."""
+    bits = scores.view(f"i{scores.itemsize}")
+    bits |= absent * np.array(-np.inf, scores.dtype).view(bits.dtype)
+    return scores
+
+
+def entries(matrix: Sparse) -> tuple[Array, Array]:
+    """(row, column) of each entry."""
+    return row_numbers(matrix.indptr), matrix.indices

@@ -10,19 +10,29 @@ from heldout.errors import RankerError
 from heldout.helpers.arrays import Array
 from heldout.ranking.interface import Ranker
 from heldout.ranking.tensors import to_host
+from heldout.task import Corpus, Queries
+
+
+def name_of(rows: Queries | Corpus, position: int) -> str:
+    """A query or an item in an error. In these words, the plugin can hide a user's id."""
+    return f"{'item' if isinstance(rows, Corpus) else 'query'} {rows.ids[position]!r}"
+
+
+def batch_name(rows: Queries | Corpus) -> str:
+    return "the items" if isinstance(rows, Corpus) else f"the batch starting at {name_of(rows, 0)}"
 
 
 def numbers(
-    ranker: Ranker, method: str, value: Any, shape: tuple[int | None, ...], ids: pd.Index
+    ranker: Ranker, method: str, value: Any, shape: tuple[int | None, ...], rows: Queries | Corpus
 ) -> Any:
     """`value` as an array or sparse matrix of `shape`, in which None stands for any size."""
-    who = "the items" if method == "item_vectors" else f"the batch starting at query {ids[0]!r}"
-    if isinstance(value, pd.DataFrame) and mislabelled(value.index, ids):
+    who = batch_name(rows)
+    if isinstance(value, pd.DataFrame) and mislabelled(value.index, rows.ids):
         raise RankerError(f"{ranker}.{method} returned a table whose rows are not those of {who}.")
     if isinstance(value, np.ma.MaskedArray):
         value = np.where(np.ma.getmaskarray(value), -np.inf, value.data)
     try:
-        array = [*map(to_host, value)] if isinstance(value, list | tuple) else to_host(value)
+        array: Any = [*map(to_host, value)] if isinstance(value, list | tuple) else to_host(value)
         array = array if scipy.sparse.issparse(array) else np.asarray(array)
     except ValueError as error:
         raise RankerError(f"{ranker}.{method} returned uneven rows for {who}.") from error
@@ -54,10 +64,12 @@ def float_type(*arrays: Any) -> np.dtype[Any]:
     return np.result_type(np.float32, *(array.dtype for array in arrays))
 
 
-def refuse_nan(ranker: Ranker, scores: Array, ids: pd.Index, indptr: Array | None = None) -> None:
-    """`scores` has a row per id, or is flat and cut into rows by `indptr`."""
+def refuse_nan(
+    ranker: Ranker, scores: Array, queries: Queries, indptr: Array | None = None
+) -> None:
+    """`scores` has a row per query, or is flat and cut into rows by `indptr`."""
     if not scores.size or not np.isnan(scores.max()):
         return
     first = np.argwhere(np.isnan(scores))[0, 0]
     row = first if indptr is None else indptr.searchsorted(first, "right") - 1
-    raise RankerError(f"{ranker} gave query {ids[row]!r} a NaN score, which has no rank.")
+    raise RankerError(f"{ranker} gave {name_of(queries, int(row))} a NaN score, which has no rank.")

@@ -1,5 +1,7 @@
 """Count, don't sort: an item's place is how many scores beat it and how many equal it."""
 
+import math
+
 import numpy as np
 
 from heldout.helpers.arrays import Array, places_in_row
@@ -8,83 +10,121 @@ from heldout.helpers.arrays import Array, places_in_row
 _SORT_COST = 10
 # The same for cutting a row down to the scores that can be within a cutoff.
 _NARROWING_COST = 3
-_GROUPS_PER_PLACE = 4
+_GROUPS_PER_PLACE = 2.5
 # Flags are added as 64-bit words, 8 at a time. A byte would overflow after 255 words.
 _MOST_WORDS = 255
 
 
 def count(
-    scores: Array, rows: Array, thresholds: Array, cutoff: int | None = None
+    scores: Array,
+    rows: Array,
+    thresholds: Array,
+    cutoff: int | None = None,
+    margins: Array | int = 0,
 ) -> tuple[Array, Array]:
     """For each `n`, how many of `scores[rows[n]]` are above, and equal to, `thresholds[n]`.
 
-    `rows` is sorted. A threshold of -inf, which was not retrieved, counts nothing. One that has
-    at least `cutoff` scores above it may be reported with just that many, or with none equal.
+    `rows` is sorted. A score within the margin counts as equal. A threshold of -inf, which was not
+    retrieved, counts nothing. One that has at least `cutoff` scores above it may be reported with
+    just that many, or with none equal.
     """
+    low, high = thresholds - margins, thresholds + margins
     above, equal = np.zeros((2, len(rows)), np.int64)
     retrieved = np.flatnonzero(thresholds > -np.inf)
     per_row = np.bincount(rows[retrieved], minlength=len(scores))
     ends = np.cumsum(per_row)
     passes, cost = _cheapest_passes(per_row)
-    if cutoff and cost > _NARROWING_COST and (narrowed := _narrowed(scores, cutoff)):
-        best, floor = narrowed
-        within = thresholds >= floor[rows]
+    if cutoff and cost > _NARROWING_COST and scores.shape[1] >= 2 * groups_for(cutoff):
+        within = retrieved[high[retrieved] >= score_floor(scores, cutoff)[rows[retrieved]]]
         above[retrieved] = cutoff
-        above[within], equal[within] = count(best, rows[within], thresholds[within])
+        if (best := _narrowed(scores, rows[within], low[within])) is not None:
+            scores = best
+        margins = np.broadcast_to(margins, len(rows))[within].astype(scores.dtype)
+        counts = count(scores, rows[within], thresholds[within], None, margins)
+        above[within], equal[within] = counts
         return above, equal
     flags = _Flags(scores.shape)
     for nth in range(passes):
         active = np.flatnonzero((per_row > nth) & (per_row <= passes))
         pairs = retrieved[ends[active] - 1 - nth]
-        limits = np.full((len(scores), 1), np.nan, scores.dtype)
-        limits[active, 0] = thresholds[pairs]
-        above[pairs] = flags.per_row(np.greater, scores, limits)[active]
-        within = above[pairs] < (cutoff or np.inf)
-        if np.count_nonzero(within) > len(scores) // 3:
-            equal[pairs] = flags.per_row(np.equal, scores, limits)[active]
-        elif len(few := active[within]):
-            equal[pairs[within]] = flags.per_row(np.equal, scores[few], limits[few])
+        above[pairs] = flags.in_rows(np.greater, scores, active, high[pairs])
+        matter = above[pairs] < (cutoff or np.inf)
+        active, pairs = active[matter], pairs[matter]
+        equal[pairs] = flags.in_rows(np.greater_equal, scores, active, low[pairs]) - above[pairs]
     crowded = np.flatnonzero(per_row > passes)
     ordered = scores[crowded]
     ordered.sort(axis=1)
     for row, end, size in zip(ordered, ends[crowded], per_row[crowded], strict=True):
         pairs = retrieved[end - size : end]
-        limits = thresholds[pairs]
-        not_above = row.searchsorted(limits, "right")
+        not_above = row.searchsorted(high[pairs], "right")
         above[pairs] = len(row) - not_above
-        equal[pairs] = not_above - row.searchsorted(limits, "left")
+        equal[pairs] = not_above - row.searchsorted(low[pairs], "left")
     return above, equal
 
 
 def count_retrieved(scores: Array) -> Array:
-    return _Flags(scores.shape).per_row(np.greater, scores, -np.inf)
+    return _Flags(scores.shape).per_row(np.greater, scores, np.full(len(scores), -np.inf))
+
+
+def compared(compare: np.ufunc, scores: Array, limits: Array, out: Array | None = None) -> Array:
+    """Each row of scores against its own limit."""
+    # NumPy copies rows that are shorter than its buffer, which takes longer than comparing them.
+    before = np.setbufsize(256)
+    try:
+        flags: Array = compare(scores, limits.astype(scores.dtype, copy=False)[:, None], out=out)
+        return flags
+    finally:
+        np.setbufsize(before)
+
+
+def cells(flags: Array) -> tuple[Array, Array]:
+    """`flags.nonzero()`, several times as fast."""
+    flat = np.flatnonzero(flags)
+    rows = flat // flags.shape[1]
+    return rows, flat - rows * flags.shape[1]
+
+
+def groups_for(k: int) -> int:
+    """The k-th best of this many groups' maxima is nearly the k-th best score, and far cheaper."""
+    return math.ceil(_GROUPS_PER_PLACE * k / 128) * 128
+
+
+def group_maxima(scores: Array, groups: int) -> Array:
+    """For each row, the maxima of that many groups of its scores; -inf for an empty group."""
+    height, width = scores.shape
+    whole = width - width % groups
+    maxima: Array = (
+        scores[:, :whole].reshape(height, whole // groups, groups).max(1, initial=-np.inf)
+    )
+    np.maximum(maxima[:, : width - whole], scores[:, whole:], out=maxima[:, : width - whole])
+    return maxima
 
 
 def score_floor(scores: Array, k: int) -> Array:
     """For each row, a score that at least `k` reach (all, in a shorter row), and few more do."""
-    height, width = scores.shape
-    groups = _GROUPS_PER_PLACE * max(k, 32)
-    if width >= 2 * groups:
-        # The k-th best of the groups' maxima costs a fraction of the k-th best of all.
-        scores = scores[:, : width - width % groups].reshape(height, -1, groups).max(axis=1)
-    floor: Array = np.partition(scores, -k, axis=1)[:, -k] if k < width else scores.min(axis=1)
+    if scores.shape[1] >= 2 * groups_for(k):
+        scores = group_maxima(scores, groups_for(k))
+    floor: Array = np.partition(scores, -k, axis=1)[:, -k] if k < scores.shape[1] else scores.min(1)
     return floor
 
 
-def _narrowed(scores: Array, cutoff: int) -> tuple[Array, Array] | None:
-    """Each row's scores from its floor up, and the floors; None if that would not be narrow."""
-    height, width = scores.shape
-    if width < 2 * _GROUPS_PER_PLACE * cutoff:
-        return None
-    floor = score_floor(scores, cutoff)
-    kept = scores >= np.maximum(floor, np.finfo(scores.dtype).min)[:, None]
-    if np.count_nonzero(kept) > scores.size // 4:
-        return None
-    rows, columns = np.divmod(np.flatnonzero(kept), width)
+def padded(rows: Array, values: Array, height: int) -> Array:
+    """The values of each of the sorted rows side by side, and then -inf."""
     indptr = rows.searchsorted(np.arange(height + 1))
-    best = np.full((height, np.diff(indptr).max(initial=1)), -np.inf, scores.dtype)
-    best[rows, places_in_row(indptr)] = scores[rows, columns]
-    return best, floor
+    table = np.full((height, np.diff(indptr).max(initial=1)), -np.inf, values.dtype)
+    table[rows, places_in_row(indptr)] = values
+    return table
+
+
+def _narrowed(scores: Array, rows: Array, thresholds: Array) -> Array | None:
+    """Each row's scores from its lowest threshold up; None if that would not be narrow."""
+    floor = np.full(len(scores), np.inf, scores.dtype)
+    np.minimum.at(floor, rows, thresholds)
+    kept = compared(np.greater_equal, scores, floor)
+    if np.count_nonzero(kept) > scores.size // 8:
+        return None
+    found = cells(kept)
+    return padded(found[0], scores[found], len(scores))
 
 
 def _cheapest_passes(per_row: Array) -> tuple[int, float]:
@@ -110,8 +150,17 @@ class _Flags:
         self._flags = padded[:, :width]
         self._words = padded.view(np.uint64).reshape(height, runs, words)
 
-    def per_row(self, compare: np.ufunc, scores: Array, limits: Array | float) -> Array:
-        compare(scores, limits, out=self._flags[: len(scores)])
+    def in_rows(self, compare: np.ufunc, scores: Array, rows: Array, limits: Array) -> Array:
+        """How many scores in each of these distinct rows pass the comparison with its limit."""
+        if len(rows) <= len(scores) // 3:
+            return self.per_row(compare, scores[rows], limits)
+        every = np.zeros(len(scores), scores.dtype)
+        every[rows] = limits
+        totals: Array = self.per_row(compare, scores, every)[rows]
+        return totals
+
+    def per_row(self, compare: np.ufunc, scores: Array, limits: Array) -> Array:
+        compared(compare, scores, limits, self._flags[: len(scores)])
         words = np.einsum("ijk->ij", self._words[: len(scores)])
-        totals: Array = words.view(np.uint8).sum(axis=1, dtype=np.int64)
+        totals: Array = np.einsum("ij->i", words.view(np.uint8), dtype=np.int64)
         return totals

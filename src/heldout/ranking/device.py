@@ -2,15 +2,19 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import scipy
 
+from heldout import parallel
 from heldout.errors import InputError, require
 from heldout.helpers.arrays import Array
-from heldout.ranking.blocks import Block, ListBlock
+from heldout.ranking.blocks import Block
+from heldout.ranking.counting import padded
+from heldout.ranking.tensors import is_tensor
 
 # Fewer multiplications than this take a CPU less time than torch takes to start.
 _WORTH_A_GPU = 5e11
@@ -23,25 +27,39 @@ def device_for(multiplications: float) -> str | None:
         return None if chosen == "numpy" else chosen
     if multiplications < _WORTH_A_GPU or not (shutil.which("nvidia-smi") and find_spec("torch")):
         return None
-    return "cuda" if require("torch", "neural").cuda.is_available() else None
+    return "cuda" if _torch().cuda.is_available() else None
 
 
-def product_on(device: str, left: Array, right: Array) -> Any:
-    """`left @ right.T` as a tensor, at full precision."""
-    torch = require("torch", "neural")
-    try:
-        left_there, right_there = (
-            torch.tensor(np.ascontiguousarray(x), device=device) for x in (left, right)
-        )
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(f"Could not use the device {device!r}: {error}") from error
+def free_bytes(device: str) -> int:
+    if not device.startswith("cuda"):
+        return parallel.free_memory()
+    with _using(device):
+        return int(_torch().cuda.mem_get_info(device)[0])
+
+
+def send(array: Array, device: Any) -> Any:
+    """A copy of the array on the device."""
+    with _using(device):
+        return _torch().tensor(np.ascontiguousarray(array), device=device)
+
+
+def product(left: Any, right: Any) -> "DeviceBlock":
+    """`left @ right.T`, at full precision."""
     # A model may have switched on TF32, whose 10 bits would reorder close scores.
-    matmul = torch.backends.cuda.matmul
+    matmul = _torch().backends.cuda.matmul
     before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
     try:
-        return left_there @ right_there.T
+        return DeviceBlock(left @ right.T)
     finally:
         matmul.fp32_precision = before
+
+
+def counts_in_place(scores: Any) -> bool:
+    """Whether a ranker's scores are a dense tensor on a device that heldout counts on."""
+    if not is_tensor(scores) or "strided" not in str(scores.layout) or scores.is_complex():
+        return False
+    chosen = os.environ.get("HELDOUT_DEVICE", "cuda")
+    return bool(scores.device.type == chosen.partition(":")[0])
 
 
 class DeviceBlock(Block):
@@ -50,39 +68,79 @@ class DeviceBlock(Block):
     scores: Any
 
     def scores_of(self, rows: Array, items: Array) -> Array:
-        return _to_host(super().scores_of(rows, items))
+        return _fetch(self.scores[self._send(rows), self._send(items)])
 
-    def count(self, rows: Array, thresholds: Array, cutoff: int | None) -> tuple[Array, Array]:
-        torch = require("torch", "neural")
-        nth = np.arange(len(rows)) - rows.searchsorted(rows)
-        padded = np.zeros((len(self.scores), nth.max(initial=0) + 1), thresholds.dtype)
-        padded[rows, nth] = thresholds
-        limits = self.scores.new_tensor(padded)
-        if padded.shape[1] <= _MOST_PASSES:
-            above = torch.stack([(self.scores > x[:, None]).sum(1) for x in limits.T], 1)
-            equal = torch.stack([(self.scores == x[:, None]).sum(1) for x in limits.T], 1)
+    def remove(self, rows: Array, items: Array) -> None:
+        self.scores[self._send(rows), self._send(items)] = -np.inf
+
+    def count(
+        self, rows: Array, thresholds: Array, cutoff: int | None, margins: Array | int = 0
+    ) -> tuple[Array, Array]:
+        torch, scores = _torch(), self.scores
+        low, high = (
+            self._send(padded(rows, limits, len(scores)))
+            for limits in (thresholds - margins, thresholds + margins)
+        )
+        if low.shape[1] <= _MOST_PASSES:
+            above = torch.stack([(scores > x[:, None]).sum(1) for x in high.T], 1)
+            reach = torch.stack([(scores >= x[:, None]).sum(1) for x in low.T], 1)
         else:
-            ordered = self.scores.sort().values
-            not_above = torch.searchsorted(ordered, limits, right=True)
-            above = ordered.shape[1] - not_above
-            equal = not_above - torch.searchsorted(ordered, limits)
-        retrieved = thresholds > -np.inf
-        return _to_host(above)[rows, nth] * retrieved, _to_host(equal)[rows, nth] * retrieved
+            ordered = scores.sort().values
+            above = scores.shape[1] - torch.searchsorted(ordered, high, right=True)
+            reach = scores.shape[1] - torch.searchsorted(ordered, low)
+        nth = np.arange(len(rows)) - rows.searchsorted(rows)
+        counts = _fetch(torch.stack([above, reach - above]))[:, rows, nth] * (thresholds > -np.inf)
+        return counts[0], counts[1]
 
     def retrieved(self) -> Array:
-        return _to_host((self.scores > -np.inf).sum(1))
+        return _fetch((self.scores > -np.inf).sum(1))
 
-    def shortlist(self, rows: Array, k: int) -> Block:
-        scores = self.scores[rows]
-        floor = scores.topk(min(k, scores.shape[1])).values[:, -1:]
-        at, columns = (scores >= floor).nonzero(as_tuple=True)
-        cells = rows[_to_host(at)], _to_host(columns) + self.first_item
-        shape = len(self.scores), self.first_item + scores.shape[1]
-        return ListBlock(
-            scipy.sparse.csr_matrix((_to_host(scores[at, columns]), cells), shape=shape)
-        )
+    def part(self, rows: Array) -> Block:
+        return self if len(rows) == len(self.scores) else DeviceBlock(self.scores[self._send(rows)])
+
+    def floor(self, k: int) -> Array:
+        return _fetch(self._best(self.scores, k).amin(1))
+
+    def leaders(self, k: int, margins: Array, earlier: Any = None) -> Any:
+        best = self._best(self.scores, k) - self._send(margins)[:, None]
+        earlier = best.new_full((len(best), k), -np.inf) if earlier is None else earlier
+        return self._best(_torch().cat([best, earlier], 1), k)
+
+    def reaching(self, floor: Array) -> tuple[Array, Array, Array]:
+        floor = np.maximum(floor, _torch().finfo(self.scores.dtype).min)
+        found = (self.scores >= self._send(floor).to(self.scores.dtype)[:, None]).nonzero()
+        rows, columns = _fetch(found).T
+        return rows, columns, _fetch(self.scores[found[:, 0], found[:, 1]])
+
+    def between(self, rows: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        scores = self.scores[self._send(rows)]
+        flags = (scores >= self._send(low)[:, None]) & (scores <= self._send(high)[:, None])
+        at, columns = _fetch(flags.nonzero()).T
+        return at, columns
+
+    def dense(self) -> Array:
+        return _fetch(self.scores)
+
+    def _send(self, array: Array) -> Any:
+        return send(array, self.scores.device)
+
+    @staticmethod
+    def _best(scores: Any, k: int) -> Any:
+        return scores.topk(min(k, scores.shape[1]), sorted=False).values
 
 
-def _to_host(tensor: Any) -> Array:
+def _fetch(tensor: Any) -> Array:
     array: Array = tensor.cpu().numpy()
     return array
+
+
+def _torch() -> Any:
+    return require("torch", "neural")
+
+
+@contextmanager
+def _using(device: Any) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"Could not use the device {str(device)!r}: {error}") from error

@@ -39,7 +39,7 @@ class HitReader:
         for (_, given), start in zip(lists, indptr, strict=False):
             if given is not None:
                 scores[start : start + len(given)] = given
-        refuse_nan(self.ranker, scores, queries.ids, indptr)
+        refuse_nan(self.ranker, scores, queries, indptr)
         return indptr, items, scores
 
     def _answers(self, queries: Queries, k: int) -> list[Any]:

@@ -60,12 +60,15 @@ class TwoTower(Ranker):
     """Scores by the dot product of a query vector and an item vector."""
 
     @abstractmethod
-    def query_vectors(self, queries: Queries) -> Array:
-        """An array of queries x dimensions."""
+    def query_vectors(self, queries: Queries) -> Any:
+        """Queries x dimensions, dense or sparse."""
 
     @abstractmethod
-    def item_vectors(self, corpus: Corpus) -> Array:
-        """An array of items x dimensions, which may be memory-mapped. Called once per `fit`."""
+    def item_vectors(self, corpus: Corpus) -> Any:
+        """Items x dimensions: dense, memory-mapped or sparse. Called once per `fit`.
+
+        With sparse vectors, an item whose score is 0 is not retrieved.
+        """
 
 
 class Scorer(Ranker):

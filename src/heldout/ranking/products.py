@@ -1,175 +1,166 @@
-"""Blocks from a `TwoTower`: matrix products, tiled over queries and items."""
+"""Placing for a `TwoTower`: its vectors, checked, and their products."""
 
 import copy
-from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy
 
 from heldout import parallel
 from heldout.errors import RankerError
-from heldout.helpers.arrays import Array, row_numbers, spans
+from heldout.helpers.arrays import Array, spans
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
-from heldout.ranking.checks import float_type, numbers
-from heldout.ranking.device import DeviceBlock, device_for, product_on
+from heldout.ranking.checks import float_type, name_of, numbers
+from heldout.ranking.device import device_for, free_bytes
 from heldout.ranking.interface import TwoTower
-from heldout.ranking.sources import BlockSource, Job, Scored
-from heldout.ranking.twins import first_twins, row_hashes
+from heldout.ranking.jobs import Job, Needs, Ranking
+from heldout.ranking.sources import BlockSource, masked
+from heldout.ranking.sparse_products import SparseItems
+from heldout.ranking.sweep import Sweep
+from heldout.ranking.twins import first_twins
+from heldout.ranking.vectors import HEAD_BYTES, Route, exact_scores, lengths_of, survey
 from heldout.task import Corpus, Queries
 
 _QUERIES_AT_ONCE = 1 << 14
-_NUMBERS_AT_ONCE = 1 << 20
-# A catalogue wider than this is cut into tiles.
-_WIDEST_BLOCK = 1 << 15
-_TILE_HEIGHT = 512
-_TILE_WIDTH = 4096
+_TILE_CELLS = 1 << 21
+# A job's queries: many where most will stop early, and few where each has many pairs to count.
+_TALL, _MEDIUM, _SHORT = 4096, 512, 128
+_MANY_PAIRS = 8
+# A top list does some work for each tile, so tiles are much wider than lists are long.
+_CELLS_PER_PLACE = 20
+# With fewer batches of queries than this, a large catalogue is shared out as well.
+_ENOUGH_JOBS = 16
 _ITEMS_PER_JOB = 1 << 18
-# A GPU wants tiles that are this many times as high, and as wide.
-_DEVICE_SCALE = 4
-_HINT_DIMENSIONS = 16
+_DEVICE_HEIGHT, _DEVICE_CELLS = 1 << 14, 1 << 28
 
 
-class ProductSource(BlockSource):
+def product_source(ranker: TwoTower, corpus: Corpus) -> BlockSource:
+    items = _checked(ranker, "item_vectors", ranker.item_vectors(corpus), corpus, None)
+    kind = _SparseProducts if scipy.sparse.issparse(items) else _DenseProducts
+    return kind(ranker, corpus, items)
+
+
+class _Products(BlockSource):
     threads = True
 
-    def __init__(self, ranker: TwoTower, corpus: Corpus) -> None:
+    def __init__(self, ranker: TwoTower, corpus: Corpus, items: Any) -> None:
         super().__init__(len(corpus))
-        self._ranker = ranker
-        self._items = self._checked("item_vectors", ranker.item_vectors(corpus), corpus.ids, None)
-        self._largest, hints = self._survey(self._items, "item", corpus.ids)
-        self._twin = first_twins(self._items, hints)
-        self._copies = np.flatnonzero(self._twin != np.arange(self.n_items))
-        self._device: str | None = None
+        self._ranker, self._dimensions = ranker, items.shape[1]
 
     def for_jobs(self) -> BlockSource:
         bare = copy.copy(self)
         del bare._ranker
         return bare
 
-    def vectors(self, queries: Queries) -> Array:
-        width = self._items.shape[1]
+    def _batches(self, queries: Queries) -> list[Any]:
+        check = partial(_checked, self._ranker, "query_vectors", width=self._dimensions)
         batches = (queries[span] for span in spans(len(queries), _QUERIES_AT_ONCE))
-        vectors = np.concatenate(
-            [
-                self._checked("query_vectors", self._ranker.query_vectors(batch), batch.ids, width)
-                for batch in batches
-            ]
-        )
-        vectors = vectors.astype(float_type(vectors, self._items), copy=False)
-        largest, _ = self._survey(vectors, "query", queries.ids)
-        if largest * self._largest * width > float(np.finfo(vectors.dtype).max):
+        return [check(self._ranker.query_vectors(batch), batch) for batch in batches]
+
+    def _refuse_infinite(self, sizes: Array, owners: Queries | Corpus) -> None:
+        if not (finite := np.isfinite(sizes)).all():
+            raise RankerError(
+                f"{self._ranker} has a NaN or infinite vector for "
+                f"{name_of(owners, int(finite.argmin()))}."
+            )
+
+    def _refuse_overflow(self, greatest: float, vectors: Any) -> None:
+        if greatest > float(np.finfo(vectors.dtype).max) / 2:
             raise RankerError(f"{self._ranker} has vectors so large that scores would overflow.")
+
+
+class _DenseProducts(_Products):
+    def __init__(self, ranker: TwoTower, corpus: Corpus, items: Array) -> None:
+        super().__init__(ranker, corpus, items)
+        # A table's vectors lie column by column, and are slow to pick from.
+        self._items = items = np.ascontiguousarray(items) if items.nbytes < HEAD_BYTES else items
+        self._lengths, hints, self._signed = survey(items)
+        self._refuse_infinite(self._lengths, corpus)
+        self._twin = first_twins(items, hints)
+        self._copies = np.flatnonzero(self._twin != np.arange(self.n_items))
+
+    def prepare(self, queries: Queries) -> Array:
+        batches = [x.toarray() if scipy.sparse.issparse(x) else x for x in self._batches(queries)]
+        vectors = np.ascontiguousarray(np.concatenate(batches), float_type(self._items, *batches))
+        lengths = lengths_of(vectors)
+        self._refuse_infinite(lengths, queries)
+        self._refuse_overflow(float(lengths.max()) * float(self._lengths.max()), vectors)
         return vectors
 
-    def block(self, queries: Queries) -> Block:
-        return self._whole(self.vectors(queries), None)
+    def scored(self, queries: Queries, prepared: Any) -> Block:
+        return masked(self._product(queries, prepared), queries)
 
-    def job_shape(self, queries: Queries) -> tuple[int, int]:
-        if queries.candidates is not None:
-            longest = int(np.diff(queries.candidates.indptr).max(initial=1))
-            return max(CELLS // (8 * longest), 1), self.n_items
-        self._device = device_for(len(queries) * self._items.size)
-        if self._device:
-            self.threads = False
-            return _TILE_HEIGHT * _DEVICE_SCALE, _ITEMS_PER_JOB
-        if self.n_items > _WIDEST_BLOCK:
-            return _TILE_HEIGHT, _ITEMS_PER_JOB
-        # Several blocks per job share a buffer, but every core should get a few jobs.
-        blocks = len(queries) // (self._height * 4 * parallel.cores())
-        return self._height * min(max(blocks, 1), 12), self.n_items
-
-    def blocks(self, job: Job) -> Iterator[Scored]:
-        assert job.vectors is not None
-        if job.queries.candidates is not None:
-            made = self._candidate_blocks(job, job.vectors)
-        elif self._device or self.n_items > _WIDEST_BLOCK:
-            made = self._tiles(job, job.vectors)
-        else:
-            made = self._whole_rows(job, job.vectors)
-        for rows, block, anchored in made:
-            block.remove(*entries(job.queries.excluded, rows))
-            if anchored is None:
-                pairs = job.pairs_in(rows)
-                anchored = block.scores_of(job.rows[pairs] - rows.start, job.judged[pairs])
-            yield rows, block, anchored
-
-    @property
-    def _height(self) -> int:
-        return min(CELLS // self.n_items, 2048)
-
-    def _product(self, vectors: Array, items: slice | Array, buffer: Array | None) -> Any:
-        right = self._items[items].astype(vectors.dtype, copy=False)
-        if self._device:
-            return product_on(self._device, vectors, right)
-        shape = (len(vectors), len(right))
-        out = None if buffer is None else buffer[: shape[0] * shape[1]].reshape(shape)
-        return np.matmul(vectors, right.T, out=out)
-
-    def _whole(self, vectors: Array, buffer: Array | None) -> Block:
-        scores = self._product(vectors, slice(None), buffer)
+    def _product(self, queries: Queries, vectors: Array) -> Block:
+        if (candidates := queries.candidates) is not None:
+            scores = exact_scores(vectors, self._items, *entries(candidates))
+            return ListBlock(with_values(candidates, scores))
+        scores = vectors @ self._items.astype(vectors.dtype, copy=False).T
         if len(self._copies) > self.n_items // 4:  # then gathering all beats scattering some
             return Block(scores.take(self._twin, axis=1, mode="clip"))
-        if len(self._copies):
-            scores[:, self._copies] = scores.take(self._twin[self._copies], axis=1)
+        scores[:, self._copies] = scores.take(self._twin[self._copies], axis=1)
         return Block(scores)
 
-    def _whole_rows(self, job: Job, vectors: Array) -> Iterator[tuple[slice, Block, Array | None]]:
-        buffer = np.empty(min(self._height, len(vectors)) * self.n_items, vectors.dtype)
-        for rows in spans(len(vectors), self._height):
-            yield rows, self._whole(vectors[rows], buffer), None
+    def batch_size(self, queries: Queries) -> int:
+        if queries.candidates is None:
+            return super().batch_size(queries)
+        return max(CELLS // (8 * int(np.diff(queries.candidates.indptr).max(initial=1))), 1)
 
-    def _tiles(self, job: Job, vectors: Array) -> Iterator[tuple[slice, Block, Array | None]]:
-        # Every tile needs the judged items' scores, so those come first, from a product of their
-        # own. They then overwrite the tiles' values for those items and their twins.
-        anchors, anchor_of_pair = np.unique(self._twin[job.judged], return_inverse=True)
-        anchored = self._product(vectors, anchors, None)
-        kind = DeviceBlock if self._device else Block
-        judged_scores = kind(anchored).scores_of(job.rows, anchor_of_pair)
-        anchor_of_item = pd.Index(anchors).get_indexer(self._twin[job.items])
-        width = _TILE_WIDTH * (_DEVICE_SCALE if self._device else 1)
-        buffer = None if self._device else np.empty(len(vectors) * width, vectors.dtype)
-        for span in spans(len(anchor_of_item), width):
-            items = slice(job.items.start + span.start, job.items.start + span.stop)
-            scores = self._product(vectors, items, buffer)
-            columns = np.flatnonzero(anchor_of_item[span] >= 0)
-            scores[:, columns] = anchored[:, anchor_of_item[span][columns]]
-            yield slice(0, len(vectors)), kind(scores, items.start), judged_scores
+    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+        if queries.candidates is not None:
+            return super().plan(queries, prepared, needs)
+        device = device_for(len(queries) * self._items.size)
+        self.threads, self._cells = not device, _TILE_CELLS
+        stops = bool(needs.cutoff or not needs.pairs_per_query)
+        self._route = Route(self._items, self._lengths, prepared.dtype, stops, device)
+        height = _TALL if stops else _SHORT if needs.pairs_per_query > _MANY_PAIRS else _MEDIUM
+        if device:
+            # Half of the device is for the items. Sorting a tile takes several times its size.
+            self._cells = min(free_bytes(device) // (32 * prepared.itemsize), _DEVICE_CELLS)
+            height = _DEVICE_HEIGHT
+        height = max(min(height, self._cells // (_CELLS_PER_PLACE * needs.k + 1)), 1)
+        if device:
+            return height, self.n_items
+        if self.n_items > _ITEMS_PER_JOB and len(queries) < _ENOUGH_JOBS * _MEDIUM:
+            return min(height, _MEDIUM), _ITEMS_PER_JOB
+        # Every core gets the same number of jobs.
+        jobs = -(-len(queries) // (height * parallel.cores())) * parallel.cores()
+        return max(-(-len(queries) // jobs), min(height, _SHORT)), self.n_items
 
-    def _candidate_blocks(
-        self, job: Job, vectors: Array
-    ) -> Iterator[tuple[slice, Block, Array | None]]:
-        candidates: Any = job.queries.candidates
-        rows, scores = row_numbers(candidates.indptr), np.empty(candidates.nnz, vectors.dtype)
-        for span in spans(len(rows), _NUMBERS_AT_ONCE // (16 * vectors.shape[1])):
-            items = self._items[candidates.indices[span]].astype(vectors.dtype, copy=False)
-            scores[span] = np.einsum("ij,ij->i", vectors[rows[span]], items)
-        yield slice(0, len(vectors)), ListBlock(with_values(candidates, scores)), None
+    def place(self, job: Job, needs: Needs) -> Ranking:
+        if job.queries.candidates is not None:
+            return super().place(job, needs)
+        twin = self._twin if len(self._copies) else None
+        return Sweep(self._route, twin, self._signed, job, needs, self._cells).run()
 
-    def _checked(self, method: str, value: Any, ids: pd.Index, width: int | None) -> Array:
-        vectors: Array = numbers(self._ranker, method, value, (len(ids), width), ids)
-        if scipy.sparse.issparse(vectors) or not vectors.shape[1]:
-            raise RankerError(
-                f"{self._ranker}.{method} must return dense vectors of one or more dimensions. "
-                "For sparse ones, write a Scorer."
-            )
+
+class _SparseProducts(_Products):
+    def __init__(self, ranker: TwoTower, corpus: Corpus, items: Any) -> None:
+        super().__init__(ranker, corpus, items)
+        self._items = SparseItems(items)
+        if not np.isfinite(self._items.largest):
+            self._refuse_infinite(_sums(items), corpus)
+
+    def prepare(self, queries: Queries) -> Any:
+        batches = [scipy.sparse.csr_matrix(batch) for batch in self._batches(queries)]
+        dtype = float_type(self._items, *batches)
+        vectors = scipy.sparse.vstack(batches, "csr", dtype)
+        self._refuse_infinite(sums := _sums(vectors), queries)
+        self._refuse_overflow(float(sums.max()) * self._items.largest, vectors)
         return vectors
 
-    def _survey(self, vectors: Array, kind: str, ids: pd.Index) -> tuple[float, Array]:
-        """The largest magnitude and a hint of each row's identity, in one pass over the vectors."""
-        chunks = list(spans(len(vectors), _NUMBERS_AT_ONCE // vectors.shape[1]))
-        surveys = parallel.run(_survey_chunk, vectors, chunks, local=True)
-        largest, hints = zip(*surveys, strict=True)
-        for span, magnitude in zip(chunks, largest, strict=True):
-            if not np.isfinite(magnitude):
-                row = span.start + np.isfinite(vectors[span]).all(axis=1).argmin()
-                raise RankerError(
-                    f"{self._ranker} has a NaN or infinite vector for {kind} {ids[row]!r}."
-                )
-        return max(largest), np.concatenate(hints)
+    def scored(self, queries: Queries, prepared: Any) -> Block:
+        return masked(self._items.product(prepared), queries)
 
 
-def _survey_chunk(vectors: Array, span: slice) -> tuple[float, Array]:
-    chunk = vectors[span].astype(float_type(vectors), copy=False)
-    return float(np.maximum(chunk.max(), -chunk.min())), row_hashes(chunk[:, :_HINT_DIMENSIONS])
+def _sums(vectors: Any) -> Array:
+    return np.ravel(abs(vectors).sum(axis=1, dtype=float))
+
+
+def _checked(
+    ranker: TwoTower, method: str, value: Any, owners: Queries | Corpus, width: int | None
+) -> Any:
+    vectors = numbers(ranker, method, value, (len(owners), width), owners)
+    if not vectors.shape[1]:
+        raise RankerError(f"{ranker}.{method} must return vectors of one or more dimensions.")
+    return vectors

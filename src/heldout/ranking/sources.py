@@ -1,8 +1,5 @@
 """Each way into the interface, turned into blocks of scores."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,10 +7,12 @@ import pandas as pd
 import scipy
 
 from heldout.errors import RankerError
-from heldout.helpers.arrays import Array, row_numbers, spans
-from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
-from heldout.ranking.checks import float_type, mislabelled, numbers, refuse_nan
+from heldout.helpers.arrays import Array, Sparse, row_numbers, spans
+from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values, without
+from heldout.ranking.checks import batch_name, float_type, mislabelled, numbers, refuse_nan
+from heldout.ranking.device import DeviceBlock, counts_in_place
 from heldout.ranking.interface import PairScorer, Scorer
+from heldout.ranking.jobs import Job, Needs, Ranking, place_in
 from heldout.task import Queries
 
 _PAIRS_AT_ONCE = 1 << 18
@@ -21,29 +20,8 @@ _PAIRS_AT_ONCE = 1 << 18
 _DENSE_ENOUGH = 1 / 16
 
 
-@dataclass
-class Job:
-    """Some queries against a span of the catalogue: the unit of work of a thread or a worker."""
-
-    queries: Queries
-    items: slice
-    #: The (row, item) pairs whose places are wanted, sorted by row.
-    rows: Array
-    judged: Array
-    #: The rows whose top lists are wanted.
-    listed: Array
-    vectors: Array | None = None
-
-    def pairs_in(self, span: slice) -> slice:
-        return slice(*self.rows.searchsorted([span.start, span.stop]))
-
-
-#: The rows of a job that a block covers, the block, and the scores of those rows' judged pairs.
-Scored = tuple[slice, Block, Array]
-
-
-class BlockSource(ABC):
-    """Makes blocks from a fitted ranker, with the excluded items already removed."""
+class BlockSource:
+    """Makes blocks from a fitted ranker, and places in them. Write `block`, or else `scored`."""
 
     #: Whether jobs may run on several threads at once.
     threads: bool
@@ -51,38 +29,40 @@ class BlockSource(ABC):
     def __init__(self, n_items: int) -> None:
         self.n_items = n_items
 
-    @abstractmethod
     def block(self, queries: Queries) -> Block:
         """The scores of one batch against the whole catalogue, or its candidates."""
+        raise NotImplementedError
+
+    def prepare(self, queries: Queries) -> Any:
+        """What must be computed for all queries, in the caller's thread, before any is scored."""
+        return None
+
+    def scored(self, queries: Queries, prepared: Any) -> Block:
+        """The scores of one batch, with only its candidates and without its excluded items."""
+        # The ranker gets its own copy of the batch, so that nothing it does can alter the masks.
+        return masked(self.block(queries[:]), queries)
 
     def batch_size(self, queries: Queries) -> int:
         return min(max(2 * CELLS // self.n_items, 4), 1024)
 
-    def job_shape(self, queries: Queries) -> tuple[int, int]:
-        """How many queries and items a job covers."""
+    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+        """Get ready to `place`, and say how many queries and items a job should cover."""
         return self.batch_size(queries), self.n_items
 
-    def vectors(self, queries: Queries) -> Array | None:
-        """What must be computed for all queries before their jobs start."""
-        return None
-
     def for_jobs(self) -> "BlockSource":
-        """What `blocks` needs, without what only this process needs."""
+        """What `place` needs, without what only this process needs."""
         return self
 
-    def blocks(self, job: Job) -> Iterator[Scored]:
-        rows = slice(0, len(job.queries))
-        block = self.masked_block(job.queries)
-        yield rows, block, block.scores_of(job.rows, job.judged)
+    def place(self, job: Job, needs: Needs) -> Ranking:
+        return place_in(self.scored(job.queries, job.prepared), job, needs)
 
-    def masked_block(self, queries: Queries) -> Block:
-        # The ranker gets its own copy of the batch, so that nothing it does can alter the masks.
-        block = self.block(queries[:])
-        if (candidates := queries.candidates) is not None:
-            scores = block.scores_of(row_numbers(candidates.indptr), candidates.indices)
-            block = ListBlock(with_values(candidates, scores))
-        block.remove(*entries(queries.excluded, slice(0, len(queries))))
-        return block
+
+def masked(block: Block, queries: Queries) -> Block:
+    """The block with only the queries' candidates, and without their excluded items."""
+    if (candidates := queries.candidates) is not None and not block.holds_just(candidates):
+        block = ListBlock(with_values(candidates, block.scores_of(*entries(candidates))))
+    block.remove(*entries(queries.excluded))
+    return block
 
 
 class ScorerSource(BlockSource):
@@ -94,29 +74,42 @@ class ScorerSource(BlockSource):
 
     def block(self, queries: Queries) -> Block:
         shape = (len(queries), self.n_items)
+        # The ranker may change its batch, but not this view of it.
+        candidates = queries[:].candidates
         given = self.ranker.score(queries)
-        scores = numbers(self.ranker, "score", given, shape, queries.ids)
+        if counts_in_place(given) and given.shape == shape and not given.isnan().any():
+            exact = given.detach().float() if given.element_size() < 4 else given.detach()
+            return DeviceBlock(exact.clone() if exact.is_floating_point() else exact.double())
+        scores = numbers(self.ranker, "score", given, shape, queries)
         if isinstance(given, pd.DataFrame) and mislabelled(given.columns, self._ids):
             raise RankerError(
                 f"{self.ranker}.score returned a table whose columns are not corpus.ids, in that "
-                f"order, for the batch starting at query {queries.ids[0]!r}."
+                f"order, for {batch_name(queries)}."
             )
         if scipy.sparse.issparse(scores):
-            return self._sparse_block(scores, queries)
+            scores = scipy.sparse.csr_matrix(scores, dtype=float_type(scores))
+            refuse_nan(self.ranker, scores.data, queries, scores.indptr)
+            return sparse_block(scores)
+        if candidates is not None:
+            scores = scores[entries(candidates)].astype(float_type(scores))
+            refuse_nan(self.ranker, scores, queries, candidates.indptr)
+            return ListBlock(with_values(candidates, scores))
         # A copy, since masking writes into it and the ranker may have returned its own array.
         scores = np.array(scores, float_type(scores), order="C")
-        refuse_nan(self.ranker, scores, queries.ids)
+        refuse_nan(self.ranker, scores, queries)
         return Block(scores)
 
-    def _sparse_block(self, scores: Any, queries: Queries) -> Block:
-        scores = scipy.sparse.csr_matrix(scores, dtype=float_type(scores))
-        refuse_nan(self.ranker, scores.data, queries.ids, scores.indptr)
-        if scores.nnz < _DENSE_ENOUGH * len(queries) * self.n_items:
-            scores = scores.copy()
-            scores.sum_duplicates()
-            return ListBlock(scores)
-        present = with_values(scores, np.ones(scores.nnz, bool)).toarray()
-        return Block(np.where(present, scores.toarray(), -np.inf))
+
+def sparse_block(scores: Sparse) -> Block:
+    if scores.nnz < _DENSE_ENOUGH * scores.shape[0] * scores.shape[1]:
+        scores = scores.copy()
+        scores.sum_duplicates()
+        return ListBlock(scores)
+    dense = scores.toarray()
+    if np.count_nonzero(absent := dense == 0) != dense.size - scores.nnz:
+        # Some zeros are stored, and so retrieved.
+        absent = ~with_values(scores, np.ones(scores.nnz, bool)).toarray()
+    return Block(without(dense, absent))
 
 
 class PairSource(BlockSource):
@@ -145,6 +138,6 @@ class PairSource(BlockSource):
         for span in spans(len(rows), _PAIRS_AT_ONCE):
             given = self.ranker.score_pairs(queries, rows[span].copy(), items[span].copy())
             shape = (span.stop - span.start,)
-            scores[span] = numbers(self.ranker, "score_pairs", given, shape, queries.ids)
-        refuse_nan(self.ranker, scores, queries.ids, rows.searchsorted(np.arange(len(queries))))
+            scores[span] = numbers(self.ranker, "score_pairs", given, shape, queries)
+        refuse_nan(self.ranker, scores, queries, rows.searchsorted(np.arange(len(queries))))
         return scores

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from heldout.helpers.arrays import Array, places_in_row
+from heldout.helpers.arrays import Array, places_in_row, row_numbers
 from heldout.ranking.blocks import Block
-from heldout.ranking.counting import score_floor
+from heldout.ranking.counting import padded
 
 
 class Top(NamedTuple):
@@ -20,8 +20,7 @@ class Top(NamedTuple):
     @property
     def rank(self) -> Array:
         """1 for each query's best item."""
-        starts = np.flatnonzero(np.diff(self.query, prepend=-1))
-        return places_in_row(np.append(starts, len(self.query))) + 1
+        return places_in_row(_starts(self.query)) + 1
 
     def where(self, keep: Array) -> "Top":
         return Top(*(column[keep] for column in self))
@@ -30,34 +29,59 @@ class Top(NamedTuple):
 NOTHING = Top(np.empty(0, int), np.empty(0, int), np.empty(0))
 
 
-def contenders(block: Block, rows: Array, k: int, priority: Array, floor: Array | None) -> Top:
-    """The cells of these rows that can make a top `k`, unsorted.
-
-    Items of lower `priority` win ties. `floor` gives each row a score already known to be needed.
-    """
-    scores = block.scores if len(rows) == len(block.scores) else block.scores[rows]
-    width = scores.shape[1]
-    if floor is None:
-        floor = score_floor(scores, k)
-    floor = np.maximum(floor, np.finfo(scores.dtype).min).astype(scores.dtype)
-    kept = scores >= floor[:, None]
-    if np.count_nonzero(kept) > 2 * k * len(rows):
-        # Thin out large tie groups here, as sorting them all later would take far longer.
-        for row in np.flatnonzero(kept.sum(axis=1) > 2 * k):
-            tied = np.flatnonzero(scores[row] == floor[row])
-            if len(tied) > k:
-                order = priority[block.items_at(rows[row], tied)]
-                kept[row, tied[order > np.partition(order, k - 1)[k - 1]]] = False
-    at, columns = np.divmod(np.flatnonzero(kept), width)
-    return Top(rows[at], block.items_at(rows[at], columns), scores[at, columns])
+def top_of(block: Block, rows: Array, k: int, priority: Array) -> Top:
+    """The top `k` of these rows. Items of lower `priority` win ties."""
+    part = block.part(rows)
+    at, columns, scores = part.reaching(part.floor(k))
+    return best([Top(rows[at], block.items_at(rows[at], columns), scores)], k, priority)
 
 
 def joined(parts: Sequence[Top]) -> Top:
-    return Top(*map(np.concatenate, zip(NOTHING, *parts, strict=True)))
+    return Top(*map(np.concatenate, zip(*parts or [NOTHING], strict=True)))
 
 
 def best(parts: Sequence[Top], k: int, priority: Array) -> Top:
-    """Merge contenders into each query's top `k`."""
+    """Each query's top `k` of the parts, which are each sorted by query."""
     top = joined(parts)
-    top = top.where(np.lexsort((priority[top.item], -top.score, top.query)))
-    return top.where(top.rank <= k)
+    if len(parts) > 1:
+        top = top.where(np.argsort(top.query, kind="stable"))
+    top = thinned(top, k, priority)
+    starts = _starts(top.query)
+    rows = row_numbers(starts)
+    # Sorting short rows side by side is several times as fast as one sort by several keys.
+    table = -padded(rows, top.score, len(starts) - 1)
+    places = places_in_row(starts)
+    order = np.argsort(table)[rows, places] + starts[rows]
+    scores = top.score[order]
+    follows = np.append(False, (scores[1:] == scores[:-1]) & (places[1:] > 0))[: len(order)]
+    tied = np.flatnonzero(follows | np.roll(follows, -1))
+    ties = np.cumsum(~follows[tied])
+    order[tied] = order[tied[np.lexsort((priority[top.item[order[tied]]], ties))]]
+    return top.where(order[places < k])
+
+
+def thinned(top: Top, k: int, priority: Array) -> Top:
+    """Without most of each large tie group, which would take long to sort."""
+    starts = _starts(top.query)
+    crowded = np.flatnonzero(np.diff(starts) > crowd(k))
+    if not len(crowded):
+        return top
+    keep = np.ones(len(top.query), bool)
+    for span in map(slice, starts[crowded], starts[crowded + 1]):
+        scores = top.score[span]
+        floor = np.partition(scores, -k)[-k]
+        keep[span] = scores > floor
+        tied = span.start + np.flatnonzero(scores == floor)
+        keep[tied[np.argpartition(priority[top.item[tied]], min(k, len(tied)) - 1)[:k]]] = True
+    return top.where(keep)
+
+
+def crowd(k: int) -> int:
+    """More contenders than this for a top `k` are worth thinning out."""
+    return 2 * k + 64
+
+
+def _starts(query: Array) -> Array:
+    """Where each query's run begins, and then the end."""
+    changes = np.flatnonzero(query[1:] != query[:-1]) + 1
+    return np.concatenate([[0], changes, [len(query)]])

@@ -1,0 +1,90 @@
+"""What the engine asks of a source, and what it gets back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from heldout.helpers.arrays import Array, spans
+from heldout.ranking.blocks import Block
+from heldout.ranking.top import NOTHING, Top, joined, top_of
+from heldout.task import Queries
+
+
+class Ranking(NamedTuple):
+    #: For each judged pair: the items scoring above it, and those scoring the same, itself
+    #: included. Both are 0 for a pair that was not retrieved.
+    above: Array
+    tied: Array
+    #: For each query, how many items were retrieved; zeros unless asked for.
+    retrieved: Array
+    top: Top
+
+
+class Needs(NamedTuple):
+    """What is the same for every job of a run. `rank` describes the fields."""
+
+    k: int
+    priority: Array
+    cutoff: int | None
+    retrieved: bool
+    #: The mean number of pairs for a query.
+    pairs_per_query: float
+
+
+@dataclass
+class Job:
+    """Some queries against a span of the catalogue: the unit of work of a thread or a worker."""
+
+    queries: Queries
+    items: slice
+    #: The (row, item) pairs whose places are wanted, sorted by row. None is excluded.
+    rows: Array
+    judged: Array
+    #: The rows whose top lists are wanted.
+    listed: Array
+    prepared: Any = None
+
+    def __getitem__(self, span: slice) -> "Job":
+        """The job of a span of its queries."""
+        ends = span.start, span.stop
+        pairs, listed = (slice(*rows.searchsorted(ends)) for rows in (self.rows, self.listed))
+        return Job(
+            self.queries[span],
+            self.items,
+            self.rows[pairs] - span.start,
+            self.judged[pairs],
+            self.listed[listed] - span.start,
+            cut(self.prepared, span),
+        )
+
+    def in_batches(self, height: int, place: Callable[["Job"], Ranking]) -> Ranking:
+        if len(self.queries) <= height:
+            return place(self)
+        return stacked([place(self[span]) for span in spans(len(self.queries), height)])
+
+
+def cut(prepared: Any, rows: slice | Array) -> Any:
+    """Some queries' share of what a source prepared: nothing, their rows, or a list of those."""
+    if isinstance(prepared, list):
+        return [cut(part, rows) for part in prepared]
+    return None if prepared is None else prepared[rows]
+
+
+def place_in(block: Block, job: Job, needs: Needs) -> Ranking:
+    """Do the job on a masked block that has all of its scores."""
+    counts = block.count(job.rows, block.scores_of(job.rows, job.judged), needs.cutoff)
+    sizes = block.retrieved() if needs.retrieved else np.zeros(len(job.queries), np.int64)
+    top = top_of(block, job.listed, needs.k, needs.priority) if len(job.listed) else NOTHING
+    return Ranking(*counts, sizes, top)
+
+
+def stacked(parts: Sequence[Ranking]) -> Ranking:
+    """The rankings of consecutive batches of queries as one."""
+    above, tied, sizes, tops = zip(*parts, strict=True)
+    starts = np.cumsum([0, *map(len, sizes)])
+    moved = [top._replace(query=top.query + n) for top, n in zip(tops, starts, strict=False)]
+    return Ranking(
+        np.concatenate(above), np.concatenate(tied), np.concatenate(sizes), joined(moved)
+    )

@@ -1,0 +1,166 @@
+"""A `TwoTower`'s places are the same however early the engine stops, and on any device."""
+
+import numpy as np
+import pytest
+from places import assert_places, random_task
+from scipy.sparse import csc_matrix, csr_array
+from toys import Vectors, rows_of, task_of
+
+from heldout import Scorer, evaluate, top_results
+from heldout.errors import RankerError
+from heldout.ranking import device, products, rank, sparse_products, sweep, vectors
+
+
+@pytest.fixture(params=["one tile", "tiles", "shards", "torch"])
+def route(request, monkeypatch):
+    if request.param != "one tile":
+        monkeypatch.setattr(sweep, "FIRST_TILE", 8)
+        monkeypatch.setattr(products, "_TILE_CELLS", 1024)
+        monkeypatch.setattr(products, "_DEVICE_CELLS", 1024)
+        monkeypatch.setattr(vectors, "HEAD_BYTES", 600)
+    if request.param == "shards":
+        monkeypatch.setattr(products, "_ITEMS_PER_JOB", 90)
+    if request.param == "torch":
+        pytest.importorskip("torch")
+        monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_two_towers(route, seed):
+    random = np.random.default_rng(seed)
+    shape = random.integers(1, 13), random.integers(1, 120)
+    dtype = [np.float32, np.float64, np.float16, np.int8][seed % 4]
+    queries, items = (random.integers(-2, 3, (n, 3)).astype(dtype) for n in shape)
+    task, allowed = random_task(random, shape, restricted=seed % 5 == 4)
+    assert_places(Vectors(queries, items), queries.astype(float) @ items.T, task, allowed)
+
+
+def test_identical_vectors_tie_despite_rounding(route):
+    random = np.random.default_rng(0)
+    items = np.tile(random.standard_normal(67, np.float32), (203, 1))
+    items[:, 5] = np.where(np.arange(203) % 2, 0.0, -0.0)
+    grades = np.where(np.arange(203) == random.integers(203, size=(70, 1)), 1, np.nan)
+    ranker = Vectors(random.standard_normal((70, 67), np.float32), items)
+    assert list(evaluate(ranker, task_of(grades)).per_query["recall@10"]) == [10 / 203] * 70
+
+
+def awkward(random, n, width, dtype):
+    """Vectors with ties, near ties, copies and zeros, whose lengths may span 40 powers of ten."""
+    values = [
+        random.standard_normal((n, width)),
+        random.integers(-2, 3, (n, width)) / 10,
+        random.random((n, width)) * (random.random((n, width)) < 0.2),
+        random.standard_normal(width) * (1 + 2e-7 * random.standard_normal((n, width))),
+    ][random.integers(4)]
+    values *= spread(random, n)
+    values[random.random(n) < random.choice([0, 0.1])] = 0
+    copies = random.random(n) < random.choice([0, 0.3, 0.9])
+    values[copies] = values[random.integers(min(n, 5), size=n)[copies]]
+    return values.astype(dtype)
+
+
+def spread(random, n):
+    lowest = random.choice([0, 0, -1, -3, -25])
+    return 10.0 ** random.uniform(lowest, -lowest / 2, (n, 1))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_stopping_early_gives_the_counts_of_the_full_pass(route, seed):
+    random = np.random.default_rng(seed)
+    n_queries, n_items = random.integers(1, 20), random.choice([3, 150, 700])
+    width, dtype = random.choice([1, 5, 40]), [np.float32, np.float32, np.float64][seed % 3]
+    queries, items = (awkward(random, n, width, dtype) for n in (n_queries, n_items))
+    rows, columns = np.divmod(np.arange(n_queries * n_items), n_items)
+    scores = np.einsum("ij,ij->i", queries[rows].astype(float), items[columns].astype(float))
+    scores = scores.astype(dtype).reshape(n_queries, n_items)
+    task, allowed = random_task(random, scores.shape, restricted=seed % 10 == 9)
+    if seed % 2:  # one pair for a query, near its top
+        chosen = np.argsort(-scores)[
+            np.arange(n_queries), random.integers(min(n_items, 9), size=n_queries)
+        ]
+        task = task.replace(
+            qrels=task_of(np.where(np.arange(n_items) == chosen[:, None], 1, np.nan)).qrels
+        )
+    for k, cutoff in ((0, None), (0, 1), (3, 10), (40, 100), (5, None)):
+        assert_places(Vectors(queries, items), scores, task, allowed, k, cutoff)
+
+
+def long_tailed(n_queries=600, n_items=9000):
+    random = np.random.default_rng(0)
+    queries = random.standard_normal((n_queries, 8), np.float32)
+    items = random.standard_normal((n_items, 8)) / random.permutation(n_items)[:, None].clip(1)
+    answers = np.arange(n_items) == random.integers(n_items, size=(n_queries, 1))
+    return Vectors(queries, items.astype(np.float32)), task_of(np.where(answers, 1, np.nan))
+
+
+@pytest.mark.parametrize("work", [evaluate, lambda *given: top_results(*given, 20)])
+def test_most_of_the_product_is_spared(monkeypatch, work):
+    cells, matmul = [], np.matmul
+    monkeypatch.setattr(np, "matmul", lambda a, b, out: cells.append(out.size) or matmul(a, b, out))
+    work(*long_tailed())
+    assert 0 < sum(cells) < 0.15 * 600 * 9000
+
+
+@pytest.mark.parametrize("fitting", [9000, 2000])
+def test_vectors_go_to_a_device_once_if_they_fit(monkeypatch, fitting):
+    pytest.importorskip("torch")
+    ranker, task = long_tailed()
+    expected = evaluate(ranker, task, "mrr")
+    sent, send = [], device.send
+    monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
+    monkeypatch.setattr(products, "_DEVICE_HEIGHT", 200)
+    monkeypatch.setattr(products, "_DEVICE_CELLS", 200 * 1024)
+    monkeypatch.setattr(device, "free_bytes", lambda _: 2 * fitting * 8 * 4)
+    monkeypatch.setattr(device, "send", lambda x, there: sent.append(x.shape) or send(x, there))
+    result = evaluate(ranker, task, "mrr")
+    assert result.per_query.equals(expected.per_query)
+    assert result.top.equals(expected.top)
+    rows_sent = sum(shape[0] for shape in sent if shape[1:] == (8,))
+    # Items past the last whole tile that fits are sent for each of the three jobs.
+    assert rows_sent == 600 + fitting + (0 if fitting == 9000 else 3 * (9000 - 1024))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rankers_scores_are_counted_on_their_device(monkeypatch, seed):
+    torch = pytest.importorskip("torch")
+    random = np.random.default_rng(seed)
+    scores = random.integers(-9, 9, (7, 300)).astype(float)
+    scores[random.random(scores.shape) < 0.3 * (seed % 3 < 2)] = -np.inf
+    kept = torch.tensor(scores).to([torch.float32, torch.bfloat16, torch.int64][seed % 3])
+
+    class OnDevice(Scorer):
+        def score(self, queries):
+            return kept if len(queries) == len(kept) else kept[rows_of(queries)]
+
+    fetched, fetch = [], device._fetch
+    monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
+    monkeypatch.setattr(device, "_fetch", lambda x: fetched.append(x.numel()) or fetch(x))
+    task, allowed = random_task(random, scores.shape, restricted=seed > 3)
+    assert_places(OnDevice(), scores, task, allowed)
+    assert kept.tolist() == scores.tolist()
+    fetched.clear()
+    rank(OnDevice(), task.corpus, task.queries, (np.arange(7), np.arange(7)), k=3)
+    assert 0 < sum(fetched) < scores.size * (1 if seed > 3 else 0.25)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_sparse_vectors(monkeypatch, seed):
+    monkeypatch.setattr(sparse_products, "_STRIP", 64)
+    random = np.random.default_rng(seed)
+    filled = random.random(30) ** 4 * [1, 0.05][seed % 2]
+    queries, items = (
+        random.integers(-2, 4, (n, 30)) * (random.random((n, 30)) < share)
+        for n, share in ((9, 0.2), (200, filled))
+    )
+    scores = np.where(queries @ items.T, queries @ items.T, -np.inf)
+    task, allowed = random_task(random, scores.shape, restricted=seed % 3 == 2)
+    given = (
+        queries if seed % 4 else csr_array(queries),
+        (csc_matrix if seed < 6 else csr_array)(items),
+    )
+    assert_places(Vectors(*given), scores, task, allowed)
+
+
+def test_a_sparse_vector_must_be_finite():
+    with pytest.raises(RankerError, match="NaN or infinite vector for item 'd1'"):
+        evaluate(Vectors(np.ones((1, 1)), csr_array([[1], [np.nan]])), task_of([[1, 0]]))
