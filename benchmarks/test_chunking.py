@@ -31,8 +31,8 @@ def chunking(ranker, size, marks=()):
     "ranker",
     [
         *(chunking(BM25(), size) for size in (200, 400, 800, 1600)),
-        *(chunking(MINILM, size) for size in (400, 800)),
-        *(chunking(MINILM, size, pytest.mark.full) for size in (200, 1600)),
+        chunking(MINILM, 800),
+        *(chunking(MINILM, size, pytest.mark.full) for size in (200, 400, 1600)),
     ],
     ids=str,
 )

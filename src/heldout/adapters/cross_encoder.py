@@ -86,7 +86,8 @@ class CrossEncoder(PairScorer):
             "had an empty text": (empty, "item"),
             "had to be cut at the model's length limit": (len(self._cut), "pair"),
         }
-        return [f"{plural(*count)} {what}." for what, count in found.items() if count[0]]
+        counted = (f"{plural(*count)} {what}." for what, count in found.items() if count[0])
+        return [*self._checkpoint.notices(), *counted]
 
 
 class _PairReader(Encoder):

@@ -71,9 +71,9 @@ def prompt_for(
         prompt = instructed if "{instruction}" in instructed else default
     elif task:
         # Asked for a side, the library does not fall back on the default prompt.
-        prompt = _named(checkpoint, known, side)
+        prompt = named_prompt(checkpoint.location, known, side)
     else:
-        prompt = _named(checkpoint, known, side) or default
+        prompt = named_prompt(checkpoint.location, known, side) or default
         if not (prompt or given):
             _refuse_unknown(checkpoint, stored)
     instruction = task.instruction if task else _WEB_SEARCH
@@ -84,11 +84,12 @@ def prompt_for(
     return prompt
 
 
-def _named(checkpoint: Checkpoint, prompts: Mapping[str, str], role: Role) -> str:
+def named_prompt(model: str, prompts: Mapping[str, str], role: Role) -> str:
+    """The prompt whose name says that it is for this role in search, or ""."""
     for pattern in _NAMES[role]:
         found = {key: prompts[key] for key in prompts if re.fullmatch(pattern, _plain(key))}
         if len(set(found.values())) > 1:
-            raise _ask(checkpoint, found)
+            raise _ask(model, found)
         if found:
             return found.popitem()[1]
     return ""
@@ -97,13 +98,13 @@ def _named(checkpoint: Checkpoint, prompts: Mapping[str, str], role: Role) -> st
 def _refuse_unknown(checkpoint: Checkpoint, stored: Mapping[str, str]) -> None:
     known = "|".join(_NAMES["query"] + _NAMES["document"])
     if not all(re.fullmatch(known, key) or _OTHER_USES.search(key) for key in map(_plain, stored)):
-        raise _ask(checkpoint, stored)
+        raise _ask(checkpoint.location, stored)
 
 
-def _ask(checkpoint: Checkpoint, prompts: Mapping[str, str]) -> InputError:
+def _ask(model: str, prompts: Mapping[str, str]) -> InputError:
     listed = ", ".join(f"{name} ({prompt!r})" for name, prompt in prompts.items())
     return InputError(
-        f"The names of the prompts stored with {checkpoint.location} do not say which to search "
+        f"The names of the prompts stored with {model} do not say which to search "
         f'with: {listed}. Pass their texts as query_prompt and document_prompt, or "" for none.'
     )
 
