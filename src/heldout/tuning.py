@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from itertools import product
+from math import isclose
 from typing import Any
 
 from heldout.adapters.learning import Diverged, check_counts
@@ -36,7 +37,8 @@ class Range:
 class Tuned(Wrapper):
     """Tries settings on a validation split, then fits the best on all the training rows.
 
-    Like any ranker it sees only the corpus, so no test label can reach the search.
+    Like any ranker it sees only the corpus, so no test label can reach the search. The
+    validation split follows the task's own protocol.
 
     Args:
         build: A ranker's class, or a function from keyword arguments to a ranker.
@@ -88,6 +90,9 @@ class Tuned(Wrapper):
         pick = min if self._metric.lower_is_better else max
         #: The chosen arguments.
         self.best: Settings = pick(scored, key=lambda trial: trial[1])[0]
+        top = pick(value for _, value in scored)
+        level = (tried for tried, value in scored if isclose(value, top, rel_tol=1e-9))
+        self._tied = len({describe(tried, Detail.EXACT) for tried in level})
         self.chosen = self._ranker(self.best)
         self.chosen.fit(corpus)
 
@@ -98,6 +103,11 @@ class Tuned(Wrapper):
 
     def notices(self) -> list[str]:
         notices = [f"Tuning chose {self.chosen}, by {self._metric} on a validation split."]
+        if self._tied > 1:
+            notices.append(
+                f"{self._tied} settings tie for the best {self._metric}, so validation could not "
+                "tell them apart, and the first was taken."
+            )
         if failed := sum(value is None for _, value in self._tried):
             notices.append(f"{plural(failed, 'setting')} diverged, and had no part in the choice.")
         return notices + super().notices()

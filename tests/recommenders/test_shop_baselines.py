@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from two_stage import TwoStage
 
 from heldout import HeldoutError, Scorer, evaluate
 from heldout.adapters import EASE, BuyAgain, Embeddings, Fallback, Popularity
@@ -75,6 +76,19 @@ def test_fallback_keeps_the_order_whatever_the_scale():
     assert lists(Fallback(Huge(), Popularity()))["u"] == "d a c b e"
 
 
-@pytest.mark.parametrize("ranker", [BuyAgain(), Popularity(days=2), Fallback(EASE(), Popularity())])
+@pytest.mark.parametrize(
+    "ranker", [BuyAgain(), Popularity(days=2), Fallback(EASE(), Popularity()), TwoStage(10)]
+)
 def test_contract(ranker):
     check_ranker(ranker)
+
+
+def test_the_two_stage_example_learns_from_rows_that_its_features_have_not_seen():
+    """Purchases at random: a leak would teach the trees that the answers are in the history."""
+    random = np.random.default_rng(0)
+    rows = {"user_id": random.integers(80, size=2000), "item_id": random.integers(400, size=2000)}
+    task = temporal(read_log(pd.DataFrame(rows).assign(timestamp=range(2000))), repeats=True)
+    ranker = TwoStage(depth=20)
+    ranker.fit(task.corpus)
+    own = ranker.score(task.queries).multiply(task.queries.history)
+    assert 0 < own.sum() / own.nnz < 0.05

@@ -48,7 +48,7 @@ def audit(task: Task, *results: "Result") -> list[Finding]:
         )
     task = task.full or task
     if task not in _findings:
-        checks = (_judgments, _times, _duplicates, _zeros, _content)
+        checks = (_judgments, _histories, _times, _duplicates, _zeros, _content)
         _findings[task] = [found for check in checks for found in check(task) if found.count]
     return [*_findings[task], *(_ties(result) for result in results if result.tie_ranges)]
 
@@ -67,12 +67,9 @@ def _judgments(task: Task) -> Iterator[Finding]:
     query, item, _, relevant = task.judged
     queries = task.queries
     idle = np.bincount(query[relevant], minlength=len(queries)) == 0
-    yield _finding(
-        "no-relevant-item", queries.ids[idle], "query", "Left out {} with no relevant item."
-    )
-    if len(task.corpus.users) and queries.has("user") and not queries.history.nnz:
-        message = "None of the {} has a user with training rows. Are the user ids spelled alike?"
-        yield _finding("no-histories", queries.ids, "query", message)
+    if task.showings is None:
+        message = "Left out {} with no relevant item."
+        yield _finding("no-relevant-item", queries.ids[idle], "query", message)
     judged = task.qrels["item_id"].array
     absent = judged[locate(task.corpus.ids, judged) < 0] if (item < 0).any() else []
     yield _finding(
@@ -87,7 +84,7 @@ def _judgments(task: Task) -> Iterator[Finding]:
             "held-out-in-training",
             queries.ids[query[contains(queries.history, query, item)]],
             "held-out pair",
-            "The training rows also have {}, which a ranker finds just by repeating the history.",
+            "The histories also have {}, which a ranker finds just by repeating the history.",
         )
     barred = contains(queries.excluded, query, item)
     if task.candidates is not None:
@@ -100,14 +97,33 @@ def _judgments(task: Task) -> Iterator[Finding]:
     )
 
 
+def _histories(task: Task) -> Iterator[Finding]:
+    if not len(task.corpus.users) or not task.queries.has("user"):
+        return
+    empty = task.queries.ids[np.diff(task.queries.history.indptr) == 0]
+    # A few sessions straddle any cut.
+    if task.protocol.get("name") == "temporal" and len(empty) > 0.9 * len(task.queries):
+        message = (
+            "The history of {} is empty, as hardly any user has rows on both sides of the cut. If "
+            "the users are sessions, split with next_item (--protocol next-item)."
+        )
+        yield _finding("no-histories", empty, "query", message)
+    elif len(empty) == len(task.queries):
+        message = "None of the {} has a user with training rows. Are the user ids spelled alike?"
+        yield _finding("no-histories", empty, "query", message)
+
+
 def _times(task: Task) -> Iterator[Finding]:
     rows, asked = task.corpus.shared_tables()[1], task.times
     if asked is None or asked.isna().all() or "timestamp" not in rows or rows.empty:
         return
     time = rows["timestamp"]
     if task.queries.has("user"):
-        latest = time.groupby(rows["user_id"]).max()
-        latest = latest.set_axis(latest.index.astype("str")).reindex(task.queries.users)
+        own, owners = rows, task.queries.users
+        if task.history is not None and "timestamp" in task.history:
+            own, owners = task.history.rename(columns={"query_id": "user_id"}), task.queries.ids
+        latest = own["timestamp"].groupby(own["user_id"], observed=True).max()
+        latest = latest.set_axis(latest.index.astype("str")).reindex(owners)
         latest = latest.set_axis(asked.index)
         yield _finding(
             "own-later-rows",

@@ -33,6 +33,8 @@ def provenance(ranker: Ranker | None = None) -> dict[str, Any]:
     if ranker is not None:
         facts["parameters"] = parameters(ranker)
         facts["model"] = ranker.provenance()
+        if ranker.trained_until is not None:
+            facts["trained_until"] = str(ranker.trained_until)
     return facts
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import Any, Protocol, runtime_checkable
 
@@ -10,10 +11,12 @@ import pandas as pd
 
 from heldout.errors import InputError, RankerError
 from heldout.evaluation import measuring
+from heldout.evaluation.answer_slices import measure_slices
 from heldout.evaluation.auditing import task_notices
 from heldout.evaluation.chunks import example_chunks, watch_chunks
 from heldout.evaluation.exporting import Replay
 from heldout.evaluation.measuring import EXAMPLE_DEPTH
+from heldout.evaluation.outside import check_trained_until, outside_notices
 from heldout.evaluation.provenance import origin, provenance
 from heldout.helpers.arrays import Array, contains
 from heldout.metrics import (
@@ -24,6 +27,7 @@ from heldout.metrics import (
     Needs,
     Positions,
     Ranked,
+    clicks,
     listed,
     parse_metrics,
 )
@@ -59,7 +63,8 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
             f"evaluate(ranker, task) needs a Task, not {type(task).__name__}. "
             "Make one from a log with a split such as heldout.qrels.leave_one_out."
         )
-    wanted = parse_metrics(DEFAULT_METRICS if metrics is None else metrics)
+    usual = DEFAULT_METRICS if task.showings is None else clicks.CLICK_METRICS
+    wanted = parse_metrics(usual if metrics is None else metrics)
     _check_metrics(wanted, task)
     queries, judged = _queries_that_count(task)
 
@@ -96,12 +101,7 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
         positions = replace(positions, others=_others(task, queries, judged))
     ranked = Ranked(ranker, task, queries, positions, judged.item, ranking.top, kept_chunks())
 
-    def beyond_positions(metric: Metric) -> Measured:
-        if Needs.TABLE not in metric.needs:
-            return metric(ranked)  # type: ignore[no-any-return]
-        table = _top_table(task, queries, ranked.lists(metric.k or 0), judged)
-        return of_table(metric, table, task, queries.ids)
-
+    figures, warnings = ({}, []) if task.showings is None else clicks.support(ranked)
     cut = ranker.list_length(depth) if ranker.truncated else None
     top = ranking.top.where(examples[ranking.top.query] & (ranking.top.rank <= EXAMPLE_DEPTH))
     example_lists = _top_table(task, queries, top, judged)
@@ -111,16 +111,17 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
         queries.ids,
         wanted,
         positions,
-        beyond_positions,
+        partial(_beyond_positions, ranked),
         depth=cut,
         sampling=sampling,
-        notices=(*task_notices(task), *ranker.notices()),
+        notices=(*task_notices(task), *outside_notices(ranker, task), *warnings, *ranker.notices()),
         slices=task.slices,
+        own_values=measure_slices(ranked, wanted, _beyond_positions),
         groups=task.groups,
         top=example_lists,
         chunks=example_chunks(ranked.chunks, task, queries, examples),
         timings=timings,
-        measurements=ranker.measurements(),
+        measurements=ranker.measurements() | figures,
         provenance=provenance(ranker),
         origin=origin(ranker, task, wanted, Replay(ranker, task, wanted, cut, example_lists)),
     )
@@ -158,7 +159,18 @@ def _fit(ranker: Any, task: Task) -> None:
             f"{ranker!r} is not a ranker. Pass an instance of a TwoTower, Scorer, PairScorer or "
             "Searcher subclass; an encoder becomes one as Dense(encoder)."
         )
+    check_trained_until(ranker, task)
     ranker.fit(task.corpus)
+    check_trained_until(ranker, task)  # it may have learnt the date from a file, or built a part
+
+
+def _beyond_positions(ranked: Ranked, metric: Metric) -> Measured:
+    if Needs.TABLE not in metric.needs:
+        return metric(ranked)  # type: ignore[no-any-return]
+    task, queries, placed = ranked.task, ranked.queries, ranked.positions
+    judged = Judged(placed.query, ranked.item, placed.grade, placed.relevant)
+    table = _top_table(task, queries, ranked.lists(metric.k or 0), judged)
+    return of_table(metric, table, task, queries.ids)
 
 
 def _check_metrics(metrics: list[Metric], task: Task) -> None:
@@ -169,12 +181,21 @@ def _check_metrics(metrics: list[Metric], task: Task) -> None:
             )
         if Needs.CHUNKS in metric.needs and task.spans is None:
             raise InputError(f"{metric} needs the answers' passages: Task(..., spans=table).")
+        if Needs.SHOWINGS in metric.needs and task.showings is None:
+            raise InputError(f"{metric} needs impressions with propensities, and {task} has none.")
+        if task.showings is not None and Needs.POSITIONS in metric.needs:
+            raise InputError(
+                f"Each query of {task} is one showing, so use ctr_ips or ctr_snips. For {metric} "
+                "by request, read the impressions with columns={'propensity': None}."
+            )
         if task.negatives and metric.needs != Needs.POSITIONS:
             raise InputError(f"{metric} has no meaning in the sampled protocol. Use {task.full}.")
 
 
 def _queries_that_count(task: Task) -> tuple[Queries, Judged]:
     """The queries with a relevant item, and their judgments, renumbered to match."""
+    if task.showings is not None:  # a showing counts, clicked or not
+        return task.queries, task.judged
     query, item, grade, relevant = task.judged
     counts = np.bincount(query[relevant], minlength=len(task.queries)) > 0
     if not counts.any():

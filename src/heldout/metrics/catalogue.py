@@ -25,7 +25,7 @@ def ips_recall(ranked: Ranked, k: int | None) -> Array:
     weights = positions.relevant / np.sqrt(counts + 1)
     found = positions.total(positions.query, weights * chance_within(positions, k))
     possible = ratio(positions.total(positions.query, weights), positions.n_relevant)
-    return ratio(found, positions.n_relevant) / float(possible.mean())
+    return ratio(found, positions.n_relevant) / float(possible[positions.n_relevant > 0].mean())
 
 
 @stock(_OF_LISTS)

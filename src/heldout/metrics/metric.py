@@ -35,6 +35,8 @@ class Needs(Flag):
     LENGTHS = auto()
     #: Where the judged items that are not relevant landed.
     POOL = auto()
+    #: A task of logged showings with propensities.
+    SHOWINGS = auto()
     #: Every query's top k chunks, and the task's spans.
     CHUNKS = auto()
 

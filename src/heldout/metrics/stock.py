@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from heldout.errors import InputError
-from heldout.metrics import accuracy, catalogue, ratings, spans
+from heldout.metrics import accuracy, catalogue, clicks, ratings, spans
 from heldout.metrics.metric import Metric
 
 #: Importing a family is what makes its measures known.
-FAMILIES = (accuracy, catalogue, spans, ratings)
+FAMILIES = (accuracy, catalogue, clicks, spans, ratings)
 DEFAULT_METRICS = ("ndcg@10", "recall@10", "recall@100", "mrr@10")
 
 Metrics: TypeAlias = str | Metric | Iterable[str | Metric]

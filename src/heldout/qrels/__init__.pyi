@@ -13,6 +13,7 @@ from .published.grouplens import movielens as movielens
 from .published.image_sets import coco as coco
 from .published.image_sets import image_classes as image_classes
 from .published.image_sets.mmeb import mmeb as mmeb
+from .showings import impressions as impressions
 from .splits import cold_items as cold_items
 from .splits import given_split as given_split
 from .splits import k_folds as k_folds

@@ -30,6 +30,10 @@ class Ranker(Named):
     thread_safe: ClassVar[bool] = False
     #: False for a baseline that is not expected to find `check_ranker`'s planted answer.
     uses_queries: ClassVar[bool] = True
+    #: For a model that was trained elsewhere: the moment before which all its rows lie. Set it as
+    #: an attribute or as a keyword, which every ranker takes.
+    trained_until: ClassVar[Any] = None
+    common_arguments = ("name", "trained_until")
 
     def fit(self, corpus: Corpus) -> None:
         """Learn from the items and training rows, forgetting any earlier corpus."""

@@ -19,6 +19,8 @@ from heldout.task.ids import positions_in
 NEVER = np.iinfo(np.int64).max
 _ROWS_AT_ONCE = 1 << 16
 
+SliceBy = str | Iterable[str] | Mapping[str, Iterable[Any] | None]
+
 
 class Options(TypedDict, total=False):
     """The keyword arguments that every protocol takes."""
@@ -27,7 +29,7 @@ class Options(TypedDict, total=False):
     k_core: int | None
     #: Columns of the log or of its items. Each common value becomes a slice, `column=value`. A
     #: mapping gives each column's values, and so declares that they may be published.
-    slice_by: str | Iterable[str] | Mapping[str, Iterable[Any] | None]
+    slice_by: SliceBy
     #: The columns in which a row can say no. By default their headers tell, and `()` reads none.
     label: str | Iterable[str] | None
     #: Rank only the items on sale at the time: True, or the item table's first and last dates.

@@ -40,7 +40,7 @@ def validation_task(corpus: Corpus, *, seed: int = 0) -> Task:
     if "timestamp" in rows:
         rows["timestamp"] = parse_times(rows["timestamp"], lambda row: f"Training row {row + 1}")
     grouped_by = {"next-item": "session", "next-basket": "basket"}.get(protocol.get("name", ""))
-    grouping = {grouped_by: grouped_by} if grouped_by in rows else {}
+    grouping = {grouped_by: grouped_by} if grouped_by and grouped_by in rows else {}
     context = tuple(name for name in rows if name not in (*COLUMNS, *grouping))
     log = Log("the training rows", rows, corpus.items, context=context)
     usual = leave_one_out if "timestamp" in rows else random_holdout

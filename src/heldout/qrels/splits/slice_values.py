@@ -1,7 +1,7 @@
 """Which values of a column may name a slice. Those get published, so none may name a person."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
 from heldout.qrels.logs.log import find_column
-from heldout.qrels.splits.events import Events
+from heldout.qrels.splits.events import Events, SliceBy
 from heldout.tables.columns import plain_header
 
 MOST_VALUES = 100
@@ -30,6 +30,13 @@ _CATEGORY = re.compile(
 )
 _FEW_VALUES = 5
 _FLAGS = ("0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n")
+
+
+def declared_values(slice_by: SliceBy) -> Mapping[str, Iterable[Any] | None]:
+    """Each column, with the values that the user lists for it, if any."""
+    if isinstance(slice_by, Mapping):
+        return slice_by
+    return dict.fromkeys([slice_by] if isinstance(slice_by, str) else slice_by)
 
 
 def public_values(

@@ -1,6 +1,5 @@
 """Slices of a split: of its queries by their user, and of its answers by their item or row."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ import pandas as pd
 from scipy.sparse import csr_matrix
 
 from heldout.helpers.arrays import Array, contains, row_numbers
-from heldout.qrels.splits.events import Events
-from heldout.qrels.splits.slice_values import public_values
+from heldout.qrels.splits.events import Events, SliceBy
+from heldout.qrels.splits.slice_values import declared_values, public_values
 from heldout.task import Corpus
 from heldout.task.ids import positions_in
 
@@ -77,11 +76,9 @@ class Slicer:
         self._add("repeat", again, "Held-out items that are also in the query's history.")
         self._add("first", ~again, "Held-out items that are not in the query's history.")
 
-    def by_columns(self, columns: str | Iterable[str] | Mapping[str, Iterable[Any] | None]) -> None:
+    def by_columns(self, columns: SliceBy) -> None:
         events, width = self._events, len(self._events.items)
-        if not isinstance(columns, Mapping):
-            columns = dict.fromkeys([columns] if isinstance(columns, str) else columns)
-        for column, declared in columns.items():
+        for column, declared in declared_values(columns).items():
             query = (np.cumsum(self._asked) - 1)[events.user[self._held]]
             pairs = self._query * width + self._item
             pair = pairs.searchsorted(query * width + events.item[self._held])

@@ -127,7 +127,10 @@ def _cut(
         notices = [notice] if len(again) else []
     held = events.with_history(training, held, min_liked)
     settings = {**when, "min_liked": min_liked, "repeats": repeats}
-    return Cut(events, "temporal", settings, training, held, known=known, notices=notices)
+    advice = " If the users are sessions, split with next_item."
+    return Cut(
+        events, "temporal", settings, training, held, known=known, notices=notices, advice=advice
+    )
 
 
 def _length(horizon: str | timedelta) -> pd.Timedelta:
