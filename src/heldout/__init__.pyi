@@ -15,6 +15,7 @@ from .reports.loading import load_results as load_results
 from .reports.writing import report as report
 from .results.comparison import compare as compare
 from .results.result import Result as Result
+from .tables import TableFile as TableFile
 from .tables import read_qrels as read_qrels
 from .task import Corpus as Corpus
 from .task import Queries as Queries

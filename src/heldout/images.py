@@ -52,7 +52,9 @@ def image_digest(source: "ImageSource | Image", what: str = "the image") -> byte
 
 
 def as_source(image: Any) -> Any:
-    """A Pillow image as the bytes of a lossless file; anything else as it is."""
+    """A Pillow image as the bytes of a lossless file, and Hugging Face's record as its content."""
+    if isinstance(image, dict) and {"bytes", "path"} & set(image):
+        return image.get("bytes") or image.get("path")
     if not hasattr(image, "getbands"):
         return image
     read_image(image).save(content := io.BytesIO(), "PNG", compress_level=1)

@@ -104,7 +104,7 @@ def test_images_count_by_content_not_by_path(tmp_path):
         ({"qrels": {"u": ["7"]}}, "'7' of query 'u' is also in its user's training"),
         ({"qrels": {"w": ["7"]}}, "query 'w'"),
         ({"qrels": {"u": ["d7"]}}, "No relevant item is in the corpus"),
-        ({"qrels": {"u": {"NA": float("nan")}}}, "not a number"),
+        ({"qrels": {"u": {"NA": float("nan")}}}, "NaN or blank for query 'u'"),
         (
             {"qrels": pd.DataFrame({"query_id": "u", "item_id": "NA", "grade": [1, 1, 0]})},
             "'u' has conflicting grades for item 'NA'",
@@ -114,7 +114,7 @@ def test_images_count_by_content_not_by_path(tmp_path):
         ({"queries": {"q": {"user_id": "u"}}, "qrels": {"q": ["7"]}}, "also in its user's"),
         ({"excluded": pd.DataFrame({"query_id": ["U"], "item_id": "7"})}, "None of the exclusions"),
         ({"slices": {"odd": "uv"}}, "not one string"),
-        ({"items": "items.csv"}, "not as the path"),
+        ({"items": "items.csv"}, "Could not read items.csv"),
         ({"items": {"7": "photos/a.JPG"}}, "column named 'image'"),
         ({"items": ITEMS[:0]}, "empty"),
         ({"items": ITEMS[1:]}, "'007', not in the corpus"),

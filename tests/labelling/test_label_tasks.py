@@ -171,6 +171,7 @@ def test_a_query_without_an_id_keeps_its_id_when_others_change(tmp_path, name, c
 
 
 def test_tables_of_documents_and_queries(tmp_path):
+    (tmp_path / "hat.png").write_bytes(b"pixels")
     (tmp_path / "d.csv").write_text(
         "SKU,Name,Description,Image\n007,Hat,Of wool,hat.png\nNA,Cap,,\n"
     )

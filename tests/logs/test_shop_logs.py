@@ -71,10 +71,13 @@ def test_lines_keep_their_numbers_after_rows_are_left_out(saved):
         read_log(CLICKS.assign(customer_id=None), drop_missing_ids=True)
 
 
-def test_a_marker_with_an_ordinary_number_of_rows_is_an_id(saved):
-    rows = pd.concat([CLICKS.replace({"K1": "NA", "K2": "NULL"})] * 5)
-    log = read_log(saved(rows), drop_missing_ids=True)
-    assert log.interactions["user_id"].value_counts()[["NA", "NULL"]].tolist() == [20, 20]
+def test_a_marker_is_missing_however_many_rows_others_have_unless_it_is_said_to_be_an_id(saved):
+    path = saved(pd.concat([CLICKS.replace({"K1": "NULL"}), *[CLICKS[8:]] * 9]))
+    with pytest.raises(HeldoutError, match=r"line 6: the user_id is NULL.*4 rows.*null_ids"):
+        read_log(path)
+    assert "NULL" not in set(read_log(path, drop_missing_ids=True).interactions["user_id"])
+    assert read_log(path, null_ids=True).interactions["user_id"].value_counts()["NULL"] == 4
+    assert "NA" in set(read_log(CLICKS.replace({"K1": "NA"})).interactions["user_id"])
 
 
 def test_the_command_shows_its_columns_and_a_fallback_is_a_notice(saved, tmp_path, capsys):

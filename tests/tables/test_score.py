@@ -137,7 +137,6 @@ def test_dicts_frames_folders_and_tasks(tmp_path):
         (TREC_QRELS, "query,doc,weight\na,x,1\n", "no column that orders the results.*'weight'"),
         (TREC_QRELS, "query,doc,score\n", "has no results"),
         ("query,doc,verdict\na,x,0\n", TREC_RUN, "no grade column, but has 'verdict'"),
-        ("a 0 caf\u00e9 1\n", "a Q0 cafe\u0301 1 1 t\n", "encodes the accents"),
         (TREC_QRELS, "a Q0 x 1 -inf t\n", "every score is -inf"),
         ("a 0 x 0\n", TREC_RUN, "No query of qrels has a relevant item"),
         ("a 0 x inf\n", TREC_RUN, "line 1: the grade is infinite"),

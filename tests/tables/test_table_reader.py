@@ -15,7 +15,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heldout.errors import InputError
-from heldout.tables import Column, csv_text, delimited, opening, read_json, read_table, write_csv
+from heldout.tables import (
+    Column,
+    TableFile,
+    csv_text,
+    delimited,
+    opening,
+    read_json,
+    read_table,
+    write_csv,
+)
 
 COLUMNS = [
     Column("user_id", "id", ("user",)),
@@ -193,7 +202,7 @@ def test_quotes_in_unquoted_text_are_kept(saved):
     ("separator", "cells", "values"),
     [
         ("\t", ["1,234", "0,5"], [1.234, 0.5]),
-        ("\t", ["1,234", "0.5"], [1234, 0.5]),
+        ("\t", ["1,234", "0.5", "1,234,567"], [1234, 0.5, 1234567]),
         ("\t", ["1,234.5", "2"], [1234.5, 2]),
         (";", ["1.234", "1.234,5"], [1234, 1234.5]),
         (";", ["1,234", "2"], [1.234, 2]),
@@ -207,9 +216,11 @@ def test_a_column_proves_its_decimal_mark(saved, separator, cells, values):
     assert [row[2] for row in rows(saved("\n".join(map(separator.join, lines))))] == values
 
 
-def test_the_decimal_mark_is_proved_across_blocks(saved, small_blocks):
+def test_the_decimal_mark_must_hold_across_blocks(saved, small_blocks):
     text = "user;item;stars\n" + "u;i;1.200\n" * 30 + "u;i;0,5\n"
-    assert [row[2] for row in rows(saved(text))] == [1200] * 30 + [0.5]
+    with pytest.raises(InputError, match="decimal mark"):
+        rows(saved(text))
+    assert [row[2] for row in rows(TableFile(saved(text), decimal=","))] == [1200] * 30 + [0.5]
 
 
 @pytest.mark.parametrize(
@@ -220,22 +231,22 @@ def test_the_decimal_mark_is_proved_across_blocks(saved, small_blocks):
         ("who,item,stars\nu,i,1\n", "no user_id column.*'who', 'item', 'stars'"),
         ("a,b,c\n\nu,i,1\n", "no user_id column.*'a', 'b', 'c'"),
         ("user,item,stars,Stars\nu,i,1,2\n", "two columns for rating"),
-        (CLEAN + "u,i,good\n", "line 5: the rating 'good' is not a number.*'u'.*'i'"),
+        (CLEAN + "u,i,good\n", "line 5: the rating 'good' is not a number"),
         (CLEAN + "u,i,nan\n", "line 5: the rating is NaN"),
         (CLEAN + "\nu,,1\n", "line 6: the item_id is blank"),
-        (CLEAN + "u,i\n", "line 5: the rating is blank"),
+        (CLEAN + "u,i\n", "line 5: the rating is NaN or blank for user 'u', item 'i'"),
         (CLEAN + "u,i,4,5\n", "line 5: expected 3 fields and found 4"),
         (CLEAN + 'u,"i,4\nv,j,5\n', "line 5: a quoted field is not closed"),
         (CLEAN + 'u,"two\nlines",1\nv,j,x\n', "line 7: the rating 'x'"),
         (CLEAN + 'u,i,"4,5"\n', "line 5: .* differ in decimal mark"),
-        ("user\titem\tstars\nu\ti\t1,234\n", "line 2: the comma.*may group thousands"),
+        ("user\titem\tstars\nu\ti\t1,234\n", "line 2: the rating '1,234'.*may group thousands"),
         ("u1 a\nu1 b 1\nu2 c 1\n", "line 1: expected 3 fields and found 2"),
         ("ann lamp\nann desk 1\nbob sofa 1\n", "line 1: expected 3 fields and found 2"),
         ("ann,lamp,x\nann,desk,1\nbob,sofa,1\n", "line 1: the rating 'x'"),
         ("1 2 3 4\n5 6 7 8\n", "fit none of these layouts: user_id item_id rating"),
         (CLEAN.encode("cp1252"), "line 4: the text is not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-9], "incomplete gzip"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete"),
         (FRAME.to_parquet()[:-9], "damaged Parquet"),
         ('[{"user": 1,\n"item": }]', "line 2: this is not valid JSON"),
         ('{"user": 1, "item": 2, "stars": 3}\n\n{"user": 1, "item": 2}\n', "line 3: the rating is"),
@@ -255,7 +266,12 @@ def test_a_fault_is_named_with_its_file_and_line(saved, content, message):
 def test_a_missing_file_a_folder_and_an_archive(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.csv", CLEAN)
-    for name, message in {"none.csv": "No such file", ".": "directory", "a.zip": "zip"}.items():
+        archive.writestr("b.csv", CLEAN)
+    for name, message in {
+        "none.csv": "No such file",
+        ".": "folder",
+        "a.zip": "a.csv, b.csv",
+    }.items():
         with pytest.raises(InputError, match=message):
             rows(tmp_path / name)
 
@@ -281,8 +297,8 @@ def test_fields_that_are_not_wanted_may_hold_anything(saved):
 
 
 def test_blocks_of_blank_lines_are_counted_and_not_parsed(saved, monkeypatch):
-    sizes, parse = [], delimited._parse_tidy
-    monkeypatch.setattr(delimited, "_parse_tidy", lambda s, b: sizes.append(len(b)) or parse(s, b))
+    sizes, parse = [], delimited._by_arrow
+    monkeypatch.setattr(delimited, "_by_arrow", lambda *a: sizes.append(len(a[1])) or parse(*a))
     blank = "\n" * (3 * opening.BLOCK)
     assert rows(saved(CLEAN + blank)) == ROWS
     with pytest.raises(InputError, match="more than 200 times its size"):

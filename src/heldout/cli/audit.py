@@ -9,6 +9,7 @@ from pathlib import Path
 
 from heldout import adapters, evaluate, qrels
 from heldout.cli.log_options import add_log_options, log_from
+from heldout.cli.table_options import table_file
 from heldout.errors import InputError, plural
 from heldout.evaluation.auditing import audit
 from heldout.qrels.folder import MANIFEST
@@ -38,7 +39,7 @@ def run(arguments: Namespace) -> int:
     except InputError:
         # Only a task with repeats may hold such pairs. Any other fault is raised again here.
         task, leaks = make(repeats=True), True
-    runs = [] if leaks else map(adapters.RunFile, arguments.runs)
+    runs = [] if leaks else [adapters.RunFile(table_file(run, arguments)) for run in arguments.runs]
     results = [evaluate(ranker, task, arguments.metric) for ranker in runs]
     findings = audit(task, *results)
     if arguments.json:
@@ -67,7 +68,8 @@ def run(arguments: Namespace) -> int:
 
 def _maker(arguments: Namespace) -> Callable[..., Task]:
     path = Path(arguments.task).expanduser()
-    if arguments.test or (path.suffix and not path.is_dir()) or path.is_file():
+    parts = not (path / "corpus.jsonl").exists() and any(path.rglob("*.parquet"))
+    if arguments.test or (path.suffix and not path.is_dir()) or path.is_file() or parts:
         logs = [log_from(file, arguments) for file in (arguments.task, arguments.test) if file]
         split: Callable[..., Task] = qrels.given_split if arguments.test else qrels.leave_one_out
         return partial(

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
-from heldout.errors import InputError
+from heldout.cli.table_options import add_table_options, named_columns, table_file
 from heldout.qrels import Log, read_log
 
 
@@ -34,6 +34,7 @@ def add_log_options(parser: ArgumentParser) -> None:
         action="store_true",
         help="leave out rows with no user or no item, such as anonymous ones",
     )
+    group.add_argument("--null-ids", action="store_true", help="take NULL and None for real ids")
     group.add_argument("--test", metavar="FILE", help="the held-out rows of a split of your own")
     group.add_argument("--min-rating", type=float, metavar="R", help="the lowest liked rating")
     group.add_argument(
@@ -42,20 +43,15 @@ def add_log_options(parser: ArgumentParser) -> None:
         default=None,
         help="rank seen items too, to predict repeat consumption",
     )
+    add_table_options(parser)
 
 
 def log_from(path: str, arguments: Namespace) -> Log:
-    headers: dict[str, list[str]] = {}
-    for option in arguments.column:
-        role, equals, header = option.partition("=")
-        if not equals:
-            raise InputError(f"Write --column {option} as ROLE=HEADER, such as user_id=Customer.")
-        headers.setdefault(role, []).append(header)
-    columns = {role: named if named[1:] else named[0] or None for role, named in headers.items()}
     return read_log(
-        path,
-        arguments.items,
-        columns=columns,
+        table_file(path, arguments),
+        arguments.items and table_file(arguments.items, arguments),
+        columns=named_columns(arguments, path),
+        null_ids=arguments.null_ids,
         context=arguments.context,
         time_format=arguments.time_format,
         drop_missing_ids=arguments.drop_missing_ids,

@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from heldout.cli.table_options import add_table_options, table_file
 from heldout.errors import InputError, plural
 from heldout.qrels import column_pairs, docstring_pairs, document_pairs, readme_pairs, save_task
 from heldout.qrels.folder import check_vacant
@@ -26,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--max-shared", type=int, default=MAX_SHARED, metavar="N", help=shared)
     add("--overwrite", action="store_true", help="replace a task that is already in DIR")
     add("--json", action="store_true", help="print one JSON object")
+    add_table_options(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -39,7 +41,13 @@ def run(arguments: Namespace) -> None:
         build = readme_pairs if arguments.readmes else docstring_pairs if code else document_pairs
         task = build(source, **limits)
     elif arguments.query and arguments.item and not (arguments.readmes or arguments.documents):
-        task = column_pairs(source, arguments.query, arguments.item, id=arguments.id, **limits)
+        task = column_pairs(
+            table_file(source, arguments),
+            arguments.query,
+            arguments.item,
+            id=arguments.id,
+            **limits,
+        )
     else:
         raise InputError(
             "Give a folder, or a table with both of its columns: --query title --item body."

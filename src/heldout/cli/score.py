@@ -6,6 +6,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from heldout.cli.table_options import add_table_options, named_columns, table_file
+
 if TYPE_CHECKING:
     from heldout.results.comparison import Comparison
     from heldout.results.result import Result
@@ -35,6 +37,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one JSON object")
     form.add_argument("--csv", action="store_true", help="print the table as CSV")
+    parser.add_argument(
+        "--column",
+        action="append",
+        default=[],
+        metavar="ROLE=HEADER",
+        help="name the column of query_id, item_id, grade, score, distance or rank. "
+        "FILE=ROLE=HEADER names it in that file alone",
+    )
+    add_table_options(parser)
 
 
 def run(arguments: Namespace) -> None:
@@ -42,8 +53,12 @@ def run(arguments: Namespace) -> None:
     from heldout.tables import csv_text
 
     metrics = arguments.metrics and [m for given in arguments.metrics for m in given.split(",")]
-    score = scorer(arguments.qrels, metrics, arguments.convention, arguments.min_grade, full=False)
-    results = list(map(score, arguments.runs, _names(arguments.runs)))
+    qrels, *runs = (
+        table_file(path, arguments, columns=named_columns(arguments, path))
+        for path in (arguments.qrels, *arguments.runs)
+    )
+    score = scorer(qrels, metrics, arguments.convention, arguments.min_grade, full=False)
+    results = list(map(score, runs, _names(arguments.runs)))
     if arguments.json:
         print(json.dumps(_as_json(results, arguments.per_query)))
         return

@@ -26,7 +26,7 @@ from heldout.metrics import (
 )
 from heldout.metrics.own import of_table
 from heldout.results.result import Origin, Result, TaskInfo
-from heldout.runs.placing import find, place, refuse_other_accents, top_entries
+from heldout.runs.placing import find, place, top_entries
 from heldout.runs.run import Run, file_stem, read_run
 from heldout.tables import Source, read_qrels
 from heldout.tables.keys import pair_keys, take
@@ -156,7 +156,6 @@ class _Judgments:
             kept &= self._grade >= 0
         pairs = self._pairs[kept]
         entries = find(run, pairs, self._keys[kept])
-        refuse_other_accents(run, pairs[entries < 0])
         cutoff = measuring.deepest_cutoff(self.metrics)
         query, relevant = self._query[kept], self._relevant[kept]
         retrieved = np.append(run.lengths, 0)[own]

@@ -14,6 +14,7 @@ from heldout.errors import DataUnavailable, InputError
 from heldout.helpers.files import PathLike, atomic, read_versioned
 from heldout.qrels.published.beir_files import read_judgments, read_texts, write_beir
 from heldout.task import Corpus, Task
+from heldout.task.content import SETTLED
 from heldout.task.fingerprint import table_hash
 
 MANIFEST = "task.json"
@@ -237,6 +238,7 @@ def _read_side(folder: Path, file: str, texts: bool, others: pd.DataFrame | None
     if "image" in side:
         images = folder.resolve() / "images"
         side["image"] = side["image"].map(lambda n: str(images / Path(n).name), na_action="ignore")
+    side.attrs = SETTLED
     return side
 
 

@@ -7,11 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.errors import InputError
 from heldout.helpers.arrays import Array, places_in_row, row_numbers
 from heldout.ranking.counting import count
 from heldout.runs.run import Run
-from heldout.tables.keys import among, pair_keys, strings, take
+from heldout.tables.keys import among, strings, take
 from heldout.tables.table import in_threads
 
 _CELLS = 1 << 17
@@ -34,22 +33,6 @@ def find(run: Run, pairs: pd.DataFrame, keys: Array) -> Array:
         entries[pair[same]] = rows[same]
         rows, left = rows[~same], left[np.bincount(pair, minlength=len(pairs))[left] == 0]
     return entries
-
-
-def refuse_other_accents(run: Run, missed: pd.DataFrame) -> None:
-    """Refuse a run that has one of these pairs in another Unicode form, which looks the same."""
-    ids = missed[["query_id", "item_id"]]
-    queries = ids["query_id"].array
-    plain = queries.categories.str.isascii()[queries.codes] & ids["item_id"].str.isascii()
-    ids = ids[~plain].astype("str")
-    for form in ("NFC", "NFD") if len(ids) else ():
-        other = pd.DataFrame({name: ids[name].str.normalize(form) for name in ids})
-        other = other.astype({"query_id": "category"})
-        for query, item in other[find(run, other, pair_keys(other)) >= 0][:1].to_numpy():
-            raise InputError(
-                f"{run.label} encodes the accents of query {query!r} or item {item!r} otherwise "
-                "than the qrels, so the ids differ. Convert both files to Unicode form NFC."
-            )
 
 
 def place(run: Run, entries: Array, cutoff: int | None, *, by_id: bool) -> tuple[Array, Array]:

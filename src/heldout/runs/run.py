@@ -36,7 +36,15 @@ _LAYOUTS = (
     ("query_id", "item_id", "rank", "score"),
     ("query_id", "item_id", "score"),
 )
-_SUFFIXES = re.compile(r"(\.(txt|trec|run|res|csv|tsv|jsonl?|parquet|xlsx?|ods))?(\.gz)?$", re.I)
+_SUFFIXES = re.compile(
+    r"(\.(txt|trec|run|res|csv|tsv|jsonl?|parquet|xlsx?|ods))?(\.(gz|bz2|xz|zst|lz4|zip))?$", re.I
+)
+_RISING = (
+    "The run's scores rise with its ranks, as distances do, so each list was read worst first. "
+    "If lower is better, name that column distance, as in --column distance=score or, for TREC "
+    "text, --header FILE=query_id,Q0,item_id,rank,distance,tag."
+)
+_RANKS_CHECKED = 10_000
 _LINES_AT_ONCE = 1 << 16
 
 
@@ -156,7 +164,7 @@ def _scores(table: Table) -> tuple[Array, tuple[str, ...]]:
         scores = frame["score"].to_numpy()
         if table.layout in _LAYOUTS[2:] and _holds_ranks(table, scores):
             return -scores, ("The run's last column counts up for each query, so it is the rank.",)
-        return scores, ()
+        return scores, (_RISING,) if _rises_with_rank(table, scores) else ()
     for name in ("distance", "rank"):
         if name in frame:
             return -frame[name].to_numpy(), ()
@@ -167,6 +175,17 @@ def _scores(table: Table) -> tuple[Array, tuple[str, ...]]:
         f"{table.label} has no column that orders the results{has}. "
         "Name one score (higher is better), distance or rank."
     )
+
+
+def _rises_with_rank(table: Table, scores: Array) -> bool:
+    """Whether the ranks, which are otherwise ignored, contradict the scores in the first lists."""
+    written = table.glances.get("rank", pd.Series())[:_RANKS_CHECKED]
+    ranks = pd.to_numeric(written, errors="coerce").to_numpy(float)
+    query = table.frame["query_id"].array.codes[: len(ranks)]
+    order = np.lexsort((ranks, query))
+    follows = (np.diff(query[order]) == 0) & (np.diff(ranks[order]) > 0)
+    higher, lower = scores[order[1:][follows]], scores[order[:-1][follows]]
+    return bool((higher > lower).any() and (higher >= lower).all())
 
 
 def _holds_ranks(table: Table, values: Array) -> bool:

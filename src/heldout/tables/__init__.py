@@ -2,6 +2,7 @@
 
 from heldout.tables.columns import Column
 from heldout.tables.judgments import read_qrels
+from heldout.tables.options import TableFile
 from heldout.tables.reading import Source, read_table
 from heldout.tables.records import read_json
 from heldout.tables.table import Table
@@ -11,6 +12,7 @@ __all__ = [
     "Column",
     "Source",
     "Table",
+    "TableFile",
     "csv_text",
     "read_json",
     "read_qrels",

@@ -1,6 +1,8 @@
 """Bringing the cells of one column, whatever the source made of them, to the column's kind."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,134 +10,163 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.tables.columns import Column
-from heldout.tables.numbers import plain_numbers
+from heldout.tables.columns import Column, quoted
+from heldout.tables.numbers import Numbers
 from heldout.tables.opening import RowError
+from heldout.tables.spellings import NULLS
 
 #: An Arrow array, a pandas Series or a list of Python values.
 Cells = Any
+NESTED = (list, tuple, set, np.ndarray, Mapping)
 _PADDING = " \t\r\n\u00a0\u202f\u200b\ufeff"
 _LIST_TYPES: dict[type, pa.DataType] = {str: pa.string(), float: pa.float64()}
-_NOTHING = pa.scalar(None, pa.string())
+_LOST_DIGITS = "so it may have lost digits. Store ids as text, and export the table again."
 
 
-def convert(cells: Cells, column: Column, *, typed: bool) -> Cells:
-    """The cells in their kind, with blanks as nulls. Numbers that need more care stay strings.
+def convert(
+    cells: Cells, column: Column, numbers: Numbers | None = None, *, typed: bool = False
+) -> Cells:
+    """The cells in their kind, with blanks as nulls.
 
     `typed` is for text and spreadsheets, where spaces around an id are not part of it.
     """
     if column.kind == "raw":
         if isinstance(cells, list):
-            return pd.Series([None if isinstance(c, str) and not c else c for c in cells])
+            return pd.Series(
+                [None if isinstance(c, str) and not c else c for c in cells], None, object
+            )
         return _blanks_as_nulls(cells) if isinstance(cells, pa.Array) else cells
     cells = cells if isinstance(cells, pa.Array) else _to_arrow(cells, column)
-    if pa.types.is_dictionary(cells.type) and cells.type.value_type == pa.string_view():
-        cells = cells.cast(pa.dictionary(cells.type.index_type, pa.string()))  # as from Polars
-    if column.kind == "id":
-        return _category(cells, column, typed)
     if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+        values = cells.dictionary  # Arrow cannot take from Polars' views.
+        values = values.cast(pa.string()) if values.type == pa.string_view() else values
+        if column.kind != "id":
+            cells = values.take(cells.indices)
+        else:  # Encoding the codes again drops the values that no row has.
+            used = cells.indices.dictionary_encode()
+            return _ids(values.take(used.dictionary), column, typed, used.indices)
     if column.kind == "number":
-        return _numbers(cells, column)
-    strings = _strings(cells, column)
-    strings = _untyped(strings) if typed and column.is_id else strings
-    return _blanks_as_nulls(strings).cast(pa.large_string())
+        numbers = numbers or Numbers(column.name, None)
+        plain = pa.types.is_primitive(cells.type) and not pa.types.is_temporal(cells.type)
+        return cells.cast(pa.float64(), safe=False) if plain else numbers(_strings(cells, column))
+    if column.kind == "id":
+        cells = cells if pa.types.is_integer(cells.type) else _strings(cells, column)
+        coded = cells.dictionary_encode()
+        return _ids(coded.dictionary, column, typed, coded.indices)
+    texts = _strings(cells, column)
+    texts = canonical(texts, column.name, typed=typed) if column.is_id else texts
+    return _blanks_as_nulls(texts).cast(pa.large_string())
+
+
+def canonical(ids: pa.Array, name: str, *, typed: bool = False) -> pa.Array:
+    """The rule for all ids: they are strings in Unicode's composed form, with all their digits."""
+    content = np.frombuffer(ids.buffers()[2] or b"", np.int8)
+    if (lowest := content.min(initial=127)) > ord("+"):  # All that is not ASCII is below 0.
+        return ids
+    if typed:
+        ids = pc.utf8_trim(ids, _PADDING)
+        if pc.any(pc.starts_with(ids, "'")).as_py():  # With it, `write_csv` stops a formula.
+            ids = pc.replace_substring_regex(ids, r"^'('*\s*[=+\-@])", r"\1")
+    if (content == ord("+")).any():
+        rounded = pc.match_substring_regex(ids, r"^\d([.,]\d+)?[eE]\+[1-9]\d$")
+        if (row := pc.index(rounded, True).as_py()) >= 0:
+            problem = f"is in a spreadsheet's scientific notation, {_LOST_DIGITS}"
+            raise RowError(row, f"the {name} {quoted(ids[row])} {problem}")
+    return pc.utf8_normalize(ids, "NFC") if lowest < 0 else ids
+
+
+def leaves(cell: Any) -> Iterator[Any]:
+    """The single values in a cell. A record with a name, as `{id, name}`, stands for that."""
+    pending = [cell]
+    while pending:
+        if isinstance(cell := pending.pop(), Mapping):
+            names = [cell[key] for key in ("name", "label", "text", "raw", "title") if key in cell]
+            pending += names[:1] or reversed([*cell.values()])
+        elif isinstance(cell, NESTED):
+            pending += sorted(cell, key=str)[::-1] if isinstance(cell, set) else [*cell][::-1]
+        elif not pd.isna(cell):
+            yield cell
+
+
+def inferred(cells: pd.Series, decimal: str | None = None) -> pd.Series:
+    """A column with no role as numbers, if all its values are and none is written like a code."""
+    kinds = ("string", "mixed", "mixed-integer", "integer", "floating", "mixed-integer-float")
+    if cells.dtype.kind != "O" or pd.api.types.infer_dtype(cells) not in kinds:
+        return cells
+    if re.search(r"(^|[\W_])(?i:id)s?$|[a-z]I[dD]$|:token(_seq)?$", str(cells.name)):
+        return cells
+    with suppress(RowError):
+        for part in (cells[:64], cells):  # The first few nearly always tell.
+            texts = _strings(_to_arrow(part, Column("", "number")), Column("", "number"))
+            texts = pc.if_else(pc.is_in(texts, pa.array(NULLS, texts.type)), None, texts)
+            if pc.any(
+                pc.match_substring_regex(texts, r"(?i)^\s*(0\d|\+|[a-z])|\d{16}|\de\d")
+            ).as_py():
+                return cells
+            values = Numbers("", decimal)(texts).to_numpy(False)
+        if not np.isnan(values).all():
+            whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
+            return pd.Series(
+                values.astype(np.int64) if whole else values, cells.index, name=cells.name
+            )
+    return cells
 
 
 def _to_arrow(values: Sequence[Any] | pd.Series, column: Column) -> pa.Array:
     # To pandas NaN is a gap. In a list of numbers it is a value, to be refused by name.
     gaps = isinstance(values, pd.Series) or column.kind != "number"
-    first = next((value for value in values[:1]), None)
-    try:
-        if not isinstance(first, list | dict):
+    first = next(iter(values), None)
+    with suppress(pa.ArrowException, OverflowError, UnicodeError):
+        if not isinstance(first, NESTED):
             # Naming the type of a list spares Arrow a pass over it.
             known = _LIST_TYPES.get(type(first)) if isinstance(values, list) else None
             array = pa.array(values, known, from_pandas=gaps)
-            array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-            if not isinstance(values, list) or not (column.is_id and array.type == pa.float64()):
-                return array
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        pass
+            if not (isinstance(values, list) and column.is_id and array.type == pa.float64()):
+                return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     return pa.array([_text(value, row, column) for row, value in enumerate(values)], pa.string())
 
 
 def _text(value: Any, row: int, column: Column) -> str | None:
-    if isinstance(value, list | tuple | set | dict | np.ndarray):
-        raise RowError(row, f"the {column.name} is a {type(value).__name__}, not a single value.")
+    if isinstance(value, NESTED):
+        if column.kind != "text":
+            raise RowError(row, f"the {column.name} is a {type(value).__name__}, not one value.")
+        value = " ".join(map(str, leaves(value)))
     if pd.isna(value):
         return None
     if isinstance(value, float | np.floating) and column.is_id:
-        if not (float(value).is_integer() and abs(float(value)) < 2**53):
-            raise _inexact_id(row, value, column)
-        return str(int(value))
+        if not (float(value).is_integer() and abs(value) < 2 ** (np.finfo(type(value)).nmant + 1)):
+            raise RowError(row, f"the {column.name} {value} is stored as a float, {_LOST_DIGITS}")
+        value = int(value)
     return str(value).encode(errors="backslashreplace").decode()
-
-
-def _inexact_id(row: int, value: Any, column: Column) -> RowError:
-    return RowError(
-        row,
-        f"the {column.name} {value} is stored as a float, which may have lost digits. "
-        "Store ids as text.",
-    )
 
 
 def _strings(cells: pa.Array, column: Column) -> pa.Array:
     if pa.types.is_floating(cells.type) and column.is_id:
-        values = cells.to_numpy(False)
-        exact = np.abs(values) < 2.0 ** (np.finfo(values.dtype).nmant + 1)
-        gaps = np.isnan(values)
-        if (wrong := ~gaps & ~(exact & (values == np.round(values)))).any():
-            raise _inexact_id(int(wrong.argmax()), values[wrong.argmax()], column)
-        cells = pa.array(np.nan_to_num(values).astype(np.int64), mask=gaps)
-    try:
+        # pandas turns a column of whole numbers into floats when it meets a gap: 7.0 was 7.
+        with suppress(pa.ArrowException):
+            whole = pa.array(cells.to_numpy(False), from_pandas=True).cast(pa.int64())
+            if (pc.max(pc.abs(whole)).as_py() or 0) < 2 ** (
+                24 if cells.type.bit_width < 64 else 53
+            ):
+                return whole.cast(pa.string())
+        return pa.array([_text(v, row, column) for row, v in enumerate(cells.to_numpy(False))])
+    with suppress(pa.ArrowException):
         return cells if cells.type == pa.large_string() else cells.cast(pa.string())
-    except pa.ArrowException:
-        return pa.array(
-            [_text(v, row, column) for row, v in enumerate(cells.to_pylist())], "string"
-        )
+    return pa.array([_text(v, row, column) for row, v in enumerate(cells.to_pylist())], "string")
 
 
-def _category(cells: Cells, column: Column, typed: bool) -> pa.Array:
-    if pa.types.is_dictionary(cells.type):
-        # Encoding the codes again drops the values that no row has.
-        used = cells.indices.dictionary_encode()
-        cells = pa.DictionaryArray.from_arrays(used.indices, cells.dictionary.take(used.dictionary))
-    if not (pa.types.is_integer(cells.type) or pa.types.is_dictionary(cells.type)):
-        cells = _strings(cells, column)
-    encoded = cells.dictionary_encode()
-    names = _strings(encoded.dictionary, column).cast(pa.string())
-    tidy = _blanks_as_nulls(_untyped(names) if typed else names)
-    if tidy is names and not pa.types.is_dictionary(cells.type):
-        return pa.DictionaryArray.from_arrays(encoded.indices, names, safe=False)
-    return tidy.dictionary_encode().take(encoded.indices)
-
-
-def _untyped(ids: pa.Array) -> pa.Array:
-    """Ids without padding, and without the apostrophe with which `write_csv` stops a formula."""
-    content = np.frombuffer(ids.buffers()[2] or b"", np.int8)
-    if content.min(initial=127) > ord("'"):  # As int8, all that is not ASCII is below 0.
-        return ids
-    ids = pc.utf8_trim(ids, _PADDING)
-    if pc.any(pc.starts_with(ids, "'")).as_py():
-        return pc.replace_substring_regex(ids, r"^'('*\s*[=+\-@])", r"\1")
-    return ids
+def _ids(distinct: pa.Array, column: Column, typed: bool, codes: pa.Array) -> pa.Array:
+    try:
+        names = canonical(_strings(distinct, column).cast(pa.string()), column.name, typed=typed)
+    except RowError as error:
+        raise RowError(pc.index(codes, error.line).as_py(), error.problem) from None
+    if (names := _blanks_as_nulls(names)).null_count:
+        return names.dictionary_encode().take(codes)
+    return pa.DictionaryArray.from_arrays(codes, names, safe=False)
 
 
 def _blanks_as_nulls(cells: pa.Array) -> pa.Array:
     if cells.type not in (pa.string(), pa.large_string()):
         return cells
     lengths = pc.binary_length(cells)
-    if pc.min(lengths).as_py() != 0:
-        return cells
-    return pc.if_else(pc.equal(lengths, 0), _NOTHING.cast(cells.type), cells)
-
-
-def _numbers(cells: pa.Array, column: Column) -> pa.Array:
-    kind = cells.type
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
-        return cells.cast(pa.float64(), safe=False)
-    cells = _strings(cells, column)
-    if (numbers := plain_numbers(cells)) is not None:
-        return numbers
-    cells = _blanks_as_nulls(pc.utf8_trim(cells, _PADDING))
-    return cells if (numbers := plain_numbers(cells)) is None else numbers
+    return pc.if_else(pc.equal(lengths, 0), None, cells) if pc.min(lengths).as_py() == 0 else cells

@@ -1,220 +1,229 @@
-"""Finding where a table starts and what its fields mean, from its first rows."""
+"""Where a table starts and what its fields mean, if its first rows leave one answer."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 from heldout.errors import InputError
 from heldout.tables.columns import Layout, Pick, Request, quoted
-from heldout.tables.fields import SPACES
+from heldout.tables.options import say
 
-#: The header must be among this many rows, not counting comments and blank rows.
-SAMPLE_ROWS = 100
-NUMBER = "(?i)^\\s*[+\\-\u2212]?([.,]?\\d+([.,]\\d+)*\\.?(e[+-]?\\d+)?|inf(inity)?|nan)\\s*$"
+#: Stands for any run of spaces and tabs.
+SPACES = " "
+SEPARATORS = ("\t", "::", ",", ";", "|", SPACES)
+#: As the last name in a header: each further field is one more value of the column before it.
+MORE = "..."
+_NUMBER = re.compile(
+    r"(?i)\s*[+\-\u2212]?([.,]?\d[\d.,]*(e[+-]?\d+)?|inf(inity)?|nan|true|false)\s*"
+)
 
-Grid = Sequence[Sequence[Any]]
-#: Rows by their number in a grid.
-Sample = Mapping[int, Sequence[Any]]
+Row = Sequence[str]
+#: Rows by their line, counted from 0.
+Rows = Mapping[int, Row]
 
 
 @dataclass(frozen=True)
 class Shape:
     separator: str
-    #: The first row of data.
+    #: The first line of data.
     start: int
     #: The number of fields in a usual row.
     width: int
     picks: Sequence[Pick]
-    #: The cells of the header, if there is one.
-    headers: Sequence[str] = ()
+    headers: Row = ()
     layout: Layout | None = None
-    #: If rows may have trailing fields, the places at which every row has a number.
-    open_ended: Sequence[int] | None = None
+    #: The header's line, if the file has one.
+    line: int | None = None
 
 
-def find_shape(grids: Mapping[str, Grid], request: Request) -> Shape:
-    """Choose among the ways to split the first rows, which are given by separator."""
-    samples = {separator: _sample(grid) for separator, grid in grids.items()}
-    if not any(samples.values()):
+def find_shape(samples: Mapping[str, Rows], request: Request) -> Shape:
+    """The shape, from the first rows that are not blank as each possible separator splits them."""
+    given = request.options.header
+    if not any(_data(rows, request) for rows in samples.values()):
         raise InputError(f"{request.label} is empty.")
-    headed = [find_header(grid, separator, request) for separator, grid in grids.items()]
-    if any(headed):
-        return max(filter(None, headed), key=lambda s: _support(s, samples[s.separator], request))
-    fits = {
-        (separator, number): [row for row, cells in sample.items() if _fits(cells, layout, request)]
-        for separator, sample in samples.items()
-        for number, layout in enumerate(request.headerless)
-    }
-    if any(fits.values()):
-        # Between equals: a tab is hardly ever part of a value, and more numbers are more proof.
-        proof = [len(_number_places(layout, request)) for layout in request.headerless]
-        separator, number = max(fits, key=lambda w: (len(fits[w]), w[0] == "\t", proof[w[1]]))
-        return _headerless(
-            grids[separator],
-            separator,
-            request.headerless[number],
-            fits[separator, number],
-            request,
-        )
-    raise _no_table(samples, request)
+    lines = {way: find_header(rows, way, request) for way, rows in samples.items()}
+    if headed := {way: line for way, line in lines.items() if line is not None}:
+        named = {way: len(request.places(samples[way][line])) for way, line in headed.items()}
+        separator = max(headed, key=lambda way: (way != SPACES, named[way]))
+        return _headed(samples[separator], headed[separator], separator, request)
+    data = {way: _data(rows, request) for way, rows in samples.items()}
+    rows = data[separator := _separator(data, request)]
+    if isinstance(given, Sequence):
+        return Shape(separator, 0, len(given), request.pick(given), given)
+    if given:
+        raise request.lacks_column(samples[separator].get(given - 1, ()))
+    return _headerless(rows, separator, request)
 
 
-def find_header(grid: Grid, separator: str, request: Request) -> Shape | None:
-    """The shape under the row that names the most columns, if any row names all that are needed."""
-    sample = _sample(grid)
-    first, last = min(sample, default=0), max(sample, default=0)
-    numbered = [layout for layout in request.headerless if _number_places(layout, request)]
-    shapes = []
-    for row, cells in enumerate(grid[: last + 1]):
-        if row not in sample:
-            # A comment is the header only if it lines up with the data just below it.
-            cells = cells[1:] if separator == SPACES and list(cells[:1]) == ["#"] else cells
-            if not sample or row > first or len(cells) != len(grid[first]):
-                continue
-        if request.is_header(cells) and not any(_fits(cells, x, request) for x in numbered):
-            headers = [str(cell).strip() for cell in cells]
-            shapes.append(Shape(separator, row + 1, len(cells), (), headers))
-    if not shapes:
-        return None
-    best = max(shapes, key=lambda shape: _support(shape, sample, request))
-    if separator == SPACES and not _support(best, sample, request)[0]:
-        return None  # It is prose that happens to hold the names.
-    best = replace(best, picks=request.pick(best.headers))
-    return replace(best, start=_first_data_row(best, sample))
+def find_header(rows: Rows, separator: str, request: Request) -> int | None:
+    """The line of the first row that names most columns, if any names all that are needed."""
+    if (given := request.options.header) is not None:
+        named = isinstance(given, int) and request.is_header(rows.get(given - 1, ()))
+        return given - 1 if named and isinstance(given, int) else None
+    data = _data(rows, request)
+    found = {}
+    for line, row in rows.items():
+        cells = _names(row, separator)
+        # Prose may hold the names too, so a comment or spaced words must line up with the data.
+        if (line not in data or separator == SPACES) and len(cells) != _width(data):
+            continue
+        if request.is_header(cells) and (line in data or line < min(data, default=0)):
+            has_digit = re.search(r"\d", "".join(cells))
+            if not (has_digit and any(fits(cells, way, request) for way in request.headerless)):
+                found[line] = line in data, len(request.places(cells))
+    return max(found, key=found.__getitem__, default=None)
 
 
-def is_number(cell: Any) -> bool:
-    return bool(re.match(NUMBER, str(cell)))
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
 
 
-def _first_data_row(shape: Shape, sample: Sample) -> int:
-    """The row below the header, unless sorting the file has put rows of data above it."""
-    numbers = [pick.place for pick in shape.picks if pick.column.kind == "number"]
-    above = [
-        row
-        for row, cells in sample.items()
-        if row < shape.start - 1
-        and _filled(cells) == shape.width
-        and all(is_number(cells[place]) for place in numbers)
-    ]
-    if shape.start - 2 not in above:
-        return shape.start
-    first = sample[above[0]][0]
-    known = any(first == cells[0] for row, cells in sample.items() if row > above[0])
-    sure = known or len(above) > 2 or (numbers and shape.separator != SPACES)
-    return above[0] if sure else shape.start
+def is_note(row: Row, request: Request) -> bool:
+    return row[0].lstrip().startswith("#") and request.options.comments is not False
 
 
-def _support(shape: Shape, sample: Sample, request: Request) -> tuple[int, ...]:
-    """Tells a header from a title that mentions the columns, and one separator from another."""
-    below = [cells for row, cells in sample.items() if row >= shape.start]
-    aligned = sum(_filled(cells) <= shape.width <= len(cells) for cells in below)
-    return (
-        2 * aligned >= len(below),
-        shape.start - 1 in sample,
-        len(request.places(shape.headers)),
-        shape.separator != SPACES,
-        aligned,
-    )
-
-
-def _sample(grid: Grid) -> Sample:
-    """The first rows that are neither blank nor comments, by row number."""
-    sample: dict[int, Sequence[Any]] = {}
-    for row, cells in enumerate(grid):
-        first = str(cells[0]).strip() if cells else ""
-        if _filled(cells) and not first.startswith("#"):
-            sample[row] = cells
-            if len(sample) == SAMPLE_ROWS:
-                break
-    return sample
-
-
-def _filled(cells: Sequence[Any]) -> int:
+def filled(row: Row) -> int:
     """The number of cells up to the last one that is not blank."""
-    return next((n for n in range(len(cells), 0, -1) if str(cells[n - 1]).strip()), 0)
+    return next((n for n in range(len(row), 0, -1) if row[n - 1].strip()), 0)
 
 
-def _number_places(layout: Layout, request: Request) -> list[int]:
+def has_numbers(row: Row, picks: Sequence[Pick]) -> bool:
+    return all(is_number(row[pick.place]) for pick in picks if pick.column.kind == "number")
+
+
+def fits(row: Row, layout: Layout, request: Request) -> bool:
+    wide = filled(row) >= len(layout) - 1 if layout[-1] is ... else filled(row) == len(layout)
+    return wide and has_numbers(row, _picks(layout, request))
+
+
+def _picks(layout: Layout, request: Request) -> list[Pick]:
     return [
-        place
-        for place, name in enumerate(layout)
-        if isinstance(name, str) and request.named[name].kind == "number"
+        Pick(request.named[n], place, n) for place, n in enumerate(layout) if n in request.named
     ]
 
 
-def _fits(cells: Sequence[Any], layout: Layout, request: Request) -> bool:
-    width = _filled(cells)
-    if width < len(layout) - 1 if layout[-1] is ... else width != len(layout):
-        return False
-    return all(is_number(cells[place]) for place in _number_places(layout, request))
+def _data(rows: Rows, request: Request) -> Rows:
+    return {line: row for line, row in rows.items() if filled(row) and not is_note(row, request)}
 
 
-def _headerless(
-    grid: Grid, separator: str, layout: Layout, fitting: Sequence[int], request: Request
-) -> Shape:
-    sample = _sample(grid)
-    width = Counter(len(grid[row]) for row in fitting).most_common(1)[0][0]
-    first = next(row for row in sample if not _is_title(grid, row, separator, fitting))
-    cells = grid[first]
-    numbers = _number_places(layout, request)
-    if first < fitting[0]:
-        is_header = _filled(cells) >= _filled(grid[fitting[0]]) and not (
-            any(map(is_number, cells)) or any(cells[0] == grid[row][0] for row in fitting)
+def _names(row: Row, separator: str) -> Row:
+    return [cell.strip() for cell in row[separator == SPACES and row[0] == "#" :]]
+
+
+def _width(rows: Rows) -> int:
+    """The commonest number of fields, below any titles."""
+    counts = Counter(map(len, [*rows.values()][len(rows) // 3 :]))
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _separator(samples: Mapping[str, Rows], request: Request) -> str:
+    """Of those that split most rows, a tab is hardly ever part of a value, and a space often."""
+
+    def claim(way: str) -> tuple[int, ...]:
+        rows = samples[way]
+        trec = any(row[1:2] == ["Q0"] for row in rows.values())
+        return _width(rows) > 1, trec, way in ("\t", "::"), way != SPACES, _width(rows)
+
+    first, *rest = sorted(samples, key=claim, reverse=True)
+    if rest and claim(first) == claim(rest[0]) and claim(first)[0]:
+        raise InputError(
+            f"The fields of {request.label} may be separated by {first!r} or by {rest[0]!r}. "
+            f"Say which, as in {say('separator', first)}."
         )
-    else:
-        is_header = not numbers and bool(request.places(cells))
-    if is_header or request.names:
-        raise request.lacks_column(cells)
-    # Whether a row that starts with # is a comment is for the parser to say.
-    start = first if not separator or first > min(sample) else 0
-    picks = [
-        Pick(request.named[name], place, name)
-        for place, name in enumerate(layout)
-        if isinstance(name, str) and request.named[name].unless not in set(layout) - {None}
+    return first
+
+
+def _headed(rows: Rows, line: int, separator: str, request: Request) -> Shape:
+    names = _names(rows[line], separator)
+    picks, start = request.pick(names), line + 1
+    above = [
+        other
+        for other, row in _data(rows, request).items()
+        if other < line and filled(row) == filled(names) and has_numbers(row, picks)
     ]
-    return Shape(separator, start, width, picks, (), layout, numbers if layout[-1] is ... else None)
+    set_apart = len(above) < 3 and not all(n in rows for n in range(max(above, default=line), line))
+    if above and not set_apart and request.options.header is None:
+        # Sorting a file moves its header in among the rows.
+        numbered = len(above) > 2 and any(pick.column.kind == "number" for pick in picks)
+        if not (numbered or any(rows[above[0]][0] == rows[n][0] for n in rows if n > line)):
+            raise InputError(
+                f"{request.label}, line {above[0] + 1}: {quoted(separator.join(rows[above[0]]))} "
+                f"may be a title or a row of the table. If it is a row, move it below the header. "
+                f"If the table starts at line {line + 1}, say so with {say('header', line + 1)}."
+            )
+        start = above[0]
+    return Shape(separator, start, len(names), picks, names, line=line)
 
 
-def _is_title(grid: Grid, row: int, separator: str, fitting: Sequence[int]) -> bool:
-    """Whether a row is above headerless data, and is neither a header nor a damaged row of it."""
-    if row >= fitting[0]:
-        return False
-    words = " ".join(map(str, grid[row])).split()
-    if any(words[0] == str(grid[other][0]) for other in fitting):
-        return False
-    set_apart = not all(map(_filled, grid[row : fitting[0]]))
-    prose = words[0].rstrip(":,.").isalpha() or not any(map(str.isdigit, "".join(words)))
-    if separator != SPACES:
-        return _filled(grid[row]) == 1 and (prose or set_apart)
-    could_be_row = len(words) == _filled(grid[fitting[0]]) or any(map(is_number, words))
-    return prose and (set_apart or not could_be_row)
+def _headerless(rows: Rows, separator: str, request: Request) -> Shape:
+    firsts = Counter(row[0].strip() for row in rows.values())
+    # Prose has commas and spaces of its own, so without a header they separate no texts.
+    plain = separator in ("\t", "::", request.options.separator)
+    layouts = [
+        layout
+        for layout in (() if request.names else request.headerless)
+        if plain
+        or all(pick.column.kind in ("id", "key", "number") for pick in _picks(layout, request)[:2])
+    ]
+    ids = [column.name for column in request.columns[:2] if column.is_id and layouts]
+    if ids[1:] and len(firsts) == len(rows) and _are_lists(rows):
+        return Shape(separator, 0, 3, request.pick(ids), [*ids, MORE], ids)
+    fitting = [[n for n, row in rows.items() if fits(row, way, request)] for way in layouts]
+    lines = max(fitting, key=len, default=[])
+    if 2 * len(lines) < sum(n >= min(lines, default=0) for n in rows):
+        raise _no_table(rows, ids, request)
+    layout = layouts[fitting.index(lines)]
+    picks, start, width = _picks(layout, request), 0, _width({n: rows[n] for n in lines})
+    for line, row in rows.items():
+        wordy = not any(map(is_number, row))
+        alone = firsts[row[0].strip()] == 1 and request.options.header is None
+        if line == lines[0]:
+            unsure = alone and all(pick.column.kind != "number" for pick in picks)
+            if unsure and not _is_like_the_rest(row, [rows[n] for n in lines[1:]]):
+                raise request.lacks_column(row, f"If it has no header, {say('header', False)}.")
+            break
+        if alone and wordy and filled(row) >= width and (separator != SPACES or len(row) == width):
+            raise request.lacks_column(row)
+        set_apart = not all(n in rows for n in range(line, lines[0]))
+        if not (alone and re.match(r"\W*[^\W\d]+\b", row[0]) and (wordy or set_apart)):
+            break  # It is no title but a damaged row, which parsing will report.
+        start = line + 1
+    return Shape(separator, start, width, picks, layout=layout)
 
 
-def _no_table(samples: Mapping[str, Sample], request: Request) -> InputError:
-    """Describe the row that comes closest to being a header."""
+def _are_lists(rows: Rows) -> bool:
+    """Whether they are whole numbers, as many as each line happens to have."""
+    widths = set(map(filled, rows.values()))
+    whole = all("".join(row).replace(" ", "").isdecimal() for row in rows.values())
+    return whole and len(widths) > 1 and max(widths) > 4
 
-    def likeness(way: tuple[str, Sequence[Any]]) -> tuple[int, bool, int]:
-        separator, cells = way
-        alike = sum(len(other) == len(cells) > 1 for other in samples[separator].values())
-        return len(request.places(cells)), separator != SPACES and alike > 1, alike
 
-    rows = [(separator, cells) for separator in samples for cells in samples[separator].values()]
-    _, cells = max(rows, key=likeness)
-    if request.is_header(cells) and not any(map(is_number, cells)):
-        return InputError(
-            f"The header of {request.label} has {len(cells)} fields, and most rows below it do "
-            "not. Separate the fields with tabs or commas, and name every column."
-        )
-    if not request.headerless or request.places(cells) or not any(map(is_number, cells)):
-        return request.lacks_column(cells)
-    layouts = dict.fromkeys(
-        " ".join("..." if name is ... else name or "_" for name in layout)
-        for layout in request.headerless
+def _is_like_the_rest(first: Row, rest: Sequence[Row]) -> bool:
+    """Whether a first row is no header: it has a number, a sentence, or an id like those below."""
+
+    def form(cell: str) -> str | int:
+        return len(cell) if len(cell) > 7 and re.search(r"\d", cell) else re.sub(r"\d+", "0", cell)
+
+    return any(
+        is_number(cell) or cell.count(" ") > 3 or any(form(cell) == form(row[n]) for row in rest)
+        for n, cell in enumerate(first[: filled(first)])
     )
+
+
+def _no_table(rows: Rows, ids: Sequence[str], request: Request) -> InputError:
+    line = max(rows, key=lambda n: (len(request.places(rows[n])), len(rows[n]) == _width(rows)))
+    row = rows[line]
+    if request.is_header(row) and not any(map(is_number, row)):
+        return InputError(
+            f"{request.label}, line {line + 1}: the header has {len(row)} fields, and most rows "
+            f"have {_width(rows)}. Separate the fields with tabs or commas, and name every column."
+        )
+    if not request.headerless or request.places(row) or not re.search(r"\d", "".join(row)):
+        return request.lacks_column(row)
+    layouts = (" ".join(n for n in way if isinstance(n, str)) for way in request.headerless)
     return InputError(
-        f"{request.label} has no header, and rows like {quoted(' '.join(map(str, cells)))} fit "
-        f"none of these layouts: {'; '.join(layouts)}. Add a header that names the columns."
+        f"{request.label}, line {line + 1}: there is no header, and rows like "
+        f"{quoted(' '.join(row))} fit none of these layouts: {'; '.join(dict.fromkeys(layouts))}. "
+        f"Add a header, or name the columns, as in {say('header', [*(ids or ['id']), 'other'])}."
     )

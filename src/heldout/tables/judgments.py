@@ -1,6 +1,7 @@
 """Relevance judgments (qrels) from files and from Python."""
 
 import os
+import re
 from collections.abc import Sequence, Sized
 from pathlib import Path
 
@@ -8,26 +9,38 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError
-from heldout.tables.columns import Column, Layout, quoted
+from heldout.tables import spellings as usual
+from heldout.tables.cells import inferred
+from heldout.tables.columns import NAME_IT, Column, Layout, plain_header, quoted, undecided
 from heldout.tables.keys import pair_keys, repeated
+from heldout.tables.options import options_of, say
 from heldout.tables.reading import Source, read_table
-from heldout.tables.spellings import ITEM_IDS, ITEM_SPELLINGS, USER_SPELLINGS
 from heldout.tables.table import Table
+
+#: Above this, a rating or a grade that no header names is a time.
+HIGHEST_RATING = 10**6
 
 _QUERY = Column(
     "query_id",
     "id",
-    ("qid", "topic_id", "question_id", "user_id", "topic", "query", "question", *USER_SPELLINGS),
+    (*usual.QUERY_IDS, "user_id", "topic", *usual.QUERY_TEXTS, *usual.USER_SPELLINGS),
+    rivals=("user_id", *usual.QUERY_TEXTS, *usual.USER_IDS),
+    advice=NAME_IT.format("query_id"),
 )
 _ITEM = Column(
     "item_id",
     "key",
     (
-        # PyTerrier has both docno and docid, which is a number of its own making.
-        *("docno", "doc_id", "corpus_id", "document_id", "passage_id", "pid", "did", "product_id"),
-        *("movie_id", "image_id", "iid", "doc", "document", "item", "passage", "product"),
-        *(*ITEM_IDS, "id", *ITEM_SPELLINGS),
+        *usual.DOCUMENT_IDS,
+        *usual.ITEM_KEYS,
+        "doc",
+        "document",
+        "passage",
+        "id",
+        *usual.ITEM_SPELLINGS,
     ),
+    rivals=usual.ITEM_IDS,
+    advice=NAME_IT.format("item_id"),
 )
 _GRADE = Column(
     "grade",
@@ -37,23 +50,32 @@ _GRADE = Column(
         *("is_relevant", "relevancy", "relevance_grade", "qrel", "score", "rating", "gain"),
     ),
     required=False,
+    rivals=("relevance_score", "score", "rating", "gain", *usual.OUTCOMES),
     default=1.0,
 )
-_RUN_SCORE = Column("run score", "number", required=False)
+_TREC = (
+    Column("iteration", "id", required=False, blank=True),
+    Column("run score", "number", required=False),
+)
 _LAYOUTS = (
-    ("query_id", None, "item_id", "grade", "run score", ...),
-    ("query_id", None, "item_id", "grade", ...),
+    ("query_id", "iteration", "item_id", "grade", "run score", ...),
+    ("query_id", "iteration", "item_id", "grade", ...),
     ("query_id", "item_id", "grade"),
+    ("query_id", "item_id"),
 )
 
 
 def read_pairs(
-    source: Source, what: str, values: Sequence[Column], layouts: Sequence[Layout]
+    source: Source,
+    what: str,
+    values: Sequence[Column],
+    layouts: Sequence[Layout],
+    others: bool = False,
 ) -> Table:
     """Queries, items and these columns, the first of which is a nested mapping's value."""
     columns = (_QUERY, _ITEM, *values)
     nested = [column.name for column in columns[:3]]
-    return read_table(source, columns, what=what, headerless=layouts, nested=nested)
+    return read_table(source, columns, what=what, headerless=layouts, nested=nested, others=others)
 
 
 def read_qrels(source: Source) -> pd.DataFrame:
@@ -77,21 +99,9 @@ def judgment_table(source: Source | None) -> pd.DataFrame:
         source = {"query_id": [], "item_id": []}
     if isinstance(source, str | os.PathLike) and Path(source, "qrels", "test.tsv").is_file():
         source = Path(source, "qrels", "test.tsv")
-    table = read_pairs(source, "the qrels", (_GRADE, _RUN_SCORE), _LAYOUTS)
-    qrels = table.frame
-    ranked = table.headers.get("grade", "").lower() == "score" and "rank" in table.unused
-    if "run score" in qrels or ranked:
-        raise InputError(
-            f"{table.label} has ranks and scores, so it is a run, not qrels. The qrels come first."
-        )
-    if "grade" not in qrels:
-        # Reading every row as relevant would hide the zeros in a differently named column.
-        if table.unused:
-            raise InputError(
-                f"{table.label} has no grade column, but has {quoted(table.unused[0])}. "
-                "Name the grades 'grade' or, if every row is relevant, keep only the two ids."
-            )
-        qrels["grade"] = 1.0
+    table = read_pairs(source, "the qrels", (_GRADE, *_TREC), _LAYOUTS, others=True)
+    _check_grades(table, named="grade" in options_of(source).columns)
+    qrels = table.frame[["query_id", "item_id"]].assign(grade=table.frame.get("grade", 1.0))
     if (infinite := np.isinf(qrels["grade"])).any():
         raise table.error(infinite.idxmax(), "the grade is infinite.")
     repeats = repeated(qrels, pair_keys(qrels))
@@ -107,3 +117,36 @@ def judgment_table(source: Source | None) -> pd.DataFrame:
     if repeats.empty:
         return qrels
     return qrels.drop(repeats.index.difference(distinct.index)).reset_index(drop=True)
+
+
+def _check_grades(table: Table, named: bool) -> None:
+    """Refuse a table in which the grades may be something else, or somewhere else."""
+    rows, header = table.frame, table.headers.get("grade", "")
+    others = [name for name in rows if name not in ("query_id", "item_id", "grade", "iteration")]
+    scored = not named and plain_header(header) in ("score", "relevancescore")
+    if "run score" in rows or (scored and "rank" in map(plain_header, others)):
+        raise InputError(
+            f"{table.label} has ranks and scores, so it is a run, not qrels. The qrels come first."
+        )
+    # Reading every row as relevant would hide the zeros in a differently named column.
+    if "grade" not in rows and others and not named:
+        raise InputError(
+            f"{table.label} has no grade column, but has {quoted(others[0])}. If every row is "
+            f"relevant, keep only the two ids, and if not, head the grades 'grade'. "
+            f"{NAME_IT.format('grade')}"
+        )
+    if scored and (rows["grade"] % 1).any():
+        for name in others:
+            if (cells := inferred(rows[name])).dtype.kind in "biu" and 1 < cells.nunique() <= 11:
+                raise undecided(table.label, "grade", header, name)
+    if table.layout and "grade" in rows:
+        # TREC's second field is a round or a subtopic, of which there are few.
+        rounds = rows["iteration"].cat.categories if "iteration" in rows else ["0"]
+        few = len(rounds) < 2 or all(re.fullmatch(r"Q?\d\d?(\.\d+)?", n) for n in rounds)
+        few = few and (len(rounds) < 6 or len(rounds) < rows["item_id"].nunique())
+        if not few or HIGHEST_RATING < rows["grade"].max() < np.inf:
+            raise InputError(
+                f"{table.label} has no header, and its columns may be TREC's (query, 0, item, "
+                "grade) or a log's (user, item, rating, time). Add a header, or name them, as in "
+                f"{say('header', ['query_id', 'item_id', 'grade', 'time'])}."
+            )

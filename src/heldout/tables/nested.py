@@ -43,7 +43,7 @@ def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
     # Each Python object is touched several times, so few enough at once stay in the cache.
     cuts = [0, *np.flatnonzero(np.diff(sizes // _ENTRIES_AT_ONCE)) + 1, len(lists)]
     parts = [lists[start:stop] for start, stop in pairwise(cuts)]
-    table = assemble(request, parts, partial(_python_lists, request), unit=None, headers=())
+    table = assemble(request, parts, partial(_python_lists, request), None)
     if request.nested[2] in table.frame or any(isinstance(x, Set) for _, x in lists):
         return table
     return replace(table, layout=tuple(request.nested[:2]))
@@ -66,9 +66,9 @@ def _python_lists(request: Request, lists: Sequence[tuple[Any, Any]]) -> Piece:
     if values and len(values) != len(inner):
         raise InputError(f"{request.label} must give every entry one {request.nested[2]}, or none.")
     picks = _picks(request)
-    keys = convert([key for key, _ in lists], picks[0].column, typed=False)
+    keys = convert([key for key, _ in lists], picks[0].column)
     cells = [keys.take(row_numbers(np.array(ends))), inner, *([values] if values else [])]
-    return Piece(picks[: len(cells)], cells, len(inner))
+    return Piece.of(picks[: len(cells)], cells)
 
 
 def read_nested_text(text: bytes, request: Request) -> Table | None:
@@ -85,7 +85,7 @@ def read_nested_text(text: bytes, request: Request) -> Table | None:
             at = end
 
     try:
-        table = assemble(request, parts(), partial(_plain_lists, request), unit=None, headers=())
+        table = assemble(request, parts(), partial(_plain_lists, request), None)
     except _NotPlain:
         return None
     # pandas writes {column: {row: value}}, which has the same form.
@@ -107,7 +107,7 @@ def _plain_lists(request: Request, part: bytes) -> Piece:
     owners = (np.cumsum(is_outer, dtype=np.int32) - 1)[~is_outer]
     outer = pa.DictionaryArray.from_arrays(owners, pieces.take(at[is_outer]))
     cells = [outer, pieces.take(at[~is_outer]), follows.filter(~is_outer)]
-    return Piece(_picks(request), cells, len(owners))
+    return Piece.of(_picks(request), cells)
 
 
 def _picks(request: Request) -> list[Pick]:

@@ -1,91 +1,72 @@
 """Numbers as people write them. A column has one decimal mark, which its values must prove."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldout.helpers.arrays import Array
 from heldout.tables.columns import quoted
 from heldout.tables.opening import RowError
+from heldout.tables.options import say
 
 _GROUPERS = " '\u00a0\u202f\u2019"
-_GLANCE = 64
-_WORDS = {"\u2212": "-", "true": "1", "false": "0"}
+_OTHER = {".": ",", ",": "."}
+_SAY = f"Use one decimal mark and no grouping, or say which it is, as in {say('decimal', '.')}."
 
 
-def plain_numbers(texts: pa.Array) -> pa.Array | None:
-    """A chunk as floats, unless it takes the rest of the column to tell what its values mean."""
-    if _first_misfit(texts[:_GLANCE], ",") < 0 and b"." in _content(texts):
-        return None  # The points may group thousands.
-    return _cast(texts)
+class Numbers:
+    """Reads the parts of one column. `usual` is the mark to assume where a comma may be either."""
+
+    def __init__(self, name: str, decimal: str | None, usual: str = ".") -> None:
+        self.name, self._decimal, self._usual = name, decimal, usual
+        self._marks: set[str] = set()
+
+    def __call__(self, texts: pa.Array) -> pa.Array:
+        values, mark = None, "."
+        with suppress(pa.ArrowInvalid):
+            if self._decimal != ",":
+                texts[:64].cast(pa.float64())  # A long cast is slow to fail.
+                values = texts.cast(pa.float64())
+        if values is None:
+            values, mark = self._read(pc.utf8_lower(pc.utf8_trim(texts, _GROUPERS + "\t\u200b")))
+        if mark.encode() in bytes(texts.buffers()[2] or b""):
+            self._marks.add(mark)
+        if len(self._marks) > 1:
+            raise RowError(0, f"from here on the {self.name} has another decimal mark. {_SAY}")
+        return values
+
+    def _read(self, texts: pa.Array) -> tuple[pa.Array, str]:
+        texts = pc.if_else(pc.equal(texts, ""), None, texts)
+        fit = {mark: _fit(texts, mark) for mark in self._decimal or ".,"}
+        misfits = {mark: _first(pc.invert(rows)) for mark, rows in fit.items()}
+        if not (marks := [mark for mark, row in misfits.items() if row < 0]):
+            row, earlier = max(misfits.values()), min(misfits.values())
+            problem = "is not a number."
+            if any(rows[row].as_py() for rows in fit.values()):
+                problem = f"and the earlier {quoted(texts[earlier])} differ in decimal mark. {_SAY}"
+            raise RowError(row, f"the {self.name} {quoted(texts[row])} {problem}")
+        commas = _first(pc.match_substring(texts, ",")) >= 0
+        mark = marks[0] if len(marks) == 1 else self._usual if commas else "."
+        # Only a value such as 1,234.5 or 1,234,567 proves that the other mark groups thousands.
+        grouped = pc.match_substring(texts, _OTHER[mark])
+        row = -1 if self._decimal else _first(grouped)
+        if row >= 0 and _first(pc.and_not(grouped, fit[_OTHER[mark]])) < 0:
+            beside = f", beside {quoted(texts[max(misfits.values())])}," * (len(marks) == 1)
+            problem = f"may have a decimal mark or may group thousands. {_SAY}"
+            raise RowError(row, f"the {self.name} {quoted(texts[row])}{beside} {problem}")
+        changes = {f"[{_OTHER[mark]}{_GROUPERS}]": "", ",": ".", "\u2212": "-", "true": "1"}
+        for old, new in (changes | {"false": "0"}).items():
+            texts = pc.replace_substring_regex(texts, old, new)
+        return texts.cast(pa.float64()), mark
 
 
-def join_numbers(chunks: Sequence[pa.Array], name: str, *, decimal_comma: bool) -> Array:
-    """One float64 array from chunks of floats and of strings. A null becomes NaN.
-
-    `decimal_comma` settles a column in which every comma could also be one between thousands.
-    """
-    floats = list(map(_cast, chunks))
-    if any(chunk is None for chunk in floats):
-        floats = _parse(chunks, name, decimal_comma)
-    return np.concatenate([np.empty(0), *(np.asarray(chunk) for chunk in floats)])
-
-
-def _cast(cells: pa.Array) -> pa.Array | None:
-    try:
-        # A cast that fails is slow to say so, and the first cells nearly always tell.
-        cells[:_GLANCE].cast(pa.float64())
-        return cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
-
-
-def _content(texts: pa.Array) -> bytes:
-    return bytes(texts.buffers()[2] or b"")
-
-
-def _parse(chunks: Sequence[pa.Array], name: str, decimal_comma: bool) -> list[pa.Array]:
-    texts = pa.chunked_array([chunk.cast(pa.string()) for chunk in chunks])
-    misfit = {mark: _first_misfit(texts, mark) for mark in ".,"}
-    marks = [mark for mark, row in misfit.items() if row < 0]
-    if not marks:
-        row = max(misfit.values())
-        cell, other = texts[row].as_py(), texts[min(misfit.values())].as_py()
-        if all(_first_misfit(texts[row : row + 1], mark) == 0 for mark in ".,"):
-            raise RowError(row, f"the {name} {quoted(cell)} is not a number.")
-        raise RowError(
-            row, f"the {name} {cell!r} and the earlier {other!r} differ in decimal mark. Use one."
-        )
-    if len(marks) == 2 and not decimal_comma:
-        row = pc.index(pc.match_substring_regex(texts, "[.,]"), True).as_py()
-        if row >= 0 and "," in texts[row].as_py():
-            raise RowError(
-                row,
-                f"the comma in the {name} {texts[row].as_py()!r} may be a decimal mark or may "
-                "group thousands. Write numbers with a decimal point and no grouping.",
-            )
-        marks = ["."]
-    return [_read(chunk, marks[-1]) for chunk in texts.chunks]
-
-
-def _first_misfit(texts: pa.Array | pa.ChunkedArray, mark: str) -> int:
-    """The first row that is not a number with this decimal mark, or -1."""
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{_other(mark)}{_GROUPERS}]\d{{3}})+"
+def _fit(texts: pa.Array, mark: str) -> pa.Array:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{_OTHER[mark]}{_GROUPERS}]\d{{3}})+"
     digits = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
-    pattern = f"^(?:[+\\-\u2212]?(?:{digits}|inf|infinity|nan)|true|false)$"
-    return int(pc.index(pc.match_substring_regex(texts, pattern, ignore_case=True), False).as_py())
+    return pc.match_substring_regex(
+        texts, f"^(?:[+\\-\u2212]?(?:{digits}|inf|infinity|nan)|true|false)$"
+    )
 
 
-def _read(texts: pa.Array, mark: str) -> pa.Array:
-    texts = pc.ascii_lower(texts)
-    content = _content(texts)
-    for old, new in (dict.fromkeys(_other(mark) + _GROUPERS, "") | _WORDS | {mark: "."}).items():
-        if old != new and old.encode() in content:
-            texts = pc.replace_substring(texts, old, new)
-    return texts.cast(pa.float64())
-
-
-def _other(mark: str) -> str:
-    return "," if mark == "." else "."
+def _first(flags: pa.Array) -> int:
+    return int(pc.index(flags, True).as_py())

@@ -1,16 +1,23 @@
 """Files as bytes: unpacked, cut into blocks of whole rows, and held to the limits."""
 
+import bz2
+import codecs
 import gzip
+import lzma
 import re
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from io import BufferedReader
+from io import BufferedReader, BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from heldout.errors import HeldoutError, InputError
+from heldout.tables.options import say
 
 LARGEST_FILE = 64 << 30
 #: JSON documents and workbooks are held in memory whole.
@@ -21,6 +28,12 @@ MOST_EXPANSION = 200
 _SMALL_FILE = 32 << 20
 BLOCK = 4 << 20
 BOM = b"\xef\xbb\xbf"
+NOT_UTF8 = (
+    'is not UTF-8. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8"), or name its encoding, '
+    f"as in {say('encoding', 'cp1252')}."
+)
+_NOT_DATA = r"(?i)/$|(^|/)(\.|__MACOSX|readme|licen[cs]e)"
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
 class RowError(Exception):
@@ -36,16 +49,16 @@ class RowError(Exception):
 
 
 class Stream:
-    """A file's content, which may be gzipped or come through a pipe."""
+    """A file's content, which may be compressed, zipped or come through a pipe."""
 
-    def __init__(self, file: BufferedReader, path: Path) -> None:
-        self.path = path
-        self.packed = file.peek(2).startswith(b"\x1f\x8b")
-        self._file = gzip.GzipFile(fileobj=file) if self.packed else file
+    def __init__(self, file: BufferedReader, path: Path, encoding: str | None) -> None:
+        self.path, self._stored, self._taken = path, file, 0
         self._size = path.stat().st_size
-        self._stored = file
-        self._taken = 0
         check_size(path, self._size, self._size, LARGEST_FILE)
+        unpack = next((way for mark, way in _PACKED.items() if file.peek(9).startswith(mark)), None)
+        self.packed = unpack is not None
+        content = unpack(file) if unpack else file
+        self._file = codecs.EncodedFile(content, "utf-8", encoding) if encoding else content
         #: The first bytes, from which the format is told.
         self.head = self._read(BLOCK).removeprefix(BOM)
 
@@ -71,7 +84,7 @@ class Stream:
                 )
             block, rest = (b"".join([rest, memoryview(more)[:end]]), b"") if end else (b"", rest)
             rest += more[end:]
-            if quotes and b'"' in block and len(block) < LONGEST_LINE:
+            if quotes and b'"' in block and block.count(b'"') % 2 and len(block) < LONGEST_LINE:
                 end = _last_unquoted_line_end(block)
                 block, rest = block[:end], block[end:] + rest
             if block:
@@ -81,24 +94,56 @@ class Stream:
             yield rest if rest.endswith(b"\n") else rest + b"\n"
 
     def _read(self, size: int, limit: int = LARGEST_FILE) -> bytes:
-        content = self._file.read(size)
+        content: bytes = self._file.read(size)
         self._taken += len(content)
         stored = self._stored.tell() if self._stored.seekable() else 0
         check_size(self.path, stored, self._taken, limit)
         return content
 
 
+def _unzipped(file: BufferedReader) -> Any:
+    """The one file of an archive. A workbook is an archive too, and stays whole."""
+    content = file if file.seekable() else BytesIO(file.read(LARGEST_DOCUMENT))
+    archive = zipfile.ZipFile(content)
+    members = [m for m in archive.infolist() if not re.search(_NOT_DATA, m.filename)]
+    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        sizes = sum(m.compress_size for m in members), sum(m.file_size for m in members)
+        check_size(Path(file.name), *sizes, LARGEST_DOCUMENT)
+        content.seek(0)
+        return content
+    if len(members) != 1 or members[0].flag_bits & 1:
+        names = ", ".join(member.filename for member in members[:10]) or "nothing"
+        raise InputError(
+            f"{file.name} is a zip archive that is locked or does not hold just one table (it has "
+            f"{names}). Unpack it, and give the table."
+        )
+    return archive.open(members[0])
+
+
+_PACKED: dict[bytes, Callable[[BufferedReader], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+    b"\x04\x22\x4d\x18": lambda file: pa.CompressedInputStream(file, "lz4"),
+    b"PK\x03\x04": _unzipped,
+}
+
+
 @contextmanager
-def opened(path: Path) -> Iterator[Stream]:
+def opened(path: Path, encoding: str | None = None) -> Iterator[Stream]:
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or utf-16.") from None
     try:
         with path.open("rb") as file:
-            yield Stream(file, path)
+            yield Stream(file, path, encoding)
     except HeldoutError:
         raise
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is a damaged or incomplete gzip file: {error}.") from error
-    except OSError as error:
-        raise InputError(f"Could not read {path}: {error.strerror or error}.") from error
+    except (OSError, UnicodeError, *_DAMAGE) as error:
+        reason = getattr(error, "strerror", None) or f"it is damaged or incomplete ({error})"
+        raise InputError(f"Could not read {path}: {reason}.") from error
 
 
 def check_size(path: Path, stored: int, unpacked: int, limit: int) -> None:
@@ -118,17 +163,12 @@ def decoded(block: bytes) -> str:
     try:
         return block.decode()
     except UnicodeDecodeError as error:
-        raise RowError(
-            block.count(b"\n", 0, error.start),
-            'the text is not UTF-8. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8").',
-        ) from error
+        raise RowError(block.count(b"\n", 0, error.start), f"the text {NOT_UTF8}") from error
 
 
 def _last_unquoted_line_end(block: bytes) -> int:
     content = np.frombuffer(block, np.uint8)
-    is_quote = content == ord('"')
-    if np.count_nonzero(is_quote) % 2 == 0:
-        return len(block)
+    quotes = np.flatnonzero(content == ord('"'))
     ends = np.flatnonzero(content == ord("\n"))
-    outside = ends[np.flatnonzero(is_quote).searchsorted(ends) % 2 == 0]
+    outside = ends[quotes.searchsorted(ends) % 2 == 0]
     return int(outside[-1]) + 1 if len(outside) else 0

@@ -1,6 +1,7 @@
 """JSON, JSON Lines, and Python's own dicts and lists."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,11 +22,12 @@ from heldout.tables.table import Piece, Table, assemble
 
 # A mapping with more keys than this has one for each row.
 _LIKELY_COLUMNS = 5000
+_NEXT = re.compile(r"\S")
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 
 
 def read_json(path: PathLike) -> Any:
-    """A JSON document, gzipped or not."""
+    """A JSON document, compressed or not. Several, as in JSON Lines, make a list."""
     with opened(Path(path)) as stream:
         return _document(stream.whole(), str(path), json.JSONDecoder())
 
@@ -35,9 +37,9 @@ def read_json_table(stream: Stream, request: Request) -> Table:
     line, _, rest = stream.head.lstrip().partition(b"\n")
     with suppress(RowError):
         keys = list(_parse(line)) if line.startswith(b"{") and rest.strip() else []
-        if keys or (stream.path.suffix == ".jsonl" and line == stream.head):
+        if keys:
             blocks = stream.blocks(quotes=False)
-            return assemble(request, blocks, partial(_lines, request), unit="line", headers=keys)
+            return assemble(request, blocks, partial(_lines, request), "line", headers=keys)
     text = stream.whole()
     if not text.strip():
         raise InputError(f"{request.label} is empty.")
@@ -49,7 +51,7 @@ def read_values(content: Any, request: Request) -> Table:
     if isinstance(content, Mapping):
         values = list(content.values())
         if len(content) <= _LIKELY_COLUMNS and request.is_header(list(content)):
-            if not any(isinstance(value, (*SEQUENCES, Mapping)) for value in values):
+            if not isinstance(values[request.pick(list(content))[0].place], (*SEQUENCES, Mapping)):
                 return read_values([content], request)
             return _read_columns(content, request)
         match content:
@@ -68,11 +70,11 @@ def read_values(content: Any, request: Request) -> Table:
         raise request.lacks_column(list(content))
     if isinstance(content, str | bytes) or not isinstance(content, Iterable):
         raise InputError(f"{request.label} is {quoted(content)}, not a table.")
-    records = [_as_record(row, request) for row in content]
+    records = list(content)
     if not records:
         raise InputError(f"{request.label} is empty.")
     keys = list(records[0]) if isinstance(records[0], Mapping) else []
-    return assemble(request, [records], partial(_records, request), unit="record", headers=keys)
+    return assemble(request, [records], partial(_records, request), "record", headers=keys)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -93,34 +95,34 @@ def _document(text: bytes, label: str, decoder: json.JSONDecoder = _DECODER) -> 
         raise error.within(label, "line" if error.line >= 0 else None, 1) from error
 
 
-def _parse(text: bytes, decoder: json.JSONDecoder = _DECODER) -> Any:
+def _parse(content: bytes, decoder: json.JSONDecoder = _DECODER) -> Any:
+    text, values, end = decoded(content), [], 0
     try:
-        return decoder.decode(decoded(text))
+        while start := _NEXT.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
     except json.JSONDecodeError as error:
         problem = f"this is not valid JSON ({error.msg}, column {error.colno})."
+        if error.msg.startswith("Expecting property") and text[error.pos : error.pos + 1] == "'":
+            problem = "these are Python's quotes, not JSON's. Write the file with json.dumps."
         raise RowError(error.lineno - 1, problem) from error
-    except RecursionError as error:
-        raise RowError(-1, "the JSON is nested too deeply. The limit is 900 levels.") from error
-    except ValueError as error:
-        raise RowError(-1, f"the JSON cannot be read: {error}.") from error
+    except (RecursionError, ValueError) as error:
+        raise RowError(-1, "the JSON is nested too deeply, or has too long a number.") from error
+    return values[0] if len(values) == 1 else values
 
 
 def _lines(request: Request, block: bytes) -> Piece:
     if piece := _flat_lines(request, block):
         return piece
-    records, numbers = [], []
-    for number, line in enumerate(block.rstrip().split(b"\n")):
-        if line.strip():
-            try:
-                records.append(_parse(line))
-            except RowError as error:
-                raise RowError(number, error.problem) from error
-            numbers.append(number)
-    try:
-        piece = _records(request, records)
-    except RowError as error:
-        raise RowError(numbers[error.line], error.problem) from error
-    return Piece(piece.picks, piece.cells, block.count(b"\n"), np.array(numbers, int))
+    lines = {n: line for n, line in enumerate(block.rstrip().split(b"\n")) if line.strip()}
+    records = []
+    for number, line in lines.items():
+        try:
+            records.append(_record(_parse(line), request))
+        except RowError as error:
+            raise RowError(number, error.problem) from error
+    piece = _records(request, records)
+    return Piece(piece.picks, piece.cells, np.array(list(lines), int), block.count(b"\n"))
 
 
 def _flat_lines(request: Request, block: bytes) -> Piece | None:
@@ -148,32 +150,27 @@ def _flat_lines(request: Request, block: bytes) -> Piece | None:
         return None
     if len(table) != block.count(b"\n"):
         return None
-    return Piece(picks, [table[keys[pick.place]].combine_chunks() for pick in picks], len(table))
+    return Piece.of(picks, [table[keys[pick.place]].combine_chunks() for pick in picks])
 
 
-def _as_record(row: Any, request: Request) -> Any:
+def _record(row: Any, request: Request, number: int = 0) -> Mapping[Any, Any]:
     """A named tuple by its names, and a plain row by the headerless layout of its length."""
-    if hasattr(row, "_asdict"):
-        return row._asdict()
-    if isinstance(row, list | tuple):
-        for layout in request.headerless:
-            if len(row) >= len(layout) - 1 if layout[-1] is ... else len(row) == len(layout):
-                return {n: c for n, c in zip(layout, row, strict=False) if isinstance(n, str)}
+    row = row._asdict() if hasattr(row, "_asdict") else row
+    for layout in request.headerless if isinstance(row, list | tuple) else ():
+        if len(row) >= len(layout) - 1 if layout[-1] is ... else len(row) == len(layout):
+            return {n: c for n, c in zip(layout, row, strict=False) if isinstance(n, str)}
+    if isinstance(row, Repeats):
+        raise RowError(number, "the record has a field twice. Keep one of them.")
+    if not isinstance(row, Mapping):
+        raise RowError(number, f"expected a record with named fields, not a {type(row).__name__}.")
     return row
 
 
-def _records(request: Request, records: Sequence[Any]) -> Piece:
-    for row, record in enumerate(records):
-        if not isinstance(record, Mapping):
-            raise RowError(
-                row, f"expected a record with named fields, not a {type(record).__name__}."
-            )
-        if isinstance(record, Repeats):
-            raise RowError(row, "the record has a field twice. Keep one of them.")
+def _records(request: Request, rows: Sequence[Any]) -> Piece:
+    records = [_record(row, request, number) for number, row in enumerate(rows)]
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     picks = request.pick(keys) if records else []
-    cells = [[record.get(keys[pick.place]) for record in records] for pick in picks]
-    return Piece(picks, cells, len(records))
+    return Piece.of(picks, [[record.get(keys[p.place]) for record in records] for p in picks])
 
 
 def _read_columns(content: Mapping[Any, Any], request: Request) -> Table:
@@ -185,5 +182,5 @@ def _read_columns(content: Mapping[Any, Any], request: Request) -> Table:
         columns = [[column.get(row) for row in rows] for column in columns]
     if not all(isinstance(c, SEQUENCES) and len(c) == len(columns[0]) for c in columns):
         raise InputError(f"The columns of {request.label} are not lists of one length.")
-    piece = Piece(picks, [list(column) for column in columns], len(columns[0]))
-    return assemble(request, [piece], lambda piece: piece, unit="row", headers=keys)
+    piece = Piece.of(picks, list(map(list, columns)))
+    return assemble(request, [piece], lambda piece: piece, "row", headers=keys)

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
 from heldout.tables.cells import Cells, convert
-from heldout.tables.columns import Column, Layout, Pick, Request, quoted
-from heldout.tables.numbers import join_numbers
+from heldout.tables.columns import Layout, Pick, Request, quoted
+from heldout.tables.header import Shape
+from heldout.tables.numbers import Numbers
 from heldout.tables.opening import RowError
 
 Part = TypeVar("Part")
@@ -29,21 +30,23 @@ class Table:
     #: The file, or what the caller called a table in memory.
     label: str
     #: Each column's header, as the source has it.
-    headers: Mapping[str, str]
+    headers: Mapping[str, str] = field(default_factory=dict)
     #: The source's other headers.
-    unused: Sequence[str]
+    unused: Sequence[str] = ()
     #: The layout that was taken, if the source has no header.
-    layout: Layout | None
+    layout: Layout | None = None
+    #: The first rows, raw, of each column that `Column.unless` left out.
+    glances: Mapping[str, pd.Series] = field(default_factory=dict)
     #: What the source's rows are called, if they can be counted, and each piece's row numbers.
-    _unit: str | None
-    _numbers: Sequence[range | Array]
+    unit: str | None = None
+    numbers: Sequence[tuple[int, range | Array]] = ()
 
     def where(self, row: int) -> str:
         """Where a row of the frame came from, as in `log.csv, line 12`."""
-        for numbers in self._numbers if self._unit else ():
-            if row < len(numbers):
-                return f"{self.label}, {self._unit} {numbers[row]}"
-            row -= len(numbers)
+        for first, lines in self.numbers if self.unit else ():
+            if row < len(lines):
+                return f"{self.label}, {self.unit} {first + lines[row]}"
+            row -= len(lines)
         return self.label
 
     def error(self, row: int, problem: str) -> InputError:
@@ -56,70 +59,71 @@ class Piece:
 
     picks: Sequence[Pick]
     cells: Sequence[Cells]
-    #: How many of the source's lines it covers, and which hold its rows if not all do.
+    #: The line of each row, counted from the piece's first, and how many lines it covers.
+    lines: range | Array
     length: int
-    lines: Array | None = None
 
-    def where(self, keep: Array) -> "Piece":
-        cells = [c.filter(keep) if isinstance(c, pa.Array) else c[keep] for c in self.cells]
-        lines = np.flatnonzero(keep) if self.lines is None else self.lines[keep]
-        return replace(self, cells=cells, lines=lines)
+    @classmethod
+    def of(cls, picks: Sequence[Pick], cells: Sequence[Cells]) -> "Piece":
+        length = len(cells[0]) if cells else 0
+        return cls(picks, cells, range(length), length)
 
-    def without_headers(self) -> "Piece":
-        """Without repeats of the header, as in files that were joined end to end."""
-        repeated = True
-        for pick, cells in zip(self.picks, self.cells, strict=True):
-            same = pc.is_in(cells, pa.array([pick.header, "\ufeff" + pick.header]))
-            if not (repeated := repeated & same.to_numpy(False)).any():
-                return self
-        return self.where(~np.asarray(repeated))
+
+def unglanced(picks: Sequence[Pick]) -> list[Pick]:
+    return [pick for pick in picks if pick.column.unless not in {p.column.name for p in picks}]
 
 
 def assemble(
     request: Request,
     parts: Iterable[Part],
     parse: Callable[[Part], Piece],
-    *,
     unit: str | None,
-    first: int = 1,
-    headers: Sequence[Any],
-    layout: Layout | None = None,
-    typed: bool = False,
-    decimal_comma: bool = False,
+    *,
+    headers: Sequence[Any] = (),
+    shape: Shape | None = None,
 ) -> Table:
-    """Parse and convert the parts on every core, and join them. `first` numbers the first row."""
+    """Parse and convert the parts on every core, and join them. Text and sheets have a shape."""
+    usual = "," if shape and shape.separator == ";" else "."
+    readers = {name: Numbers(name, request.options.decimal, usual) for name in request.named}
     picks: dict[str, Pick] = {}
     chunks: list[dict[str, Cells]] = []
-    numbers: list[range | Array] = []
+    numbers, first = [], shape.start + 1 if shape else 1
     try:
-        for piece in in_threads(lambda part: _converted(parse(part), typed), parts):
-            picks = picks | {p.column.name: p for p in piece.picks if p.column.name not in picks}
+        for piece in in_threads(lambda part: _converted(parse(part), readers, bool(shape)), parts):
+            picks |= {p.column.name: p for p in piece.picks if p.column.name not in picks}
             chunks.append({p.column.name: c for p, c in zip(piece.picks, piece.cells, strict=True)})
-            every = range(first, first + piece.length)
-            numbers.append(every if piece.lines is None else first + piece.lines)
+            numbers.append((first, piece.lines))
             first += piece.length
     except RowError as error:
         raise error.within(request.label, unit, first) from error
     used = {name: pick.header for name, pick in picks.items()}
-    unused = [name for name in map(str, headers) if name and name.strip() not in used.values()]
-    table = Table(pd.DataFrame(), request.label, used, unused, layout, unit, numbers)
+    unused = [
+        str(h) for h in (shape.headers if shape else headers) if str(h).strip() not in used.values()
+    ]
+    layout = shape.layout if shape else None
+    glances = {}
+    for name in picks.keys() - {pick.column.name for pick in unglanced([*picks.values()])}:
+        glances[name] = _joined([c[name] for c in chunks if name in c][:2], "raw")
+        del picks[name]
+    table = Table(
+        pd.DataFrame(), request.label, used, [*filter(None, unused)], layout, glances, unit, numbers
+    )
     columns: dict[str, Any] = {}
     for name, (column, *_) in sorted(picks.items(), key=lambda item: not item[1].column.is_id):
         cells = [
-            chunk.pop(name) if name in chunk else convert(pa.nulls(len(rows)), column, typed=False)
-            for chunk, rows in zip(chunks, numbers, strict=True)
+            chunk.pop(name) if name in chunk else convert(pa.nulls(len(rows)), column)
+            for chunk, (_, rows) in zip(chunks, numbers, strict=True)
         ]
-        try:
-            columns[name] = _joined(cells, column, decimal_comma)
-        except RowError as error:
-            row = error.line
-            ids = [f"{n} {quoted(c[row])}" for n, c in columns.items() if picks[n].column.is_id]
-            suffix = f" The row has {', '.join(ids)}." if ids else ""
-            raise table.error(
-                row, f"{error.problem}{suffix} {column.cell_advice}".strip()
-            ) from error
+        columns[name] = _joined(cells, column.kind)
         del cells
         pa.default_memory_pool().release_unused()
+        if not column.blank and (gaps := np.asarray(pd.isna(columns[name]))).any():
+            row, what = int(gaps.argmax()), "NaN or blank" if column.kind == "number" else "blank"
+            ids = [n for n in columns if picks[n].column.is_id and n != name]
+            of = ", ".join(f"{n.removesuffix('_id')} {quoted(columns[n][row])}" for n in ids)
+            raise table.error(
+                row, f"the {name} is {what}{of and f' for {of}'}. Fill it in, or remove the row."
+            )
     return replace(table, frame=pd.DataFrame({name: columns[name] for name in picks}, copy=False))
 
 
@@ -145,48 +149,40 @@ def in_threads(function: Callable[[Part], Outcome], parts: Iterable[Part]) -> It
         yield from (future.result() for future in pending)
 
 
-def _converted(piece: Piece, typed: bool) -> Piece:
+def _converted(piece: Piece, readers: Mapping[str, Numbers], typed: bool) -> Piece:
     """The piece in its columns' kinds, without blank rows."""
-    try:
-        pairs = zip(piece.cells, piece.picks, strict=True)
-        cells = [convert(cells, pick.column, typed=typed) for cells, pick in pairs]
-    except RowError as error:
-        error.line = error.line if piece.lines is None else int(piece.lines[error.line])
-        raise
-    piece = replace(piece, cells=cells)
+    cells, whole = [], unglanced(piece.picks)
+    for pick, raw in zip(piece.picks, piece.cells, strict=True):
+        column = pick.column if pick in whole else replace(pick.column, kind="raw")
+        try:
+            cells.append(convert(raw, column, readers.get(column.name), typed=typed))
+        except RowError as error:
+            problem = f"{error.problem} {column.cell_advice}".strip()
+            raise RowError(int(piece.lines[error.line]), problem) from error
     ids = (c for c, pick in zip(cells, piece.picks, strict=True) if pick.column.is_id)
     if not cells or not all(c.null_count for c in ids):
-        return piece
-    blank = np.logical_and.reduce([_blank(c, spaces=True) for c in cells])
-    return piece.where(~blank) if blank.any() else piece
+        return replace(piece, cells=cells)
+    keep = ~np.logical_and.reduce(list(map(_blank, cells)))
+    cells = [c.filter(keep) if isinstance(c, pa.Array) else c[keep] for c in cells]
+    return replace(piece, cells=cells, lines=np.asarray(piece.lines)[keep])
 
 
-def _blank(cells: Cells, *, spaces: bool = False) -> Array:
+def _blank(cells: Cells) -> Array:
     if isinstance(cells, pd.Series):
         return np.asarray(cells.isna())
-    if spaces and cells.type in (pa.string(), pa.large_string()):
-        return np.asarray(pc.utf8_is_space(cells).fill_null(True))
-    return np.asarray(cells.is_null())
+    is_text = cells.type in (pa.string(), pa.large_string())
+    return np.asarray(pc.utf8_is_space(cells).fill_null(True) if is_text else cells.is_null())
 
 
-def _joined(chunks: Sequence[Cells], column: Column, decimal_comma: bool) -> Any:
-    gaps = not column.blank and any(isinstance(c, pd.Series) or c.null_count for c in chunks)
-    if gaps and (blank := np.concatenate(list(map(_blank, chunks)))).any():
-        what = "blank or NaN" if column.kind == "number" else "blank"
-        problem = f"the {column.name} is {what}. Fill it in, or remove the row."
-        raise RowError(int(blank.argmax()), problem)
-    if column.kind == "number":
-        values = join_numbers(chunks, column.name, decimal_comma=decimal_comma)
-        if not column.blank and len(values) and np.isnan(values.max()):
-            problem = f"the {column.name} is NaN, not a number. Correct it, or remove the row."
-            raise RowError(int(np.isnan(values).argmax()), problem)
-        return values
-    if column.kind == "id":
+def _joined(chunks: Sequence[Cells], kind: str) -> Any:
+    if kind == "id":
         return _categories(chunks)
+    if kind == "number":
+        return np.concatenate([np.asarray(chunk) for chunk in chunks])
     if all(isinstance(c, pa.Array) and c.type == chunks[0].type for c in chunks):
         return pa.chunked_array(chunks).to_pandas()
     series = [c if isinstance(c, pd.Series) else c.to_pandas() for c in chunks]
-    return pd.concat(series, ignore_index=True)
+    return pd.concat(series, ignore_index=True).infer_objects()
 
 
 def _categories(chunks: Sequence[pa.DictionaryArray]) -> pd.Categorical:

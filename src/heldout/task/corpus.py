@@ -13,7 +13,8 @@ from heldout.errors import InputError
 from heldout.helpers.arrays import Array, Sparse, binary_matrix, places_in_row
 from heldout.task.entities import Entities, own_copy
 from heldout.task.fingerprint import hash_texts, mix
-from heldout.task.ids import Rows, as_categories, indexed_by_id, locate
+from heldout.task.ids import as_categories, locate
+from heldout.task.indexing import Rows, indexed_by_id
 
 
 class Corpus(Entities):
@@ -33,7 +34,7 @@ class Corpus(Entities):
         interactions: pd.DataFrame | None = None,
         min_rating: float | None = None,
     ) -> None:
-        self._table = indexed_by_id(items, "item")
+        self._table = indexed_by_id(items, "item", needs_text=interactions is None)
         if not len(self):
             raise InputError("The corpus is empty: there are no items to rank.")
         if interactions is None:

@@ -1,8 +1,6 @@
 """Ids are opaque strings. These functions bring users' tables into that shape."""
 
-import os
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +9,10 @@ import pyarrow.compute as pc
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
-from heldout.images import are_image_paths, as_source
-
-Rows: TypeAlias = pd.DataFrame | Mapping[Any, Any] | Iterable[Any]
+from heldout.tables import Column
+from heldout.tables.cells import canonical
+from heldout.tables.judgments import read_pairs
+from heldout.tables.opening import RowError
 
 
 def as_ids(values: Any, what: str) -> pd.Index:
@@ -30,7 +29,13 @@ def as_ids(values: Any, what: str) -> pd.Index:
     if index.dtype.kind in "iu":
         # Arrow writes numbers ten times as fast as pandas does.
         return pd.Index(pc.cast(pa.array(index), pa.large_string()), "str", name=index.name)
-    return index.astype("str")
+    index = index.astype("str")
+    texts = pa.table({"id": index})["id"].combine_chunks().cast(pa.large_string())
+    try:
+        ids = canonical(texts, "id")
+    except RowError as error:
+        raise InputError(f"{what}: {error.problem}") from None
+    return index if ids is texts else pd.Index(ids.to_pandas(), "str", name=index.name)
 
 
 def as_categories(column: pd.Series, what: str) -> pd.Categorical:
@@ -43,7 +48,7 @@ def as_categories(column: pd.Series, what: str) -> pd.Categorical:
     if len(codes) and codes.min() < 0:
         raise InputError(f"{what} is missing in row {int(codes.argmin()) + 1}.")
     names = as_ids(distinct, what)
-    if distinct.dtype == object:  # 7 and "7" may be in one column
+    if distinct.dtype.kind == "O" and not names.equals(distinct):  # 7 and "7" may both be there
         merged, names = names.factorize()
         codes = merged[codes]
     return pd.Categorical.from_codes(codes, names, validate=False)
@@ -71,48 +76,11 @@ def locate(ids: pd.Index, column: pd.Series | pd.Categorical) -> Array:
     return positions
 
 
-def indexed_by_id(entities: Rows, kind: str) -> pd.DataFrame:
-    """Items or queries as a table indexed by id.
-
-    Takes a table with an id column or index, `{id: text}`, `{id: {column: value}}`, or bare ids.
-    """
-    if isinstance(entities, str | os.PathLike):
-        raise InputError(
-            f"A task takes its {kind} table as a DataFrame or a dict, not as the path "
-            f"{str(entities)!r}. The functions of heldout.qrels make tasks from files."
-        )
-    if isinstance(entities, pd.DataFrame):
-        column = next((name for name in (f"{kind}_id", "id") if name in entities), None)
-        table = entities.set_index(column) if column else entities
-    elif isinstance(entities, Mapping):
-        rows = [row if isinstance(row, Mapping) else {"text": row} for row in entities.values()]
-        table = pd.DataFrame(rows, index=list(entities))
-    else:
-        table = pd.DataFrame(index=pd.Index(entities))
-    ids = as_ids(table.index, f"The {kind} id").rename(f"{kind}_id")
-    if len(pc.unique(pa.array(ids.array))) < len(ids):
-        raise InputError(f"The {kind} {ids[ids.duplicated()][0]!r} is listed twice.")
-    return _with_images_checked(table.set_axis(ids), kind)
-
-
-def _with_images_checked(table: pd.DataFrame, kind: str) -> pd.DataFrame:
-    if "image" in table:
-        if table["image"].dtype != object:
-            return table
-        return table.assign(image=table["image"].map(as_source))
-    if "text" in table and are_image_paths(table["text"]):
-        raise InputError(
-            f"The text of each {kind} is an image's path, which encoders would read as words. Give "
-            "paths in a column named 'image', as in {id: {'image': path}}. For a table of images "
-            "and captions, use heldout.qrels.coco."
-        )
-    return table
-
-
-def pair_table(pairs: pd.DataFrame, what: str) -> pd.DataFrame:
+def pair_table(pairs: Any, what: str) -> pd.DataFrame:
     """The table with its `query_id` and `item_id` columns as categories."""
-    if missing := {"query_id", "item_id"} - set(pairs):
-        raise InputError(f"{what} need the column {min(missing)}; found {list(pairs)}.")
+    if not (isinstance(pairs, pd.DataFrame) and {"query_id", "item_id"} <= set(pairs)):
+        unread = Column("value", "raw", required=False, blank=True)
+        pairs = read_pairs(pairs, what, [unread], [("query_id", "item_id")], others=True).frame
     return pairs.reset_index(drop=True).assign(
         query_id=as_categories(pairs["query_id"], f"The query_id of {what.lower()}"),
         item_id=as_categories(pairs["item_id"], f"The item_id of {what.lower()}"),

@@ -16,7 +16,8 @@ from heldout.tables import Source
 from heldout.tables.judgments import judgment_table
 from heldout.task.corpus import Corpus
 from heldout.task.fingerprint import digest, matrix_hash, table_hash
-from heldout.task.ids import Rows, as_ids, indexed_by_id, locate, pair_table, positions_in
+from heldout.task.ids import as_ids, locate, pair_table, positions_in
+from heldout.task.indexing import Rows, indexed_by_id
 from heldout.task.queries import Queries
 from heldout.task.sampling import draw_negatives
 from heldout.task.spans import span_table, with_spanned, without_spanned

@@ -52,7 +52,16 @@ class Surprise(Wrapper):
         columns = (rows["user_id"].tolist(), rows["item_id"].tolist(), ratings.tolist())
         trainset = data.construct_trainset(list(zip(*columns, [None] * len(rows), strict=True)))
         with _seeded(self.algorithm):
-            self.algorithm.fit(trainset)
+            try:
+                self.algorithm.fit(trainset)
+            except ZeroDivisionError as error:
+                if not (zeros := int((ratings == 0).sum())):
+                    raise
+                raise RankerError(
+                    f"{self} divided by zero, as cosine similarity and NMF do with ratings of 0 "
+                    f"(there are {zeros:,}). If 0 means unrated, leave those rows out. If not, add "
+                    "1 to every rating, or use the msd similarity."
+                ) from error
         for name in ("pu", "qi", "yj", "bu", "bi"):
             learned = getattr(self.algorithm, name, None)
             if isinstance(learned, np.ndarray) and not np.isfinite(learned).all():

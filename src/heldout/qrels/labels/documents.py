@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,13 @@ import pandas as pd
 from heldout.errors import InputError, plural
 from heldout.images import SUFFIXES
 from heldout.qrels.folder import MANIFEST, load_task
-from heldout.qrels.labels.fields import ROLES, column, id_from, titled
+from heldout.qrels.labels.fields import id_from
 from heldout.qrels.labels.written import marked
-from heldout.tables import Column, Source, Table, read_table
+from heldout.qrels.logs.log import find_column
+from heldout.tables import Column, Source
+from heldout.tables.spellings import TITLES
 from heldout.task import Task
+from heldout.task.content import KEYS, SETTLED, read_entries, with_content
 
 _TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
 _DOCUMENTS = ("documents", "images", "corpus")
@@ -29,8 +31,8 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
         documents: A folder of text files or images, whose ids are their paths without the suffix,
             or a table of `id` with `text`, `title` or `image`. Alone, a labelling folder: one that
             holds `documents` (or `images`) and `queries`, or a saved task.
-        queries: A `.txt` file with a query on each line, a list of texts, or a table of `id` and
-            `text` or `image`. A query without an id is named after its text.
+        queries: A `.txt` file with a query on each line, TREC topics, a list of texts, or a
+            table of `id` and `text` or `image`. A query without an id is named after its text.
     """
     path = Path(documents).expanduser() if isinstance(documents, str | os.PathLike) else None
     name = name or (path.resolve().stem if path else "unlabelled")
@@ -42,11 +44,11 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
         if (path / MANIFEST).exists():
             return load_task(path)
         return marked(unlabelled(documents_in(path), _only(path, "queries"), name), path)
-    if path and path.is_dir():
+    if path and path.is_dir() and not any(path.rglob("*.parquet")):
         items, notices = read_documents(path, sorted(path.rglob("*")))
     else:
-        items, notices = _read_entries(documents, "item_id", ROLES["text"]), []
-    return Task(items, _read_queries(queries), name=name, notices=notices)
+        items, notices = _read_entries(documents, "item"), []
+    return Task(items, _read_entries(queries, "query"), name=name, notices=notices)
 
 
 def is_labelling_folder(path: Path) -> bool:
@@ -62,7 +64,7 @@ def titles_in(folder: Path) -> dict[str, str]:
     tables = [path for path in _named(folder, *_DOCUMENTS) if path.is_file()]
     if len(tables) != 1 or (folder / MANIFEST).exists():
         return {}
-    rows = _read_entries(tables[0], "item_id", ROLES["text"], titles=True)
+    rows = _read_entries(tables[0], "item", titles=True)
     return dict(rows.reindex(columns=["text", "title"]).dropna().to_numpy())
 
 
@@ -133,54 +135,30 @@ def _texts(paths: list[Path]) -> list[str]:
     return texts
 
 
-def _read_queries(source: Any) -> pd.DataFrame:
-    spellings = (*ROLES["query"], "text")
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".txt":
-        lines = [line for line in map(str.strip, _texts([Path(source)])[0].split("\n")) if line]
-        if not lines:
-            raise InputError(f"{source} is empty. Write one query on each line.")
-        if not all("\t" in line for line in lines):
-            source = lines[lines[0].lower().rstrip(":") in ("queries", *spellings) :]
+def _read_entries(source: Any, kind: str, *, titles: bool = False) -> pd.DataFrame:
     if isinstance(source, list | tuple) and all(isinstance(text, str) for text in source):
         source = {"text": list(source)}
-    return _read_entries(source, "query_id", spellings)
-
-
-def _read_entries(
-    source: Any, id_role: str, text_spellings: tuple[str, ...], *, titles: bool = False
-) -> pd.DataFrame:
-    if isinstance(source, dict) and all(isinstance(text, str) for text in source.values()):
-        source = {"id": list(source), "text": list(source.values())}
-    optional = {role: column(role, required=False, blank=True) for role in ("title", "image")}
-    columns = [
-        Column("id", "key", (*ROLES[id_role], "id"), required=False),
-        Column("text", "text", text_spellings, required=False, blank=True),
-        optional["title"],
-        replace(optional["image"], kind="raw"),
-    ]
-    what = "The queries" if id_role == "query_id" else "The documents"
-    tabbed = isinstance(source, str | os.PathLike) and Path(source).suffix in (".tsv", ".txt")
-    table = read_table(source, columns, what=what, headerless=[("id", "text")] if tabbed else ())
-    rows = table.frame.reindex(columns=["id", "title", "text", "image"]).astype(object)
-    rows = rows.where(rows.notna(), None)
-    rows["text"] = list(map(titled, rows["title"], rows["text"]))
+    key = f"{kind}_id"
+    table = read_entries(
+        source, kind, Column(key, "key", (*KEYS[kind], *["topic"] * (kind == "query"), "id"), False)
+    )
+    content = with_content(table, source, kind, {"features": None})
+    rows = content.reindex(columns=[key, "text", "image"]).rename(columns={key: "id"})
+    rows["text"] = rows["text"].where(rows["text"] != "")
     if rows[["text", "image"]].isna().all(axis=None):
+        others = [name for name in table.frame if name != key]
         raise InputError(
             f"{table.label} has no text or image. Name a column text, or image"
-            + (f", in place of one of: {', '.join(table.unused)}." if table.unused else ".")
+            + (f", in place of one of: {', '.join(others)}." if others else ".")
         )
-    if "id" not in table.frame:
+    if key not in table.frame:
         shown = zip(rows["text"], rows["image"], strict=True)
-        rows["id"] = [id_from(text or str(image)) for text, image in shown]
-    if isinstance(source, str | os.PathLike):
-        beside = Path(source).expanduser().absolute().parent
-        rows["image"] = [str(beside / i) if isinstance(i, str) else i for i in rows["image"]]
-    return _distinct(rows.drop(columns=[] if titles else "title").dropna(axis=1, how="all"), table)
-
-
-def _distinct(rows: pd.DataFrame, table: Table) -> pd.DataFrame:
-    rows = rows.drop_duplicates(None if "id" in table.frame else "id")
+        rows["id"] = [id_from(str(image) if pd.isna(text) else text) for text, image in shown]
+    if titles and (title := find_column(content, "title", *TITLES)):
+        rows["title"] = content[title]
+    rows = rows.dropna(axis=1, how="all").drop_duplicates(None if key in table.frame else "id")
     if (twice := rows["id"].duplicated()).any():
         row = twice.idxmax()
         raise table.error(row, f"the id {rows['id'][row]!r} is used twice. Change one of them.")
-    return rows.infer_objects()
+    rows.attrs = SETTLED
+    return rows

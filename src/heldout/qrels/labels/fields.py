@@ -7,25 +7,30 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from heldout.tables import Column
+from heldout.tables import spellings as usual
+from heldout.tables.cells import leaves
+from heldout.tables.columns import plain_header
 from heldout.task.fingerprint import digest
 
 #: The columns that only Label Studio's flat exports have.
 BOOKKEEPING = ("annotation_id", "created_at", "updated_at", "lead_time", "agreement")
-#: For each role, its spellings in order of preference, in lower case and without separators.
+#: For each role, its spellings in order of preference.
 ROLES = {
-    "query_id": ("queryid", "qid", "topicid", "questionid", "topic"),
-    "query": ("query", "querytext", "question", "searchterm", "keywords"),
-    "query_image": ("queryimage",),
+    "query_id": ("query_id", *usual.QUERY_IDS, "topic"),
+    "query": usual.QUERY_TEXTS,
+    "query_image": ("query_image",),
     "item_id": (
-        *("itemid", "docid", "documentid", "corpusid", "passageid", "productid", "imageid"),
-        *("docno", "did", "pid", "sku", "item"),
+        "item_id",
+        *usual.DOCUMENT_IDS[1:],
+        "product_id",
+        "image_id",
+        "docno",
+        *usual.ITEM_KEYS[1:],
+        "item",
     ),
-    "title": ("title", "doctitle", "name"),
-    "text": (
-        *("text", "document", "doc", "passage", "doctext", "documenttext", "body", "content"),
-        *("contents", "description", "abstract", "html"),
-    ),
-    "image": ("image", "img", "imageurl", "imagepath"),
+    "title": ("title", *usual.TITLES),
+    "text": ("text", "document", "doc", *usual.BODIES[1:], *usual.TEXTS),
+    "image": ("image", "img", "image_url", *usual.IMAGES),
     "annotator": ("annotator", "annotatorid", "assessor", "rater", "judge", "labeler", "labeller"),
     "id": ("id",),
     "checksum": ("checksum",),
@@ -35,11 +40,11 @@ ROLES = {
 
 @lru_cache(maxsize=64)
 def _roles(names: tuple[str, ...]) -> dict[str, str]:
-    spelled = {re.sub(r"[\W_]", "", name).lower(): name for name in reversed(names)}
+    spelled = {plain_header(name): name for name in reversed(names)}
     return {
         role: spelled[spelling]
         for role, spellings in ROLES.items()
-        for spelling in reversed(spellings)
+        for spelling in map(plain_header, reversed(spellings))
         if spelling in spelled
     }
 
@@ -59,10 +64,15 @@ def by_role(record: Mapping[str, Any]) -> dict[str, str]:
     """A record's filled fields as text, under their roles' names."""
     values = {role: record[name] for role, name in roles(record).items()}
     return {
-        role: number_as_text(value) if isinstance(value, float) else str(value)
+        role: _as_text(value, is_id=role.endswith("id"))
         for role, value in values.items()
         if value not in (None, "")
     }
+
+
+def _as_text(value: Any, *, is_id: bool) -> str:
+    text = number_as_text(value) if isinstance(value, float) else " ".join(map(str, leaves(value)))
+    return unicodedata.normalize("NFC", text) if is_id else text
 
 
 def id_from(content: str) -> str:

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import union_categoricals
 
+from heldout.tables.columns import NAME_IT as NAME_IT
 from heldout.tables.columns import plain_header
 from heldout.task.ids import positions_in
 
 IDS = ("user_id", "item_id")
 #: The columns that a ranker sees. A log's other columns serve to slice by.
 COLUMNS = (*IDS, "rating", "timestamp")
-NAME_IT = "Or name the column with --column {0}=HEADER (in Python, columns={{{0!r}: HEADER}})."
 EVENT_TYPES = (
     "To use event types, map them to numbers in a rating column (such as view 1, cart 2, "
     "purchase 3), and split with a minimum rating."

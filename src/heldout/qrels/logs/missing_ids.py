@@ -6,24 +6,20 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError, plural
-from heldout.helpers.arrays import Array
 from heldout.qrels.logs.log import IDS
 from heldout.tables import Table
+from heldout.tables.spellings import NULLS
 
-#: What databases and programs write for "no value". Each can also be a real id.
-_MARKERS = (
-    *("NULL", "null", "Null", "(null)", "\\N", "None", "nil", "undefined"),
-    *("NaN", "nan", "NA", "<NA>", "N/A", "n/a", "#N/A"),
-)
-_FEWEST_ROWS = 10
+#: `NA` is as likely an id as a gap, unless it has this many rows or all other ids are numbers.
+_MANY_ROWS = 10
 
 
-def with_ids(table: Table, drop: bool) -> tuple[Table, list[str]]:
+def with_ids(table: Table, drop: bool, null_ids: bool = False) -> tuple[Table, list[str]]:
     """The rows that have both ids, under their row numbers, and notices about the others."""
     rows, notices = table.frame, []
     for role in IDS:
         ids = rows[role].array
-        absent = _null_codes(ids)
+        absent = [] if null_ids else _null_codes(ids, drop)
         if not len(absent) and ids.codes.min() >= 0:
             continue
         missing = np.isin(ids.codes, [-1, *absent])
@@ -31,11 +27,14 @@ def with_ids(table: Table, drop: bool) -> tuple[Table, list[str]]:
         if missing.all():
             raise InputError(f"{table.label} has no row with a value for {role}.")
         if not drop:
-            value = "blank" if pd.isna(ids[first]) else f"{ids[first]}, which stands for no value"
+            blank = pd.isna(ids[first])
+            value = "blank" if blank else f"{ids[first]}, which stands for no value"
+            keep = " If it is a real id, say so with --null-ids (in Python, null_ids=True)."
             raise table.error(
                 rows.index[first],
                 f"the {role} is {value}. It is missing in {count} of {len(rows):,}. Fill them in, "
-                "or leave them out with --drop-missing-ids (in Python, drop_missing_ids=True).",
+                "or leave them out with --drop-missing-ids (in Python, drop_missing_ids=True)."
+                + ("" if blank else keep),
             )
         rows = rows[~missing]
         rows = rows.assign(**{name: rows[name].cat.remove_unused_categories() for name in IDS})
@@ -43,12 +42,9 @@ def with_ids(table: Table, drop: bool) -> tuple[Table, list[str]]:
     return replace(table, frame=rows), notices
 
 
-def _null_codes(ids: pd.Categorical) -> Array:
-    """The codes of the markers that have far more rows than a real id would."""
-    marked = ids.categories.isin(_MARKERS)
-    if marked.any():
-        counts = np.bincount(ids.codes + 1, minlength=len(marked) + 1)[1:]
-        # Not the very busiest id, which may be a crawler.
-        busy = 0 if marked.all() else np.quantile(counts[~marked], 0.99)
-        marked &= (counts >= _FEWEST_ROWS) & (counts > 2 * busy)
-    return np.flatnonzero(marked)
+def _null_codes(ids: pd.Categorical, drop: bool) -> list[int]:
+    marked = ids.categories.isin(NULLS)
+    for code in np.flatnonzero(ids.categories == "NA") if marked.any() and not drop else ():
+        numbered = ids.categories[~marked].str.fullmatch(r"[1-9]\d*|0").all()
+        marked[code] = numbered or np.count_nonzero(ids.codes == code) >= _MANY_ROWS
+    return list(map(int, np.flatnonzero(marked)))

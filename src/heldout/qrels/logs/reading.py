@@ -1,8 +1,8 @@
 """`read_log`: an interaction log from any table."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,40 +13,53 @@ from heldout.errors import InputError
 from heldout.qrels.logs.items import ITEM_ROLES, catalogue, filled
 from heldout.qrels.logs.log import COLUMNS, EVENT_TYPES, IDS, NAME_IT, Log, find_column
 from heldout.qrels.logs.missing_ids import with_ids
-from heldout.qrels.logs.times import parse_times
+from heldout.qrels.logs.times import are_dates, parse_times
 from heldout.tables import Column, Source, Table, read_table
-from heldout.tables.columns import plain_header
-from heldout.tables.spellings import ITEM_FALLBACKS, ITEM_SPELLINGS, USER_FALLBACKS, USER_SPELLINGS
+from heldout.tables import spellings as usual
+from heldout.tables.cells import inferred
+from heldout.tables.columns import plain_header, undecided
+from heldout.tables.judgments import HIGHEST_RATING
+from heldout.tables.options import options_of, say
 
 NO_HEADER = "The log has no header."
 
-_FALLBACKS = set(map(plain_header, (*USER_FALLBACKS, *ITEM_FALLBACKS)))
-_RATING_SPELLINGS = (
-    "ratings",
-    "stars",
-    "star_rating",
-    "user_rating",
-    "book_rating",
-    "overall",
-    "score",
+_FALLBACKS = set(map(plain_header, (*usual.USER_FALLBACKS, *usual.ITEM_FALLBACKS)))
+_RATINGS = ("ratings", "stars", "star_rating", "user_rating", "book_rating", "overall", "score")
+_MOMENTS = (
+    "ts",
+    "datetime",
+    "event_timestamp",
+    "unix_timestamp",
+    "unix_time",
+    "epoch",
+    "timestamp_ms",
 )
-_TIME_SPELLINGS = (
-    *("ts", "datetime", "event_timestamp", "event_time", "unix_timestamp", "unix_time", "epoch"),
-    *("timestamp_ms", "unix_review_time", "rated_at", "created_at", "time", "date", "event_date"),
-    *("order_date", "purchase_date", "invoice_date", "t_dat"),
-)
+_EVENTS = ("event_time", "unix_review_time", "rated_at", "created_at")
+_DAYS = ("event_date", "order_date", "purchase_date", "invoice_date", "t_dat")
+_USER = Column("user_id", "id", usual.USER_SPELLINGS, blank=True, rivals=usual.USER_IDS)
+_ITEM = Column("item_id", "id", usual.ITEM_SPELLINGS, blank=True, rivals=usual.ITEM_IDS)
 _COLUMNS = (
-    Column("user_id", "id", USER_SPELLINGS, blank=True, advice=NAME_IT.format("user_id")),
-    Column("item_id", "id", ITEM_SPELLINGS, blank=True, advice=NAME_IT.format("item_id")),
+    *(replace(column, advice=NAME_IT.format(column.name)) for column in (_USER, _ITEM)),
     Column(
-        "rating", "number", _RATING_SPELLINGS, required=False, blank=True, cell_advice=EVENT_TYPES
+        "rating",
+        "number",
+        _RATINGS,
+        False,
+        True,
+        ("score", *usual.OUTCOMES),
+        cell_advice=EVENT_TYPES,
     ),
-    Column("timestamp", "raw", _TIME_SPELLINGS, required=False),
+    Column(
+        "timestamp",
+        "raw",
+        (*_MOMENTS, *_EVENTS, "time", "date", *_DAYS),
+        False,
+        rivals=(*_EVENTS, *_DAYS[1:]),
+    ),
     Column("date", "raw", required=False, blank=True),
 )
 _ROLES = (*COLUMNS, *ITEM_ROLES)
-# A headerless file's "ratings" are times if they are all above this.
-_HIGHEST_RATING = 10**6
+_SUFFIXES = r"(?i)(\.(gz|bz2|xz|zst|lz4|zip))?$"
 
 
 def read_log(
@@ -57,6 +70,7 @@ def read_log(
     context: str | Sequence[str] = (),
     time_format: str | None = None,
     drop_missing_ids: bool = False,
+    null_ids: bool = False,
     name: str | None = None,
     credit: str | None = None,
 ) -> Log:
@@ -64,7 +78,7 @@ def read_log(
 
     Args:
         source: Delimited text, Parquet, Excel or JSON, or a DataFrame. Without a header, its
-            columns are user, item, rating and optionally timestamp.
+            columns are user, item, and optionally rating and timestamp.
         items: The catalogue: a table of ids with any of text, image paths and features.
         columns: Headers that are not the usual ones, for `user_id`, `item_id`, `rating` and
             `timestamp`, and the item table's `id`, `text`, `image` and `features`. The text and the
@@ -74,10 +88,11 @@ def read_log(
             a unit of epoch time (s, ms, us, ns), excel, or a strptime pattern.
         drop_missing_ids: Leave out the rows with no user or no item, such as anonymous ones, which
             are otherwise an error.
+        null_ids: Take NULL, None and the like for real ids.
         name: Names the log's tasks. By default it is the file's name.
         credit: Who made the data, for reports.
     """
-    columns = dict(columns or {})
+    columns = {**options_of(source).columns, **(columns or {})}
     if unknown := [role for role in columns if role not in _ROLES]:
         raise InputError(f"There is no column {unknown[0]!r} to name. Use: {', '.join(_ROLES)}.")
     if items is None and (named := [role for role in ITEM_ROLES if columns.get(role)]):
@@ -88,16 +103,16 @@ def read_log(
     table = read_table(
         source,
         [
-            replace(column, blank=True, kind="raw") if column.name in ignored else column
+            replace(column, blank=True, kind="raw", rivals=()) if column.name in ignored else column
             for column in _COLUMNS
         ],
         what="the log",
         names={role: str(columns[role]) for role in COLUMNS if columns.get(role) is not None},
         others=True,
-        headerless=[COLUMNS, COLUMNS[:3]],
+        headerless=[COLUMNS, COLUMNS[:3], IDS],
     )
     filled(table)
-    table, notices = with_ids(table, drop_missing_ids)
+    table, notices = with_ids(table, drop_missing_ids, null_ids)
     rows = table.frame
     notices += [_layout_notice(table)] if table.layout else _fallback_notices(table, columns)
     for role in set(ignored) & set(rows):
@@ -107,6 +122,8 @@ def read_log(
         if "date" in rows and not columns.get("timestamp"):
             rows["timestamp"], headers["timestamp"] = _date_and_time(table)
         times = parse_times(rows["timestamp"], lambda n: table.where(rows.index[n]), time_format)
+        if not (columns.get("timestamp") or time_format or are_dates(times)):
+            _refuse_durations(table)
         # Replaced in place, as the times' text takes more memory than all the other columns.
         rows["timestamp"] = pd.Series(times, rows.index, copy=False)
         pa.default_memory_pool().release_unused()
@@ -117,12 +134,12 @@ def read_log(
     asked = [context] if isinstance(context, str) else context
     seen = tuple(dict.fromkeys(_context(table, header) for header in asked))
     for column in seen:
-        with suppress(ValueError, TypeError):
-            if rows[column].dtype.kind == "O":
-                rows[column] = pd.to_numeric(rows[column])
-    listed, gaps = catalogue(items, rows["item_id"].cat.categories, columns, headers["item_id"])
+        rows[column] = inferred(rows[column], options_of(source).decimal)
+    listed, gaps = catalogue(
+        items, rows["item_id"].cat.categories, columns, headers["item_id"], table
+    )
     is_file = isinstance(source, str | os.PathLike)
-    stem = Path(table.label.removesuffix(".gz")).stem if is_file else "log"
+    stem = Path(re.sub(_SUFFIXES, "", table.label)).stem if is_file else "log"
     details = {"credit": credit} if credit else {}
     return Log(name or stem, rows, listed, (*notices, *gaps), details, headers, seen)
 
@@ -147,10 +164,18 @@ def _fallback_notices(table: Table, named: Mapping[str, object]) -> list[str]:
 
 
 def _layout_notice(table: Table) -> str:
-    if pd.to_numeric(table.frame["rating"], errors="coerce").min() > _HIGHEST_RATING:
+    rows = table.frame
+    ratings = pd.to_numeric(rows["rating"], errors="coerce") if "rating" in rows else pd.Series([0])
+    # A line of three items for each user has this shape too, but a rating has few values.
+    if ratings.min() > HIGHEST_RATING or (
+        "timestamp" in rows
+        and ratings[:999].nunique() > 200
+        and rows["user_id"][:999].is_unique
+        and not (ratings[:999] % 1).any()
+    ):
         raise InputError(
-            f"{table.label} has no header, and its third column looks like times, not ratings. "
-            "Add a header that names the columns, such as user_id,item_id,timestamp."
+            f"{table.label} has no header, and its third column looks like times or items, not "
+            f"ratings. Name the columns, as in {say('header', [*IDS, 'timestamp'])}."
         )
     return f"{NO_HEADER} Its columns were read as {', '.join(table.frame)}."
 
@@ -167,3 +192,17 @@ def _date_and_time(table: Table) -> tuple[pd.Series, str]:
             f"Remove the one that does not order the rows. {NAME_IT.format('timestamp')}"
         )
     return times, header
+
+
+def _refuse_durations(table: Table) -> None:
+    """Small numbers give an order, unless they are seconds watched and another column has dates."""
+    for name in table.frame.columns.difference(COLUMNS):
+        cells = table.frame[name][:100].dropna()
+        timely = re.search(r"(?i)time|date|[\W_](at|on|ts)$|day|when", name)
+        if len(cells) and (timely or not pd.to_numeric(cells, errors="coerce").notna().all()):
+            try:
+                dated = are_dates(parse_times(cells, str))
+            except InputError as error:
+                dated = "could be" in str(error)
+            if dated:
+                raise undecided(table.label, "timestamp", table.headers["timestamp"], name)

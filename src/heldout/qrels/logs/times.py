@@ -15,7 +15,7 @@ from heldout.errors import InputError
 from heldout.helpers.arrays import Array
 from heldout.qrels.logs.written_dates import ORDERS, SPECIFY, Fault, are_digit_dates, written_times
 from heldout.tables.columns import quoted
-from heldout.tables.numbers import join_numbers
+from heldout.tables.numbers import Numbers
 from heldout.tables.opening import RowError
 
 _NUMBER = re.compile(r"-?(\d+|\d{1,3}(\W\d{3})+)([.,]\d+)?([eE][+-]?\d+)?")
@@ -53,6 +53,11 @@ def parse_times(
     except Fault as fault:
         value = "" if pd.isna(cell := times.iloc[fault.row]) else f" {quoted(cell)}"
         raise InputError(f"{place(fault.row)}: the timestamp{value} {fault}") from None
+
+
+def are_dates(times: Array) -> bool:
+    """Whether they are more than sequence numbers, which count as seconds of the early 1970s."""
+    return bool(times.max() >= np.datetime64(_EARLIEST_EPOCH, "s"))
 
 
 def parse_cut(moment: str | date | float, times: pd.Series) -> pd.Timestamp:
@@ -137,12 +142,11 @@ def _numbers(column: pa.ChunkedArray) -> Array | None:
         # A spreadsheet shows, and saves, 1700000123456 as 1.7E+12.
         if (row := _first(pc.match_substring_regex(column, r"^\d([.,]\d{0,7})?[eE]"))) >= 0:
             raise Fault(row, "has lost digits. Export the column again, as whole numbers.")
-        with suppress(pa.ArrowInvalid):
-            column = column.cast(pa.float64())
-    try:
-        numbers = join_numbers(column.chunks, "timestamp", decimal_comma=True)
-    except RowError as error:
-        raise Fault(error.line, "is not a number like the first. Use one format.") from None
+        try:
+            column = Numbers("timestamp", None, ",")(column.combine_chunks())
+        except RowError as error:
+            raise Fault(error.line, "is not a number like the first. Use one format.") from None
+    numbers: Array = np.asarray(column, float)
     if not (usable := np.abs(numbers) < 2.0**63).all():
         raise Fault(int(usable.argmin()), "is not a time.")
     return numbers

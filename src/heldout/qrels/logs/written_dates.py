@@ -6,7 +6,7 @@ those are parsed.
 
 import re
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -122,13 +122,12 @@ def _dates(written: pd.Series, order: str | None) -> pd.Series:
 
 
 def _clocks(written: pd.Series) -> pd.Series:
-    fields = written.str.extract(r"(\d+):(\d+)(?::(\d+))?\s*([ap])?")
-    hour, minute, second = (fields[n].astype(float).fillna(0) for n in range(3))
-    halved = fields[3].notna()
-    if (wrong := (hour > np.where(halved, 12, 23)) | (minute > 59) | (second > 60)).any():
-        raise Fault(int(wrong.argmax()), "has an impossible time of day.")
-    hour = hour.where(~halved, hour % 12 + 12 * (fields[3] == "p"))
-    return (hour * 60 + minute) * 60 + second
+    clocks = written.str.replace(r"[\s.]", "", regex=True).replace("", "0:00")
+    formats = ("%H:%M:%S", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
+    times = reduce(pd.Series.fillna, (pd.to_datetime(clocks, "coerce", format=f) for f in formats))
+    if times.hasnans:
+        raise Fault(int(times.isna().argmax()), "has an impossible time of day.")
+    return (times - pd.Timestamp(1900, 1, 1)).dt.total_seconds()
 
 
 def _offsets(written: pd.Series) -> pd.Series:

@@ -11,7 +11,7 @@ from heldout.helpers.files import PathLike
 from heldout.qrels.logs.log import Log
 from heldout.qrels.logs.reading import NO_HEADER, read_log
 from heldout.qrels.published.downloads import data_folder
-from heldout.tables import Column, read_table
+from heldout.tables import Column, TableFile, read_table
 
 ADDRESS = "https://files.grouplens.org/datasets/movielens/{name}.zip"
 CHECKSUMS = {
@@ -84,9 +84,14 @@ def _movies(path: Path) -> pd.DataFrame:
     layout = ["movie_id", "title", *([None] * 3 if flags else []), *(c.name for c in columns[2:])]
     # 100K and 1M are Latin-1. 10M, the one `.dat` edition that has tags, is UTF-8 like the rest.
     latin = path.suffix != ".csv" and not path.with_name("tags.dat").exists()
-    movies = read_table(
-        path, columns, headerless=[layout], encoding="latin-1" if latin else None
-    ).frame
+    separator = {".item": "|", ".dat": "::"}.get(path.suffix)
+    file = TableFile(
+        path,
+        separator=separator,
+        quoting="none" if separator else None,
+        encoding="latin-1" if latin else None,
+    )
+    movies = read_table(file, columns, headerless=[layout]).frame
     if flags:
         marked = movies[list(_GENRES_100K)].to_numpy(bool)
         movies["genres"] = ["|".join(compress(_GENRES_100K, row)) for row in marked]

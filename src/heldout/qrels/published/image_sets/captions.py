@@ -1,5 +1,6 @@
 """Image-text retrieval from captioned images."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +16,7 @@ from heldout.qrels.published.image_sets.formats import (
     find_images,
     read_captions,
 )
+from heldout.tables.options import options_of
 from heldout.task import Task
 
 Direction = Literal["text-to-image", "image-to-text"]
@@ -47,8 +49,9 @@ def coco(
         label, (data, paths) = path.name, _named_set(path.name, split, images)
     else:
         path = _existing(path)
-        file = find_captions(path) if path.is_dir() else path
-        data = read_captions(file, split)
+        parts = path.is_dir() and not any(path.glob("*.json")) and any(path.glob("*.parquet"))
+        file = find_captions(path) if path.is_dir() and not parts else path
+        data = read_captions(replace(options_of(name_or_folder), path=file), split)
         paths = find_images(data.files, file, images)
         label = path.resolve().name if path.is_dir() else path.name.partition(".")[0]
 

@@ -1,5 +1,6 @@
 """Reading captions from COCO's or Karpathy's JSON or from a table, and finding their images."""
 
+import hashlib
 from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -8,15 +9,28 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.helpers.files import PathLike
+from heldout.images import as_source
 from heldout.tables import Column, read_json, read_table
+from heldout.tables.cells import leaves
+from heldout.tables.columns import quoted
+from heldout.tables.spellings import IMAGES
+from heldout.task.content import parsed_list
 from heldout.task.ids import as_ids
 
 # In order of preference.
 _CAPTION_FILES = ("captions_val*.json*", "dataset*.json*", "*karpathy*.json*", "caption*.json*")
+_COLUMNS = (
+    Column("image", "raw", (*IMAGES, "filename", "filepath", "file", "path", "jpg", "png")),
+    Column(
+        "caption",
+        "raw",
+        ("captions", "sentences", "text", "txt", "description", "alt_text", "title"),
+    ),
+)
 
 
 class Captioned(NamedTuple):
-    #: Each image's file name, by image id.
+    #: Each image's file name, or its content, by image id.
     files: pd.Series
     #: `text` and `image_id`, by caption id.
     captions: pd.DataFrame
@@ -29,7 +43,7 @@ class Captioned(NamedTuple):
 
 
 def find_captions(folder: Path) -> Path:
-    for pattern in (*_CAPTION_FILES, "*.json"):
+    for pattern in (*_CAPTION_FILES, "*.json", "metadata.*"):
         found = sorted([*folder.glob(pattern), *folder.glob(f"annotations/{pattern}")])
         found = [path for path in found if not path.name.startswith(".")]
         if len(found) > 1:
@@ -40,11 +54,12 @@ def find_captions(folder: Path) -> Path:
     raise InputError(f"{folder} has no caption file, such as annotations/captions_val2017.json.")
 
 
-def read_captions(file: Path, split: str | None) -> Captioned:
-    content = read_json(file) if ".json" in file.name.lower() else _table_records(file)
+def read_captions(source: PathLike, split: str | None) -> Captioned:
+    file = Path(source).expanduser()
+    content = read_json(file) if ".json" in file.name.lower() else []
     try:
-        if isinstance(content, list):
-            images, captions, used = *_from_records(content), None
+        if isinstance(content, list) or not {"images", "annotations"} & set(content):
+            images, captions, used = *_from_table(source), None
         elif "annotations" in content:
             images, captions, used = *_from_coco(content), None
         else:
@@ -62,8 +77,11 @@ def read_captions(file: Path, split: str | None) -> Captioned:
     return _tables(images, captions, file)._replace(split=used)
 
 
-def find_images(files: pd.Series, captions: Path, folder: PathLike | None) -> list[str]:
+def find_images(files: pd.Series, captions: Path, folder: PathLike | None) -> list[Any]:
     """The paths of the files, which lie in `folder` or else near the caption file."""
+    if (held := files.map(lambda file: isinstance(file, bytes))).any():
+        paths_of = iter([] if held.all() else find_images(files[~held], captions, folder))
+        return [file if isinstance(file, bytes) else next(paths_of) for file in files]
     home = captions.absolute().parent
     roots = [Path(folder).expanduser().absolute()] if folder else [home]
     if not folder and home.name == "annotations":
@@ -72,10 +90,12 @@ def find_images(files: pd.Series, captions: Path, folder: PathLike | None) -> li
     for root in filter(Path.is_dir, roots):
         places += sorted([*root.glob("*/"), *root.glob("images/*/")])
     names = [PurePosixPath(name.replace("\\", "/")) for name in files]
+    # open_clip's tables have whole paths.
+    names = [next((n.relative_to(r) for r in roots if n.is_relative_to(r)), n) for n in names]
     if outside := [name for name in names if name.is_absolute() or ".." in name.parts]:
         raise InputError(
             f"{captions} names the image {outside[0]}, outside its folder. "
-            "Make the names relative, and pass their folder as images=."
+            "Pass the folder that holds the images as images=."
         )
     paths: list[Path | None] = []
     for tails in (names, [PurePosixPath(name.name) for name in names]):
@@ -104,15 +124,6 @@ def find_images(files: pd.Series, captions: Path, folder: PathLike | None) -> li
 _Rows = list[tuple[Any, ...]]
 
 
-def _table_records(file: Path) -> list[Any]:
-    """A table with a row for each caption, whose repeated rows count once."""
-    columns = (
-        Column("image", "key", ("photo", "image_path", "picture", "filename", "file", "path")),
-        Column("caption", "text", ("text", "description", "alt_text", "title")),
-    )
-    return list(read_table(file, columns).frame.drop_duplicates().to_dict("records"))
-
-
 def _from_coco(content: Any) -> tuple[_Rows, _Rows]:
     images = [(image["id"], image["file_name"]) for image in content["images"]]
     rows = content["annotations"]
@@ -134,13 +145,26 @@ def _from_karpathy(entries: Any, split: str | None, file: Path) -> tuple[_Rows, 
     return images, captions, split
 
 
-def _from_records(records: Any) -> tuple[_Rows, _Rows]:
-    """The same splits as ALBEF and BLIP publish them: `{"image": file, "caption": [text]}`."""
-    captions: _Rows = []
-    for record in records:
-        texts = record["caption"] if isinstance(record["caption"], list) else [record["caption"]]
-        captions += ((None, record["image"], text) for text in texts)
-    return [(name, name) for name in dict.fromkeys(each["image"] for each in records)], captions
+def _from_table(source: PathLike) -> tuple[_Rows, _Rows]:
+    """A row for each caption or, as ALBEF and Hugging Face have it, a list for each image."""
+    table = read_table(source, _COLUMNS)
+    images: dict[str, str | bytes] = {}
+    captions: dict[tuple[Any, ...], tuple[None, str, str]] = {}
+    for row, (image, texts) in enumerate(table.frame[["image", "caption"]].to_numpy()):
+        content = as_source(image)
+        if isinstance(content, bytes):
+            key = hashlib.sha256(content).hexdigest()[:16]
+        elif isinstance(content, str):
+            key = content = content.strip()
+        else:
+            raise table.error(
+                row, f"the image {quoted(image)} is neither a path nor a file's bytes."
+            )
+        images[key] = content
+        # A repeated row counts once, but two people may have written the same caption in a list.
+        for place, text in enumerate(leaves(parsed_list(texts))):
+            captions[key, place, text] = None, key, str(text)
+    return list(images.items()), list(captions.values())
 
 
 def _tables(images: _Rows, captions: _Rows, file: Path) -> Captioned:
@@ -154,7 +178,7 @@ def _tables(images: _Rows, captions: _Rows, file: Path) -> Captioned:
     table = pd.DataFrame({"text": texts, "image_id": owner_ids}, as_ids(list(ids), "A caption id"))
     for kind, field, column in (("image", "file name", files), ("caption", "text", table["text"])):
         for key, value in column.items():
-            if not isinstance(value, str):
+            if not isinstance(value, str | bytes):
                 raise InputError(f"The {field} of {kind} {key!r} in {file} is not a string.")
         if not column.index.is_unique:
             twice = Counter(column.index).most_common(1)[0][0]
