@@ -1,12 +1,12 @@
 """The pytest plugin. It loads in every pytest run, so the work is imported only when used."""
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from heldout.plugin import settings
-from heldout.plugin.controller import Controller, retire_report
+from heldout.plugin.controller import Controller, only_looking, retire_report
 from heldout.plugin.messenger import Messenger
 
 if TYPE_CHECKING:
@@ -28,12 +28,21 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.option.heldout_accept_falls and not config.option.heldout_update:
-        raise pytest.UsageError("--heldout-accept-falls goes with --heldout-update.")
+    options, plugins = config.option, config.pluginmanager
     config.stash[settings.OUTBOX] = []
-    config.pluginmanager.register(Messenger(), "heldout-messenger")
+    plugins.register(Messenger(), "heldout-messenger")
+    if plugins.has_plugin(settings.STAND_IN):
+        return
+    if options.heldout_accept_falls and not options.heldout_update:
+        raise pytest.UsageError("--heldout-accept-falls goes with --heldout-update.")
+    if options.heldout_against is not None and options.heldout_update:
+        raise pytest.UsageError("--heldout-against uses no baselines, so cannot update them.")
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Controller(), "heldout-controller")
+        plugins.register(Controller(), "heldout-controller")
+    if options.heldout_against is not None and not only_looking(config):
+        from heldout.plugin.ref.holding import Holder
+
+        plugins.register(Holder(config), settings.HOLDER)
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +50,7 @@ def evaluate(pytestconfig: pytest.Config) -> "Evaluator":
     """`evaluate(ranker, task, metrics=None)` gives a Result, and puts it in the report."""
     from heldout.plugin.evaluator import Evaluator
 
-    return Evaluator.of(pytestconfig)
+    return _stand_in(pytestconfig) or Evaluator.of(pytestconfig)
 
 
 @pytest.fixture
@@ -49,4 +58,8 @@ def baseline(request: pytest.FixtureRequest) -> "Gate":
     """`baseline.check(result)` fails if the result is worse than its baseline."""
     from heldout.plugin.gate import Gate
 
-    return Gate(request)
+    return _stand_in(request.config) or Gate(request)
+
+
+def _stand_in(config: pytest.Config) -> Any:
+    return config.pluginmanager.get_plugin(settings.STAND_IN)

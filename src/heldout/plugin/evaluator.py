@@ -1,7 +1,6 @@
 """The `evaluate` fixture. It writes nothing: the controller does."""
 
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import pytest
 
@@ -18,12 +17,12 @@ _NAME = "heldout-evaluator"
 
 
 class Evaluator:
-    """There is one in each process. It is also a plugin, to know when a test begins."""
+    """There is one in each process. It is also a plugin, to know when a test ends."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._register = Register(show_ids=config.getini("heldout_show_ids"))
-        self._systems: WeakKeyDictionary[Result, str] = WeakKeyDictionary()
+        self._systems: dict[Result, str] = {}
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Evaluator":
@@ -36,19 +35,14 @@ class Evaluator:
         self, ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None = None
     ) -> Result:
         __tracebackhide__ = True
-        config = self._config
-        if metrics is None and isinstance(task, Task):
-            metrics = config.getini("heldout_metrics") or None
-        address = config.getoption("heldout_scheduler") or config.getini("heldout_scheduler")
-        try:
-            with parallel.cluster(address):
-                result = evaluate(ranker, task, metrics)
-        except Exception as error:
-            if isinstance(task, Task) and not config.getini("heldout_show_ids"):
-                hide_ids(error, lambda text: text in task.queries.ids or text in task.corpus.users)
-            raise
+        result = evaluate_as_configured(self._config, ranker, task, metrics)
         self.send(result)
         return result
+
+    @property
+    def results(self) -> list[Result]:
+        """Those of the running test."""
+        return list(self._systems)
 
     def send(self, result: Result) -> str:
         """Put a result in the report, once in each test, and give its system's name there."""
@@ -64,3 +58,19 @@ class Evaluator:
         if again or report.when == "teardown":
             self._systems.clear()
             self._register.end_scope(discard=again)
+
+
+def evaluate_as_configured(
+    config: pytest.Config, ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None
+) -> Result:
+    __tracebackhide__ = True
+    if metrics is None and isinstance(task, Task):
+        metrics = config.getini("heldout_metrics") or None
+    address = config.getoption("heldout_scheduler") or config.getini("heldout_scheduler")
+    try:
+        with parallel.cluster(address):
+            return evaluate(ranker, task, metrics)
+    except Exception as error:
+        if isinstance(task, Task) and not config.getini("heldout_show_ids"):
+            hide_ids(error, lambda text: text in task.queries.ids or text in task.corpus.users)
+        raise

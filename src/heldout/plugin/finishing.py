@@ -71,13 +71,15 @@ class Ending:
             scope.selection(self.config, deselected=deselected),
             _sent(reports, "gate"),
         )
+        notes = [message["text"] for message in _sent([*reports, *self.superseded], "note")]
+        whole = complete and not selection and self.config.option.heldout_against is None
         run = run_record(
             [entry["result"] for entry in entries],
             [(entry["result"]["task"], entry["task"]) for entry in described + entries],
             _outcomes(reports, self.uncollected),
             complete=complete,
             selection=selection,
-            absences=self._absences(gates) if complete and not selection else (),
+            absences=[*notes, *(self._unchecked(gates) if whole else ())],
         )
         # A result becomes a baseline only if its test went on to pass, and the run to its end.
         passed = _sent([report for report in reports if report.passed and complete], "gate")
@@ -99,7 +101,7 @@ class Ending:
         page = write_report(run, boards, report_folder(self.config).resolve())
         self.lines += [overview.headline, f"Report: {page}"]
 
-    def _absences(self, gates: list[Message]) -> Iterable[str]:
+    def _unchecked(self, gates: list[Message]) -> Iterable[str]:
         checked = {Path(path).resolve() for message in gates for path in message.get("paths", ())}
         for path in set(scope.baseline_files(self.config)) - checked:
             with suppress(InputError):

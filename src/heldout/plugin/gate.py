@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from heldout.errors import InputError, NewerFormat
 from heldout.plugin.evaluator import Evaluator
 from heldout.plugin.privacy import SHOW_IDS
-from heldout.plugin.settings import OUTBOX, Message
+from heldout.plugin.settings import HOLDER, OUTBOX, Message
 from heldout.reports.records import gate_record
 from heldout.results import baselines
 from heldout.results.gate import Rules, Verdict, against_baseline, against_result
@@ -38,6 +39,8 @@ class Gate:
     ) -> None:
         """Fail if any metric is worse than its committed baseline, or than another result.
 
+        Under `--heldout-against`, the ref's result takes the place of the baseline.
+
         Args:
             result: A result, or one system's results under several seeds, to be averaged.
             against: A result on the same task to hold it to, in place of any file.
@@ -53,11 +56,14 @@ class Gate:
         )
         result = self._reported(result)
         rules.check(result)
-        if against is None:
-            self._against_baseline(result, rules)
-        else:
+        holder: Any = self._config.pluginmanager.get_plugin(HOLDER)
+        if against is not None:
             other = self._reported(against)
             self.conclude(result, against_result(result, other, rules, other.system))
+        if holder:
+            holder.hold(self, result, rules)
+        elif against is None:
+            self._against_baseline(result, rules)
 
     def conclude(
         self, result: Result, verdict: Verdict, advice: Sequence[str] = (), **message: object

@@ -8,10 +8,17 @@ import pytest
 Message = dict[str, Any]
 #: What the running test has to tell the controller, as plain values.
 OUTBOX = pytest.StashKey[list[Message]]()
+#: Plugins' names: what holds results to a git ref, and what stands in for the fixtures there.
+HOLDER, STAND_IN = "heldout-holder", "heldout-stand-in"
 
 
 def add_options(parser: pytest.Parser) -> None:
     group = parser.getgroup("heldout")
+    group.addoption(
+        "--heldout-against",
+        metavar="REF",
+        help="hold each result to that of the code at this git ref, on today's task",
+    )
     group.addoption(
         "--heldout-update", action="store_true", help="accept this run's results as the baselines"
     )
@@ -34,6 +41,12 @@ def add_options(parser: pytest.Parser) -> None:
     parser.addini("heldout_scheduler", "the address of a Dask cluster to rank on")
     parser.addini(
         "heldout_show_ids", "show query and user ids in the output and local report", "bool", False
+    )
+    parser.addini(
+        "heldout_shared_code",
+        "patterns of uncommitted modules that the code at a git ref may import",
+        "args",
+        ["_version.py"],
     )
     parser.addini("heldout_report", "the report's folder, from the root", default="reports")
     parser.addini("heldout_tolerance", "the relative fall that fails the gate", "float", 0.01)

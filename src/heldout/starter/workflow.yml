@@ -1,4 +1,5 @@
-# Gates every pull request on the benchmarks, and can publish the default branch's reports.
+# Holds each pull request to its base branch and each push to the commit before it, and can publish
+# the default branch's reports.
 #
 # To publish: in the repository's settings, set Pages > Source to "GitHub Actions", and add the
 # Actions variable HELDOUT_PAGES with the value true. A Pages site is usually public, even for a
@@ -23,6 +24,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with:
+          fetch-depth: 0 # the gate runs an earlier commit's code too
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
@@ -35,13 +37,22 @@ jobs:
             ~/.cache/huggingface
           key: heldout-${{ github.sha }}
           restore-keys: heldout-
-      # Change this to install what your benchmarks need, with heldout's extras, such as [text].
+      # Change this to install what your benchmarks need, such as sentence-transformers.
       - name: Install
         run: |
           if [ -f requirements.txt ]; then pip install --requirement requirements.txt; fi
-          pip install "heldout @ ${HELDOUT_SOURCE:?Set HELDOUT_SOURCE in this workflow}"
+          pip install "${HELDOUT_SOURCE:?Set HELDOUT_SOURCE in this workflow}"
+      # Both sides run on today's data, so fetch it in a step before this one. To hold results to
+      # the committed baselines instead, leave --heldout-against out.
       - name: Run the gate
-        run: pytest benchmarks/ --heldout-report=reports --heldout-require-data
+        run: |
+          if [ -n "${GITHUB_BASE_REF:-}" ]; then
+            against="origin/$GITHUB_BASE_REF"
+          else
+            against=$(git rev-parse --quiet --verify HEAD~ || echo HEAD)
+          fi
+          pytest benchmarks/ --heldout-against="$against" \
+            --heldout-report=reports --heldout-require-data
       # These steps also run after a failed gate, which is when the report is most needed.
       - name: Write the job summary
         if: ${{ !cancelled() && hashFiles('reports/results.json') != '' }}
@@ -74,7 +85,7 @@ jobs:
           python-version: "3.12"
       - name: Install heldout
         run: |
-          pip install "heldout @ ${HELDOUT_SOURCE:?Set HELDOUT_SOURCE in this workflow}"
+          pip install "${HELDOUT_SOURCE:?Set HELDOUT_SOURCE in this workflow}"
       - uses: actions/download-artifact@v5
         with:
           name: report

@@ -1,0 +1,82 @@
+"""What today's pytest and the ref's say to each other, over a pipe in each direction."""
+
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+import pytest
+
+if TYPE_CHECKING:
+    from heldout.metrics import Metric
+    from heldout.results.result import Result
+
+
+class Channel:
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+
+    def send(self, message: Any) -> None:
+        self._outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+        self._outgoing.flush()
+
+    def receive(self) -> Any:
+        """Raises EOFError if the other process has ended."""
+        return pickle.load(self._incoming)
+
+    def ask(self, message: Any) -> Any:
+        self.send(message)
+        return self.receive()
+
+
+@dataclass
+class Collected:
+    #: The public id of each test that has a gate, by its key.
+    tests: dict[str, str] = field(default_factory=dict)
+    #: The error of each file or folder that could not be collected.
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+class Offer(NamedTuple):
+    """A task that today's test evaluated on. The ref asks for the task itself when it needs it."""
+
+    name: str
+    fingerprint: str
+    #: Without their functions. A user's metric is computed by today's process.
+    metrics: "list[Metric]"
+    #: The names of the fixtures that gave it.
+    fixtures: list[str]
+
+
+class Request(NamedTuple):
+    test: str
+    offers: list[Offer]
+
+
+class WantsTask(NamedTuple):
+    offer: int
+
+
+class WantsMetric(NamedTuple):
+    offer: int
+    metric: str
+    top: Any
+
+
+@dataclass
+class Reply:
+    #: Those that the test gated, and then those that it only evaluated.
+    gated: "list[Result]" = field(default_factory=list)
+    others: "list[Result]" = field(default_factory=list)
+    #: The names of the offers that took the place of a different task.
+    replaced: set[str] = field(default_factory=set)
+    #: If it did not pass: a few words fit to publish, and the details.
+    trouble: str = ""
+    details: str = ""
+
+
+def key_of(item: pytest.Item, root: str) -> str:
+    """A test's id from the repository's root, since pytest's own root may differ at the ref."""
+    path = item.path.resolve()
+    file = path.relative_to(root) if path.is_relative_to(root) else Path(path)
+    return f"{file.as_posix()}::{item.nodeid.partition('::')[2]}"

@@ -1,0 +1,91 @@
+"""The pytest that runs at the ref. It runs one test whenever it is asked to, and writes nothing."""
+
+import os
+import pickle
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from heldout.plugin.privacy import public_id
+from heldout.plugin.ref.channel import Channel, Collected, Reply, key_of
+from heldout.plugin.ref.checkout import Checkout
+from heldout.plugin.ref.isolation import Isolation
+from heldout.plugin.settings import STAND_IN
+
+if TYPE_CHECKING:
+    from heldout.plugin.ref.stand_in import StandIn
+
+_ALL_IN_ONE_PROCESS = {"numprocesses": 0, "dist": "no", "keyword": "", "markexpr": "", "maxfail": 0}
+
+
+class Server:
+    def __init__(
+        self, channel: Channel, isolation: Isolation, copy: str, options: dict[str, bytes]
+    ) -> None:
+        self._channel, self._isolation, self._copy = channel, isolation, copy
+        self._options = options
+        self._collected = Collected()
+        self._items: dict[str, pytest.Item] = {}
+        self._stand_in: StandIn
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
+        """Today's values go only to the options that the suite's conftests add."""
+        for name in vars(early_config.known_args_namespace):
+            self._options.pop(name, None)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
+        from heldout.plugin.ref.stand_in import StandIn
+
+        own = vars(config.option)
+        own |= {name: pickle.loads(v) for name, v in self._options.items() if name in own}
+        own |= {name: value for name, value in _ALL_IN_ONE_PROCESS.items() if name in own}
+        self._stand_in = StandIn(self._channel, config)
+        config.pluginmanager.register(self._stand_in, STAND_IN)
+        return (yield)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._items[key := key_of(item, self._copy)] = item
+        if "baseline" in getattr(item, "fixturenames", ()):
+            self._collected.tests[key] = public_id(item)
+
+    def pytest_exception_interact(self, node: Any, report: Any) -> None:
+        if report.when == "collect" and node.path.is_relative_to(self._copy):
+            self._collected.errors[node.path.relative_to(self._copy).as_posix()] = str(
+                report.longrepr
+            )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        request = self._channel.ask(self._collected)
+        while request is not None:
+            item, reply = self._items[request.test], Reply()
+            self._stand_in.begin(request.offers, reply)
+            # The next test is not known in advance, so what it may share is torn down only now.
+            session._setupstate.teardown_exact(item)
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+            if breach := self._isolation.breach:
+                reply = Reply(trouble="it cannot be kept to its own code", details=breach)
+            request = self._channel.ask(reply)
+        return True
+
+
+def main() -> None:
+    # The pipes move out of the way of whatever the tests print or read.
+    channel = Channel(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    checkout: Checkout
+    checkout, shared_code, arguments, options = channel.receive()
+    isolation = Isolation(checkout, shared_code)
+    isolation.begin()
+    server = Server(channel, isolation, str(Path(checkout.copy).resolve()), options)
+    sys.exit(pytest.main(arguments, plugins=[server]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,238 @@
+"""`--heldout-against`, on real git repositories."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from projects import BENCHMARK, MODEL, Project, clicks
+
+AGAINST = "--heldout-against=main"
+TESTS = "benchmarks/test_shop.py"
+
+
+@pytest.fixture
+def project(tmp_path):
+    project = Project.shop(tmp_path / "shop")
+    project.env["TMPDIR"] = str(tmp_path / "temporary")
+    (tmp_path / "temporary").mkdir()
+    return project
+
+
+def test_a_broken_model_fails_on_todays_data_and_nothing_is_left_behind(project):
+    project.write("data/log.csv", clicks(200, seed=1).to_csv(index=False))
+    project.write("notes.txt", "staged")
+    project.git("add", "notes.txt")
+    project.break_model()
+    before = project.state()
+    run = project.pytest(AGAINST)
+    assert run.returncode == 1
+    assert "against the ref main" in run.stdout
+    assert "ndcg@10 fell from" in run.stdout
+    assert "secret-" not in run.stdout
+    assert project.state() == before
+    assert not any(Path(project.env["TMPDIR"]).iterdir())
+    [result] = project.results()["results"]
+    [reference] = result["gate"]["references"].values()
+    assert (result["gate"]["status"], reference["n_queries"]) == ("regressed", 200)
+    assert reference["commit"] == project.git("rev-parse", "main")[:12]
+    assert reference["top"]
+
+
+def test_new_gone_renamed_and_broken_tests_under_xdist(project):
+    varied = """
+@pytest.mark.parametrize("ranker", [Popularity(), Model(sign=1)], ids=str)
+def test_varied(evaluate, baseline, task, ranker):
+    baseline.check(evaluate(ranker, task))
+
+def test_old(evaluate, baseline, task):
+    baseline.check(evaluate(EASE(l2=1), task))
+
+def test_mended(evaluate, baseline, task):
+    raise ZeroDivisionError("why")
+    baseline.check(evaluate(EASE(l2=2), task))
+
+def test_crashes(evaluate, baseline, task):
+    import os; os._exit(3)
+    baseline.check(evaluate(EASE(l2=3), task))
+"""
+    project.write(TESTS, BENCHMARK.replace("def test_model", varied + "\ndef test_model"))
+    project.commit()
+    project.edit(TESTS, "sign=1", "sign=-1")
+    project.edit(TESTS, "test_old", "test_fresh")
+    project.edit(TESTS, 'raise ZeroDivisionError("why")', "")
+    project.edit(TESTS, "import os; os._exit(3)", "")
+    run = project.pytest(AGAINST, "-p", "xdist", "-n", "2")
+    assert project.statuses() == {
+        "Model": "passed",
+        "Popularity": "passed",
+        "Model(sign=-1)": "regressed",
+        "EASE(l2=1)": "new",
+        "EASE(l2=2)": "broken",
+        "EASE(l2=3)": "broken",
+    }, run.stdout
+    assert "3 failed, 3 passed" in run.stdout
+    assert "ZeroDivisionError: why" in run.stdout
+    [gone] = project.results()["absences"]
+    assert "test_old is gone" in gone
+    assert gone in run.stdout
+
+
+def test_a_branch_that_changes_tasks_and_metrics_is_compared_on_its_own(project):
+    inline = """
+def worth(top, task):
+    return 100 * top.groupby("query_id")["grade"].sum()
+
+def test_inline(evaluate, baseline):
+    metrics = ["ndcg@10", Metric("worth@5", worth)]
+    baseline.check(evaluate(EASE(), leave_one_out(read_log(LOG), min_liked=3), metrics))
+
+def test_trained_outside(evaluate, baseline, task):
+    assert task.protocol["name"] == "temporal"
+    baseline.check([evaluate(Popularity(), task) for _ in range(2)], slices="warm")
+"""
+    project.write(TESTS, BENCHMARK + inline)
+    project.commit()
+    project.edit(TESTS, "leave_one_out(read_log(LOG)", "temporal(read_log(LOG)")
+    project.edit(TESTS, "100 * ", "")
+    project.edit(TESTS, '["ndcg@10"', '["map@7"')
+    run = project.pytest(AGAINST, "-o", "heldout_tolerance=0")
+    assert run.returncode == 0, run.stdout
+    assert run.stdout.count("is made differently at the ref main") == 2
+    checks = [c for r in project.results()["results"] if r["gate"] for c in r["gate"]["checks"]]
+    assert {"map@7", "worth@5"} < {check["metric"] for check in checks}
+    assert all(check["before"] == check["after"] > 0 for check in checks)
+
+
+def site_packages(project):
+    """The package is off the path, as it is until it is installed into this folder."""
+    folder = project.path.parent / "site-packages"
+    folder.mkdir()
+    project.env["PYTHONPATH"] = project.env["PYTHONPATH"].replace(
+        str(project.path / "src"), str(folder)
+    )
+    return folder
+
+
+def installed_by_finder(project):
+    (site_packages(project) / "sitecustomize.py").write_text(f"""
+import sys
+from importlib.util import spec_from_file_location
+
+class Finder:
+    def find_spec(self, name, path=None, target=None):
+        if name == "shop":
+            return spec_from_file_location(name, {str(project.path / "src/shop/__init__.py")!r})
+
+sys.meta_path.append(Finder())
+""")
+
+
+def installed_as_a_copy(project):
+    folder = site_packages(project)
+    for name, text in {
+        "shop/__init__.py": "",
+        "shop/model.py": MODEL.format(sign=-1),
+        "shop-1.dist-info/METADATA": "Name: shop\nVersion: 1\n",
+        "shop-1.dist-info/RECORD": "shop/__init__.py,,\nshop/model.py,,\n",
+        "shop-1.dist-info/direct_url.json": json.dumps(
+            {"url": project.path.as_uri(), "dir_info": {}}
+        ),
+    }.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def put_on_the_path_by_a_conftest(project):
+    site_packages(project)
+    project.write("conftest.py", f"import sys; sys.path.insert(0, {str(project.path / 'src')!r})")
+    project.git("add", "conftest.py")
+    project.git("commit", "-qm", "Find the package")
+
+
+@pytest.mark.parametrize(
+    "install", [installed_by_finder, installed_as_a_copy, put_on_the_path_by_a_conftest]
+)
+def test_the_ref_runs_its_own_code_however_the_package_is_found(project, install):
+    project.break_model()
+    install(project)
+    run = project.pytest(AGAINST)
+    assert project.statuses() == {"Model": "regressed"}, run.stdout
+
+
+def test_code_that_git_does_not_have_is_refused_unless_it_is_shared(project):
+    project.write(".gitignore", "data/\nlocal.py\n")
+    project.write("src/shop/local.py", "")
+    project.write(
+        "src/shop/__init__.py", "try:\n    from . import local\nexcept ImportError:\n    pass"
+    )
+    project.commit()
+    run = project.pytest(AGAINST)
+    assert project.statuses() == {"Model": "broken"}
+    assert "It would run src/shop/local.py from the working tree" in run.stdout
+    assert project.pytest(AGAINST, "-o", "heldout_shared_code=local.py").returncode == 0
+
+
+def test_the_ref_reads_outside_data_and_options_and_cannot_write_to_todays_files(project):
+    (project.path.parent / "outside.txt").write_text("here")
+    project.write("data/small.txt", "today's")
+    with (project.path / "data/large.bin").open("wb") as file:
+        file.truncate(40 << 20)
+    project.write("conftest.py", "def pytest_addoption(parser):\n    parser.addoption('--word')")
+    writes = """
+    assert Path("../outside.txt").read_text() == pytestconfig.getoption("word")
+    for name in ("small.txt", "large.bin", "fresh.txt"):
+        (LOG.parent / name).write_text("the ref's")
+"""
+    project.write(
+        TESTS,
+        BENCHMARK.replace("task):\n    baseline", f"task, pytestconfig):{writes}    baseline"),
+    )
+    project.commit()
+    project.write(TESTS, BENCHMARK)
+    before = project.state()
+    run = project.pytest(AGAINST, "--word=here")
+    assert project.statuses() == {"Model": "passed"}, run.stdout
+    assert project.state() == before
+
+
+def test_an_unknown_ref_and_a_shallow_clone_get_the_fix(project):
+    run = project.pytest("--heldout-against=mian")
+    assert (run.returncode, "git knows no commit 'mian'" in run.stdout) == (4, True)
+    project.commit()
+    project.git("clone", "-q", "--depth=1", project.path.as_uri(), "../shallow")
+    run = Project(project.path.parent / "shallow").pytest("--heldout-against=HEAD~1")
+    assert (run.returncode, "fetch-depth: 0" in run.stdout) == (4, True)
+    assert not any(Path(project.env["TMPDIR"]).iterdir())
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs signals")
+def test_an_interrupt_at_the_ref_leaves_nothing_behind(project):
+    sign = project.path.parent / "started"
+    hang = (
+        f"import os, time\n    Path({str(sign)!r}).write_text(str(os.getpid()))\n    time.sleep(90)"
+    )
+    project.edit(TESTS, "baseline.check(", f"{hang}\n    baseline.check(")
+    project.commit()
+    project.write(TESTS, BENCHMARK)
+    before = project.state()
+    command = [sys.executable, "-m", "pytest", "benchmarks", AGAINST]
+    with subprocess.Popen(
+        command,
+        cwd=project.path,
+        env=project.env,
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
+        while not (sign.exists() and sign.read_text()) and run.poll() is None:
+            time.sleep(0.05)
+        run.send_signal(signal.SIGINT)
+    assert run.returncode == pytest.ExitCode.INTERRUPTED
+    assert project.state() == before
+    assert not any(Path(project.env["TMPDIR"]).iterdir())
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(sign.read_text()), 0)
