@@ -6,13 +6,15 @@ from heldout import Scorer
 
 
 class CoViews(Scorer):
+    thread_safe = True  # score changes nothing, so every core may run it
+
     def __init__(self, damping=0.5):
         self.damping = damping
 
     def fit(self, corpus):
-        self.seen = corpus.matrix()  # users x items, sparse
+        seen = corpus.matrix()  # users x items, sparse
+        self.together = (seen.T @ seen).tocsr()  # or SciPy would convert it for each batch
         self.popularity = np.maximum(corpus.counts(), 1) ** self.damping
 
     def score(self, queries):
-        overlap = queries.history @ self.seen.T  # queries x users
-        return (overlap @ self.seen).toarray() / self.popularity  # queries x items
+        return (queries.history @ self.together).toarray() / self.popularity  # queries x items

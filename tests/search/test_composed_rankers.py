@@ -2,13 +2,17 @@ from fractions import Fraction
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from places import assert_places, random_task
 from search_helpers import Given, Listed, grid, hashed_words, tiers
+from toys import Table, Vectors, task_of
 
 from heldout import HeldoutError, PairScorer, evaluate
 from heldout.adapters import BM25, EASE, Dense, Fuse, Popularity, Random, Rerank
+from heldout.ranking import rank
 from heldout.testing import check_ranker, planted_task
 
 NO = -np.inf
@@ -141,3 +145,58 @@ def test_names():
 def test_bad_arguments(make, message):
     with pytest.raises(HeldoutError, match=message):
         make()
+
+
+def awkward_scores(random, shape):
+    """Some rows have no ties, some heavy ones, and some retrieve little or nothing."""
+    levels = random.choice([1, 3, 40, 10**6], (shape[0], 1))
+    scores = (random.random(shape) ** 4 * levels).astype(int).astype(np.float32)
+    return np.where(
+        random.random(shape) < random.choice([0, 0, 0.99, 1], (shape[0], 1)), NO, scores
+    )
+
+
+def fused_plainly(tables, weights, method):
+    total = np.zeros(tables[0].shape)
+    for table, weight in zip(tables, weights, strict=True):
+        for row, scores in zip(total, table, strict=True):
+            given = pd.Series(scores, dtype=float)[scores > NO]
+            if method == "rrf":
+                shares = (1 / (5 + given.rank(method="first", ascending=False))).groupby(given)
+                shares = shares.transform("mean")
+            else:
+                shares = ((given - given.min()) / (given.max() - given.min())).fillna(1)
+            row[given.index] += weight * shares
+    return np.where(np.max(tables, axis=0) > NO, total.round(13), NO)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_composed_rankers_place_as_their_whole_scores_do(seed):
+    random = np.random.default_rng(seed)
+    shape = 14, 900
+    task, allowed = random_task(random, shape, restricted=seed % 6 == 5)
+    tables = [awkward_scores(random, shape) for _ in range(3)]
+    if seed % 2:  # one pair for a query, near the top of a part
+        chosen = np.argsort(-tables[0])[np.arange(14), random.integers(30, size=14)]
+        grades = np.where(np.arange(900) == chosen[:, None], 1, np.nan)
+        task = task.replace(qrels=task_of(grades).qrels)
+    a, b, c = map(Table, tables)
+    tower = Vectors(*(random.integers(-9, 9, (n, 3)) for n in shape))
+    method = "weighted" if seed % 4 == 3 else "rrf"
+    fused = Fuse(a, b, c, method=method, weights=[2, 1, 0.5], k=5)
+    stages = Rerank(a, b, 7), Rerank(tower, a, 20), Rerank(Fuse(a, tower, k=0), tower, 12)
+    for ranker in (fused, *stages, Fuse(Rerank(a, b, 7), c, k=1)):
+        ranker.fit(task.corpus)
+        scores = ranker.score(task.queries)
+        for k, cutoff in ((0, 10), (3, 25), (30, None)):
+            assert_places(ranker, scores, task, allowed, k, cutoff)
+    plain = fused_plainly([np.where(allowed, x, NO) for x in tables], [1, 0.5, 0.25], method)
+    np.testing.assert_allclose(fused.score(task.queries), plain, atol=2e-13)
+
+
+def test_the_second_stage_is_spared_queries_that_it_cannot_change():
+    task, second = task_of([[0, 1, np.nan, np.nan], [np.nan, np.nan, np.nan, 1]]), Counting()
+    ranker = Rerank(Table([[4, 3, 2, 1]] * 2), second, depth=2)
+    ranker.fit(task.corpus)
+    assert list(rank(ranker, task.corpus, task.queries, task.judged[:2]).above) == [1, 0, 3]
+    assert second.pairs == 2

@@ -11,6 +11,8 @@ from heldout.ranking import counting
 
 #: Scores per block. 12 MB of float32 stays in the last-level cache between product and count.
 CELLS = 3 << 20
+# Above this share of filled cells, spreading a sparse block out is faster than sorting its rows.
+_DENSE_ENOUGH = 1 / 16
 
 
 @dataclass
@@ -114,6 +116,18 @@ class ListBlock(Block):
         entries = self._keys.searchsorted(keys)
         present = self._keys[entries] == keys
         return present, self._cells[1][entries[present]]
+
+
+def sparse_block(scores: Sparse) -> Block:
+    if scores.nnz < _DENSE_ENOUGH * scores.shape[0] * scores.shape[1]:
+        scores = scores.copy()
+        scores.sum_duplicates()
+        return ListBlock(scores)
+    dense = scores.toarray()
+    if np.count_nonzero(absent := dense == 0) != dense.size - scores.nnz:
+        # Some zeros are stored, and so retrieved.
+        absent = ~with_values(scores, np.ones(scores.nnz, bool)).toarray()
+    return Block(without(dense, absent))
 
 
 def with_values(pattern: Sparse, values: Array) -> Sparse:

@@ -10,8 +10,9 @@ from heldout.helpers.arrays import Array, contains, spans
 from heldout.ranking.interface import PairScorer, Ranker, Scorer, Searcher, TwoTower, Wrapper
 from heldout.ranking.jobs import Job, Needs, Ranking, stacked
 from heldout.ranking.products import product_source
+from heldout.ranking.scorers import ScorerSource
 from heldout.ranking.searching import SearchSource
-from heldout.ranking.sources import BlockSource, PairSource, ScorerSource
+from heldout.ranking.sources import BlockSource, PairSource
 from heldout.ranking.top import NOTHING, best
 from heldout.task import Corpus, Queries
 

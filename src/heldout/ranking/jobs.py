@@ -1,12 +1,12 @@
 """What the engine asks of a source, and what it gets back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from heldout.helpers.arrays import Array, spans
+from heldout.helpers.arrays import Array
 from heldout.ranking.blocks import Block
 from heldout.ranking.top import NOTHING, Top, joined, top_of
 from heldout.task import Queries
@@ -58,11 +58,6 @@ class Job:
             self.listed[listed] - span.start,
             cut(self.prepared, span),
         )
-
-    def in_batches(self, height: int, place: Callable[["Job"], Ranking]) -> Ranking:
-        if len(self.queries) <= height:
-            return place(self)
-        return stacked([place(self[span]) for span in spans(len(self.queries), height)])
 
 
 def cut(prepared: Any, rows: slice | Array) -> Any:

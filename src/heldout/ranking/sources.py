@@ -3,21 +3,15 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import scipy
 
-from heldout.errors import RankerError
-from heldout.helpers.arrays import Array, Sparse, row_numbers, spans
-from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values, without
-from heldout.ranking.checks import batch_name, float_type, mislabelled, numbers, refuse_nan
-from heldout.ranking.device import DeviceBlock, counts_in_place
-from heldout.ranking.interface import PairScorer, Scorer
+from heldout.helpers.arrays import Array, row_numbers, spans
+from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
+from heldout.ranking.checks import numbers, refuse_nan
+from heldout.ranking.interface import PairScorer
 from heldout.ranking.jobs import Job, Needs, Ranking, place_in
 from heldout.task import Queries
 
 _PAIRS_AT_ONCE = 1 << 18
-# Above this share of filled cells, spreading a sparse block out is faster than sorting its rows.
-_DENSE_ENOUGH = 1 / 16
 
 
 class BlockSource:
@@ -63,53 +57,6 @@ def masked(block: Block, queries: Queries) -> Block:
         block = ListBlock(with_values(candidates, block.scores_of(*entries(candidates))))
     block.remove(*entries(queries.excluded))
     return block
-
-
-class ScorerSource(BlockSource):
-    def __init__(self, ranker: Scorer, ids: pd.Index) -> None:
-        super().__init__(len(ids))
-        self._ids = ids
-        self.ranker = ranker
-        self.threads = ranker.thread_safe
-
-    def block(self, queries: Queries) -> Block:
-        shape = (len(queries), self.n_items)
-        # The ranker may change its batch, but not this view of it.
-        candidates = queries[:].candidates
-        given = self.ranker.score(queries)
-        if counts_in_place(given) and given.shape == shape and not given.isnan().any():
-            exact = given.detach().float() if given.element_size() < 4 else given.detach()
-            return DeviceBlock(exact.clone() if exact.is_floating_point() else exact.double())
-        scores = numbers(self.ranker, "score", given, shape, queries)
-        if isinstance(given, pd.DataFrame) and mislabelled(given.columns, self._ids):
-            raise RankerError(
-                f"{self.ranker}.score returned a table whose columns are not corpus.ids, in that "
-                f"order, for {batch_name(queries)}."
-            )
-        if scipy.sparse.issparse(scores):
-            scores = scipy.sparse.csr_matrix(scores, dtype=float_type(scores))
-            refuse_nan(self.ranker, scores.data, queries, scores.indptr)
-            return sparse_block(scores)
-        if candidates is not None:
-            scores = scores[entries(candidates)].astype(float_type(scores))
-            refuse_nan(self.ranker, scores, queries, candidates.indptr)
-            return ListBlock(with_values(candidates, scores))
-        # A copy, since masking writes into it and the ranker may have returned its own array.
-        scores = np.array(scores, float_type(scores), order="C")
-        refuse_nan(self.ranker, scores, queries)
-        return Block(scores)
-
-
-def sparse_block(scores: Sparse) -> Block:
-    if scores.nnz < _DENSE_ENOUGH * scores.shape[0] * scores.shape[1]:
-        scores = scores.copy()
-        scores.sum_duplicates()
-        return ListBlock(scores)
-    dense = scores.toarray()
-    if np.count_nonzero(absent := dense == 0) != dense.size - scores.nnz:
-        # Some zeros are stored, and so retrieved.
-        absent = ~with_values(scores, np.ones(scores.nnz, bool)).toarray()
-    return Block(without(dense, absent))
 
 
 class PairSource(BlockSource):

@@ -7,9 +7,8 @@ import scipy
 
 from heldout import parallel
 from heldout.helpers.arrays import Sparse, spans
-from heldout.ranking.blocks import Block, without
+from heldout.ranking.blocks import Block, sparse_block, without
 from heldout.ranking.checks import float_type
-from heldout.ranking.sources import sparse_block
 
 # A dense sum is so much faster than a sparse one that it pays from this share of filled cells.
 _DENSE_ENOUGH = 1 / 16

@@ -1,14 +1,18 @@
 """An example adapter. Replace its insides with your own model."""
 
-from heldout import Scorer
+from heldout import TwoTower
 
 
-class MyModel(Scorer):
-    """Recommends what is often clicked together with the user's items."""
+class MyModel(TwoTower):
+    """Recommends what is often clicked together with the user's items.
 
-    def fit(self, corpus):
+    A score is the dot product of two vectors, dense or sparse. For any other kind of model,
+    subclass Scorer and write `fit(corpus)` and `score(queries)`.
+    """
+
+    def item_vectors(self, corpus):
         seen = corpus.matrix()  # users x items, sparse; item j is corpus.ids[j]
-        self.together = seen.T @ seen
+        return seen.T @ seen
 
-    def score(self, queries):
-        return queries.history @ self.together  # queries x items, higher first
+    def query_vectors(self, queries):
+        return queries.history  # queries x items
