@@ -109,7 +109,7 @@ def test_the_largest_wins_are_of_all_queries_and_examples_keep_to_their_budget()
     data = duel_data(board, 10**7)
     won = [data["labels"][row] for row, _, _ in data["pairs"]["0,1"]["won"]]
     assert won == [f"about {query}" for query in gains.nlargest(8).index]
-    assert len(data["examples"]) == 300
+    assert len(data["examples"]) == 1000
     assert 10_000 < len(json.dumps(duel_data(board, 20_000)["examples"])) <= 20_000
 
 

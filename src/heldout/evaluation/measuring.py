@@ -13,7 +13,8 @@ from heldout.results.building import build_result, mean_of
 from heldout.results.result import Result, TaskInfo
 
 EXAMPLE_DEPTH = 10
-_EXAMPLE_QUERIES = 300
+# As many queries get lists as have this many scores between them, within these limits.
+_LISTED_SCORES, _FEWEST_EXAMPLES, _MOST_EXAMPLES = 20_000_000, 300, 5000
 _CURVE_CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100)
 
 #: For the exact sampled protocol: each query's number of other items, and how many are drawn.
@@ -126,8 +127,9 @@ def depth_notices(metrics: Sequence[Metric], depth: int | None, n_items: int | N
     return [f"{short} saw only the top {depth:,} of each query's results."] if short else []
 
 
-def example_queries(shuffle: Array) -> Array:
+def example_queries(shuffle: Array, n_items: int = 10_000) -> Array:
     """A mask of the queries whose top lists are kept: the same ones for every system."""
     examples = np.zeros(len(shuffle), bool)
-    examples[np.argsort(shuffle)[:_EXAMPLE_QUERIES]] = True
+    count = np.clip(_LISTED_SCORES // max(n_items, 1), _FEWEST_EXAMPLES, _MOST_EXAMPLES)
+    examples[np.argsort(shuffle)[:count]] = True
     return examples

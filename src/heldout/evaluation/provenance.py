@@ -15,6 +15,8 @@ from heldout.metrics import Metric
 from heldout.ranking import Ranker
 from heldout.results.result import Origin
 
+#: Ends the commit of a run with uncommitted changes.
+DIRTY = "-dirty"
 _LIBRARIES = (
     *("numpy", "scipy", "pandas", "torch", "transformers", "sentence_transformers", "open_clip"),
     *("mteb", "bm25s", "chromadb", "surprise", "implicit"),
@@ -26,7 +28,8 @@ def provenance(ranker: Ranker | None = None) -> dict[str, Any]:
     loaded = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
     facts: dict[str, Any] = {
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        "commit": _commit(Path.cwd()),
+        "commit": (commit := _commit(Path.cwd())),
+        "lineage": commit and lineage(commit, Path.cwd()),
         "versions": {"heldout": _own_version(), "python": platform.python_version()}
         | {name: str(found) for name, found in loaded.items() if found},
     }
@@ -55,7 +58,22 @@ def _own_version() -> str:
 
 @cache
 def _commit(folder: Path) -> str | None:
-    command = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
+    return _git(folder, "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12")
+
+
+@cache
+def lineage(commit: str, folder: Path) -> tuple[str, int] | None:
+    """What puts commits in order: when this one was made, and how many lead up to it."""
+    name = commit.removesuffix(DIRTY)
+    seconds = name.isalnum() and _git(folder, "rev-list", "-1", "--timestamp", name, "--")
+    if not seconds:
+        return None
+    made = datetime.fromtimestamp(int(seconds.split()[0]), UTC).isoformat()
+    return made, int(_git(folder, "rev-list", "--count", name, "--") or 0)
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    command = ["git", *arguments]
     try:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     except (OSError, subprocess.CalledProcessError):

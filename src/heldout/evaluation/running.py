@@ -14,6 +14,7 @@ from heldout.evaluation import measuring
 from heldout.evaluation.answer_slices import measure_slices
 from heldout.evaluation.auditing import task_notices
 from heldout.evaluation.chunks import example_chunks, watch_chunks
+from heldout.evaluation.evidence import Evidence, top_table
 from heldout.evaluation.exporting import Replay
 from heldout.evaluation.measuring import EXAMPLE_DEPTH
 from heldout.evaluation.outside import check_trained_until, outside_notices
@@ -35,7 +36,6 @@ from heldout.metrics.own import of_table
 from heldout.ranking import Ranker, rank
 from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.ranking.lifetime import evaluation_scope
-from heldout.ranking.top import Top
 from heldout.results.result import Result, TaskInfo
 from heldout.task import Judged, Queries, Task
 
@@ -78,20 +78,23 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
         )
     depth = max(EXAMPLE_DEPTH, *(metric.k or DEFAULT_DEPTH for metric in wanted))
     list_depth, lengths = measuring.list_depth(wanted), Needs.LENGTHS in measuring.needs_of(wanted)
-    examples = measuring.example_queries(queries.shuffle)
+    examples = measuring.example_queries(queries.shuffle, len(task.corpus))
+    # A search service gives every query's list in any case.
+    with_lists = examples | bool(list_depth or ranker.truncated)
     sampling = None
     if task.negatives and queries.candidates is None:
         sampling = len(task.corpus) - 1 - np.diff(queries.excluded.indptr), task.negatives
+    cutoff = None if sampling else measuring.deepest_cutoff(wanted)
     kept_chunks = watch_chunks(ranker, task, queries, wanted)
     ranking = rank(
         ranker,
         task.corpus,
         queries,
         (judged.query, judged.item),
-        k=0 if sampling else max(list_depth, EXAMPLE_DEPTH),
-        listed=None if list_depth else examples,
+        k=max(list_depth, EXAMPLE_DEPTH),
+        listed=with_lists,
         depth=depth,
-        cutoff=None if sampling else measuring.deepest_cutoff(wanted),
+        cutoff=cutoff,
         retrieved=lengths,
     )
     timings = {"fit": fitted - started, "rank": perf_counter() - fitted}
@@ -104,7 +107,10 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
     figures, warnings = ({}, []) if task.showings is None else clicks.support(ranked)
     cut = ranker.list_length(depth) if ranker.truncated else None
     top = ranking.top.where(examples[ranking.top.query] & (ranking.top.rank <= EXAMPLE_DEPTH))
-    example_lists = _top_table(task, queries, top, judged)
+    example_lists = top_table(task, queries.ids, top, judged)
+    replay = Replay(ranker, task, wanted, cut, example_lists)
+    placed_to = min(filter(None, (cutoff, cut)), default=None)
+    evidence = Evidence(ranker, queries, judged, ranking, with_lists, depth, placed_to)
     return measuring.result_of_ranking(
         str(ranker),
         task_info(task),
@@ -123,7 +129,7 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
         timings=timings,
         measurements=ranker.measurements() | figures,
         provenance=provenance(ranker),
-        origin=origin(ranker, task, wanted, Replay(ranker, task, wanted, cut, example_lists)),
+        origin=replace(origin(ranker, task, wanted, replay), evidence=evidence),
     )
 
 
@@ -137,7 +143,7 @@ def top_results(ranker: Ranker, task: Task, k: int) -> pd.DataFrame:
         raise InputError(f"A top list needs a length of 1 or more, not {k}.")
     _fit(ranker, task)
     top = rank(ranker, task.corpus, task.queries, k=k).top
-    return _top_table(task, task.queries, top, task.judged)
+    return top_table(task, task.queries.ids, top, task.judged)
 
 
 def task_info(task: Task) -> TaskInfo:
@@ -169,7 +175,7 @@ def _beyond_positions(ranked: Ranked, metric: Metric) -> Measured:
         return metric(ranked)  # type: ignore[no-any-return]
     task, queries, placed = ranked.task, ranked.queries, ranked.positions
     judged = Judged(placed.query, ranked.item, placed.grade, placed.relevant)
-    table = _top_table(task, queries, ranked.lists(metric.k or 0), judged)
+    table = top_table(task, queries.ids, ranked.lists(metric.k or 0), judged)
     return of_table(metric, table, task, queries.ids)
 
 
@@ -218,18 +224,3 @@ def _others(task: Task, queries: Queries, judged: Judged) -> Array:
         allowed = np.diff((candidates > excluded).tocsr().indptr)
         ranked &= contains(candidates, query, item)
     return np.asarray(allowed - np.bincount(query[ranked], minlength=len(queries)))
-
-
-def _top_table(task: Task, queries: Queries, top: Top, judged: Judged) -> pd.DataFrame:
-    query, item, grade = (column[judged.item >= 0] for column in judged[:3])
-    keys = pd.Index(query.astype(np.int64) * len(task.corpus) + item)
-    found = keys.get_indexer(top.query * len(task.corpus) + top.item)
-    return pd.DataFrame(
-        {
-            "query_id": queries.ids[top.query],
-            "rank": top.rank,
-            "item_id": task.corpus.ids[top.item],
-            "score": top.score,
-            "grade": np.append(grade, np.nan)[found],
-        }
-    )

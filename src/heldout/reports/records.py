@@ -134,7 +134,12 @@ def without_examples(run: RunRecord) -> RunRecord:
     def shareable(record: StoredResult) -> Any:
         result = load_result(record, run["tasks"][record["task"]])
         shared = pooled(result).per_query
-        return {**record, "top": {}, "values": {m: pack_values(shared[m]) for m in shared}}
+        return {
+            **record,
+            "top": {},
+            "chunks": {},
+            "values": {m: pack_values(shared[m]) for m in shared},
+        }
 
     results = []
     for record in run["results"]:

@@ -1,17 +1,15 @@
 """The format of `results.json`, and reading it back."""
 
 import json
-import math
 import zlib
-from functools import cache
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, TypedDict, cast, get_args, get_origin, get_type_hints, is_typeddict
+from typing import Literal, TypedDict, cast
 
 import numpy as np
 
 from heldout.errors import InputError
 from heldout.helpers.files import read_versioned
+from heldout.reports.shapes import check
 from heldout.reports.upgrading import upgraded
 from heldout.results.gate import Status
 from heldout.results.stored import (
@@ -120,40 +118,11 @@ def read_run(path: Path) -> RunRecord:
     content = read_versioned(path, "results", VERSION)
     try:
         content = upgraded(content)
-        check(content, RunRecord, "")
+        check(content, RunRecord)
         _check_consistent(cast(RunRecord, content))
     except (ValueError, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}. Run pytest to write it anew.") from error
     return cast(RunRecord, content)
-
-
-_fields = cache(get_type_hints)
-
-
-def check(value: Any, kind: Any, where: str) -> None:
-    """Raise ValueError unless a JSON value has one of this module's types."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    parts: list[tuple[Any, Any, Any]] = []
-    if kind is Any or (value is None and type(None) in arguments):
-        return
-    if origin is UnionType:
-        check(value, arguments[0], where)
-    elif is_typeddict(kind) and isinstance(value, dict):
-        parts = [(key, value.get(key, ...), part) for key, part in _fields(kind).items()]
-    elif origin is dict and isinstance(value, dict):
-        parts = [(key, part, arguments[1]) for key, part in value.items()]
-    elif origin is list and isinstance(value, list):
-        parts = [(n, part, arguments[0]) for n, part in enumerate(value)]
-    elif origin is tuple and isinstance(value, list) and len(value) == len(arguments):
-        parts = list(zip(range(len(value)), value, arguments, strict=True))
-    elif not (
-        type(value) in (int, float) and math.isfinite(value)
-        if kind is float
-        else type(value) is kind or (origin is Literal and value in arguments)
-    ):
-        raise ValueError(f"{where} is {'missing' if value is ... else 'not what it should be'}")
-    for key, part, part_kind in parts:
-        check(part, part_kind, f"{where}/{key}")
 
 
 def _check_consistent(run: RunRecord) -> None:

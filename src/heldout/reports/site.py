@@ -10,7 +10,8 @@ from heldout.reports.boards import Board, boards_of
 from heldout.reports.overview import overview_of
 from heldout.reports.page import render, report_page, short_names
 from heldout.reports.records import without_examples
-from heldout.reports.schema import RunRecord, check
+from heldout.reports.schema import RunRecord
+from heldout.reports.shapes import check
 
 VERSION = 1
 _GENERATOR = '<meta name="generator" content="heldout">'
@@ -76,7 +77,7 @@ def _summary(run: RunRecord, boards: list[Board]) -> Summary:
 def _read(path: Path) -> Summary:
     content = read_versioned(path, "summary", VERSION)
     try:
-        check(content, Summary, "")
+        check(content, Summary)
     except ValueError as error:
         raise InputError(
             f"{path} is damaged: {error}. Restore it, or delete its folder."

@@ -51,6 +51,8 @@ class Origin:
     preview: Any = None
     #: Gives the system's lists again, to a depth or, for None, as deep as the metrics need.
     lists: Callable[[int | None], pd.DataFrame] | None = None
+    #: For a report, single queries' lists and the ranks of their relevant items.
+    evidence: Any = None
     #: A digest of all the ranker's arguments, the hidden ones too.
     configuration: str | None = None
     #: The name with its text arguments, under which version 1 filed its baseline.

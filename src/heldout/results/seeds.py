@@ -35,6 +35,8 @@ def mean_of_seeds(results: Sequence[Result]) -> Result:
         _averaged(names.pop(), results, first.slice_names),
         notices=(f"Over the seeds, {lead} ran from {min(spread):.4f} to {max(spread):.4f}.",),
         provenance=facts,
+        top=first.top,
+        chunks=first.chunks,
         origin=replace(
             first.origin, lists=None, former_name=former and _name(former, len(results))
         ),
