@@ -287,3 +287,163 @@ def test_a_run_whose_benchmarks_all_fail_does_not_leave_the_last_report_standing
     assert main(["report", "--format", "markdown", "--out", "summary.md"]) == 0
     assert "1 test failed" in (suite.path / "summary.md").read_text("utf-8")
     assert main(["publish", "--site", "site"]) == 0
+
+
+TWO_MODELS = """
+class Weights:
+    def __init__(self, sign):
+        self.sign = sign
+
+    def scores(self, n):
+        return self.__dict__["si" + "gn"] * np.arange(n)
+
+class Wrapped(Scorer):
+    def __init__(self, function, key=None):
+        self.function = function
+
+    def score(self, queries):
+        return np.tile(self.function(queries.history.shape[1]), (len(queries), 1))
+
+def opaque(sign):
+    model = Weights(0)
+    model.__dict__ = {"sign": sign}
+    return lambda n: model.scores(n)
+
+@pytest.mark.parametrize("ranker", RANKERS)
+def test_gate(evaluate, baseline, task, ranker):
+    baseline.check(evaluate(ranker, task))
+"""
+
+
+@pytest.mark.parametrize(
+    ("rankers", "error"),
+    [
+        ("Wrapped(opaque(1)), Wrapped(opaque(-1))", "their results differ"),
+        ("Wrapped(opaque(1)), Wrapped(opaque(2))", "their results differ"),
+        ("Wrapped(opaque(1), 'a'), Wrapped(opaque(1), 'b')", "differently configured"),
+        ("Wrapped(opaque(1)), Wrapped(opaque(1))", None),
+    ],
+)
+def test_two_models_never_share_a_baseline(suite, rankers, error):
+    suite.write(TWO_MODELS.replace("RANKERS", f"[{rankers}]"))
+    run = suite.run("--heldout-update")
+    run.assert_outcomes(passed=1 if error else 2, failed=1 if error else 0)
+    assert (error or "Wrote 1 baseline") in run.stdout.str()
+
+
+def test_a_model_that_changes_within_a_test_gets_a_second_baseline(suite):
+    suite.write("""
+def test_gate(evaluate, baseline, task, monkeypatch):
+    baseline.check(evaluate(Model(), task))
+    monkeypatch.setenv("BROKEN", "1")
+    baseline.check(evaluate(Model(), task))
+""")
+    suite.run("--heldout-update").stdout.fnmatch_lines(["Wrote 2 baselines."])
+    assert [result["system"] for result in suite.results()["results"]] == ["Model", "Model #2"]
+
+
+OWN_METRIC = '''
+from heldout import Metric
+
+def cost(top, task):
+    """What the listed items cost to ship."""
+    return top["item_id"].str[1:].astype(float).groupby(top["query_id"]).mean()
+
+def test_gate(evaluate, baseline, task):
+    metric = Metric("Cost@3", cost, lower_is_better=True)
+    baseline.check(evaluate(Model(), task, [metric]), slices="cold", significant=True)
+    evaluate(Random(), task, [metric])
+'''
+
+
+def test_a_users_metric_is_gated_in_its_own_direction_under_xdist(suite, monkeypatch):
+    suite.write(OWN_METRIC)
+    monkeypatch.setenv("BROKEN", "1")
+    suite.run("--heldout-update").assert_outcomes(passed=1)
+    monkeypatch.delenv("BROKEN")
+    suite.run().assert_outcomes(passed=1)
+    suite.run("--heldout-update")
+    monkeypatch.setenv("BROKEN", "1")
+    run = suite.spawn("-n", "1")
+    run.stdout.fnmatch_lines(["*Cost@3 rose from 2.0000 to 28.0000*", "*on the slice 'cold' rose*"])
+    (suite.path / "reports/index.html").unlink()
+    assert main(["report"]) == 0
+    page = (suite.path / "reports/index.html").read_text("utf-8")
+    assert "What the listed items cost to ship." in page
+
+
+def test_a_task_whose_name_has_a_later_date_is_a_changed_task(suite, monkeypatch):
+    suite.write(GATED.replace("task))", "task.replace(name=os.environ['NAME'])))"))
+    monkeypatch.setenv("NAME", "shop(at='2024-01-01')")
+    suite.run("--heldout-update").assert_outcomes(passed=1)
+    monkeypatch.setenv("NAME", "shop(at='2024-01-02')")
+    monkeypatch.setenv("ITEMS", "31")
+    monkeypatch.setenv("BROKEN", "1")
+    suite.run("--heldout-update").stdout.fnmatch_lines(["*items 30 -> 31*", "1 failed*"])
+    monkeypatch.delenv("BROKEN")
+    suite.run("--heldout-update").assert_outcomes(passed=1)
+
+
+def test_a_baseline_that_no_test_checks_is_named(suite):
+    suite.write(GATED + GATED.replace("gate", "other").replace("Model", "Popularity"))
+    suite.run("--heldout-update")
+    suite.write(GATED)
+    suite.run().stdout.fnmatch_lines(["No test checked the baseline of Popularity on shop."])
+    assert "baseline of Popularity" in (suite.path / "reports/index.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "selection"),
+    [
+        (["-m", "not slow"], "-m"),
+        (["-m", "not absent"], ""),
+        (["--deselect", "benchmarks/test_shop.py::test_other"], "--deselect"),
+        (["benchmarks/test_shop.py::test_gate"], "their ids"),
+        (["benchmarks/test_shop.py"], ""),
+    ],
+)
+def test_a_part_of_the_suite_is_marked_as_one(suite, options, selection):
+    suite.write(GATED + "@pytest.mark.slow" + GATED.replace("gate", "other"))
+    run = suite.run("--heldout-update", *options)
+    assert suite.results()["selection"] == selection
+    assert ("This is part of the suite" in run.stdout.str()) == bool(selection)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("test_shop", "import absent"),
+        ("test_shop", "import pytest; pytest.skip('no', allow_module_level=True)"),
+        ("test_shop", "import pytest\ndef test_gate(evaluate): pytest.skip('no')"),
+        ("test_shop", "raise KeyboardInterrupt"),
+        ("test_shop", "def test_gate(evaluate): raise KeyboardInterrupt"),
+        ("test_shop", ""),
+        ("conftest", "import absent"),
+    ],
+)
+def test_a_run_without_results_replaces_a_green_page(suite, file, text):
+    suite.run("--heldout-update")
+    suite.run().stdout.fnmatch_lines(["No regressions*"])
+    suite.pytester.makepyfile(**{"unit/test_unit": "import absent", f"benchmarks/{file}": text})
+    suite.run("unit")
+    suite.run("benchmarks", "--collect-only", no_reraise_ctrlc=True)
+    assert suite.results()["results"]
+    suite.run("benchmarks", no_reraise_ctrlc=True)
+    assert not suite.results()["results"]
+    assert "No regressions" not in (suite.path / "reports/index.html").read_text("utf-8")
+
+
+def test_a_test_that_passes_on_its_second_try_has_passed(suite):
+    suite.run("--heldout-update")
+    suite.write("""
+TRIES = iter(["1", ""])
+
+def test_gate(evaluate, baseline, task, monkeypatch):
+    monkeypatch.setenv("BROKEN", next(TRIES))
+    baseline.check(evaluate(Model(), task))
+""")
+    run = suite.spawn("-p", "pytest_rerunfailures", "--reruns=1")
+    run.stdout.fnmatch_lines(["No regressions in 1 gated result.", "*1 passed, 1 rerun*"])
+    [result] = suite.results()["results"]
+    assert (result["system"], result["gate"]["status"]) == ("Model", "passed")
+    assert suite.results()["tasks"]["shop"]["preview"]["examples"]

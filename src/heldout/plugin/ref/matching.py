@@ -10,7 +10,7 @@ _ARGUMENTS = re.compile(r"\([^()]*\)")
 
 
 def renamed_tests(todays: Collection[str], theirs: Collection[str]) -> dict[str, str]:
-    """Today's ids with the ref's that differ only in arguments or numbers, as in `test[EASE(l2=5)]`."""
+    """Today's ids with the ref's that differ only in arguments or numbers."""
     new, gone = [k for k in todays if k not in theirs], [k for k in theirs if k not in todays]
     return {new[ours]: gone[other] for ours, other in _pairs(new, gone, _outline).items()}
 
