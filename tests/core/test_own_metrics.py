@@ -35,7 +35,9 @@ def hits(top, task):
 def test_revenue_on_a_real_shop_equals_a_plain_sum(data_folder, tmp_path):
     rows = pd.read_csv(data_folder("online-retail") / "retail.csv.gz", dtype={"CustomerID": str})
     rows = rows[rows["CustomerID"].notna() & (rows["Quantity"] > 0)]
-    rows = rows.rename(columns={"CustomerID": "user_id", "StockCode": "item_id", "InvoiceDate": "timestamp"})
+    rows = rows.rename(
+        columns={"CustomerID": "user_id", "StockCode": "item_id", "InvoiceDate": "timestamp"}
+    )
     prices = rows.groupby("item_id")["UnitPrice"].median()
     windows = [("2011-03-01", "2011-03-15"), ("2011-05-01", "2011-05-15")]
     log = read_log(rows[["user_id", "item_id", "timestamp"]])
@@ -50,7 +52,9 @@ def test_revenue_on_a_real_shop_equals_a_plain_sum(data_folder, tmp_path):
     assert "revenue@10" in report(results, tmp_path).read_text("utf-8")
     assert compare(results).best == compare(results, "revenue@10").best == ["Popularity"]
     for (at, until), task, result in zip(windows, tasks, results[2:], strict=True):
-        bought = rows[rows["timestamp"].between(at, until)][["user_id", "item_id"]].drop_duplicates()
+        bought = rows[rows["timestamp"].between(at, until)][
+            ["user_id", "item_id"]
+        ].drop_duplicates()
         listed = top_results(Popularity(), task, 10).rename(columns={"query_id": "user_id"})
         total = bought.merge(listed)["item_id"].map(prices).sum()
         assert result["revenue@10"] == pytest.approx(total / bought["user_id"].nunique(), rel=1e-12)
@@ -62,7 +66,10 @@ def test_a_users_metric_has_all_that_a_stock_one_has(tmp_path):
     wide = Metric("distinct", lambda top, task: top["item_id"].nunique(), k=2, lower_is_better=True)
     good, bad = (evaluate(r, task, ["recall@5", own, wide]) for r in (Popularity(), Random()))
     listed = top_results(Random(), task, 5)
-    assert bad.per_query["Hits@5"].to_dict() == (listed["grade"] > 0).groupby(listed["query_id"]).sum().to_dict()
+    assert (
+        bad.per_query["Hits@5"].to_dict()
+        == (listed["grade"] > 0).groupby(listed["query_id"]).sum().to_dict()
+    )
     assert bad.slice("early").interval(own) == bad.slice("early").interval("recall@5")
     assert bad["distinct"] == listed[listed["rank"] <= 2]["item_id"].nunique()
     good.assert_beats(bad, own)
@@ -70,7 +77,9 @@ def test_a_users_metric_has_all_that_a_stock_one_has(tmp_path):
     loaded, _ = load_results(tmp_path)
     assert loaded.metric("Hits@5").definition == "Relevant items in the list."
     assert loaded.metric("distinct").lower_is_better
-    assert compare(loaded, bad, own).p_value(loaded, bad) == compare(good, bad, own).p_value(good, bad)
+    assert compare(loaded, bad, own).p_value(loaded, bad) == compare(good, bad, own).p_value(
+        good, bad
+    )
 
 
 def test_a_users_metric_on_a_run_file_does_not_follow_the_files_order_of_ties():
@@ -135,7 +144,11 @@ def test_a_stored_result_loads_back_and_is_stored_the_same_again(tmp_path):
     report(results, tmp_path / "first")
     loaded = load_results(tmp_path / "first")
     for fresh, stored in zip(results, loaded, strict=True):
-        assert (stored.metrics, stored.task, stored.seeds) == (fresh.metrics, fresh.task, fresh.seeds)
+        assert (stored.metrics, stored.task, stored.seeds) == (
+            fresh.metrics,
+            fresh.task,
+            fresh.seeds,
+        )
         for name in ("ndcg@10", "auc"):
             odd = [each.slice("odd") for each in (fresh, stored)]
             assert odd[1].interval(name) == pytest.approx(odd[0].interval(name), abs=2e-3)
@@ -179,5 +192,12 @@ def test_no_ranker_can_change_the_next_ones_data():
     evaluate(Vandal(), task)
     assert twin.fingerprint == fingerprint
     for ranker in (EASE(), Features()):
-        fresh = Task(Corpus(plain.corpus.items.assign(features=list(np.random.default_rng(0).random((40, 3)))), plain.corpus.interactions), plain.queries, plain.qrels)
+        fresh = Task(
+            Corpus(
+                plain.corpus.items.assign(features=list(np.random.default_rng(0).random((40, 3)))),
+                plain.corpus.interactions,
+            ),
+            plain.queries,
+            plain.qrels,
+        )
         assert evaluate(ranker, task).metrics == evaluate(ranker, fresh).metrics

@@ -48,7 +48,9 @@ def test_a_log_that_grows_each_day(tmp_path, orders, first, days):
             refused = project.pytest("--heldout-update")
             assert (refused.returncode, project.git("diff", "--", "benchmarks")) == (1, "")
             assert re.search(r"training rows [\d,]+ -> [\d,]+", refused.stdout)
-            assert re.search(r"ndcg@10 fell from \S+ \(95% interval .* beyond noise", refused.stdout)
+            assert re.search(
+                r"ndcg@10 fell from \S+ \(95% interval .* beyond noise", refused.stdout
+            )
             project.git("restore", "src")
         run = project.pytest("--heldout-update")
         assert project.statuses() == {"Model": "updated"}, run.stdout

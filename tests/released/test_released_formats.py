@@ -26,7 +26,9 @@ def test_tasks_judgments_and_baselines_pass_and_an_update_takes_the_key_out(stor
     assert "No regressions in 4 gated results" in run.stdout
     assert not stored.results()["absences"]
     gates = [result["gate"] for result in stored.results()["results"]]
-    paired = [c["difference"] for gate in gates for c in gate["checks"] if "gini" not in c["metric"]]
+    paired = [
+        c["difference"] for gate in gates for c in gate["checks"] if "gini" not in c["metric"]
+    ]
     assert all(difference["wins"] == difference["losses"] == 0 for difference in paired)
     assert "old-key" not in run.stdout + json.dumps(stored.results())
 

@@ -1,15 +1,11 @@
-import json
-import os
 import shutil
 import subprocess
-import sys
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
 import pytest
 import yaml
-from made_up_results import result_of, run_of
+from projects import Project, clicks
 
 WORKFLOW = files("heldout") / "starter" / "workflow.yml"
 
@@ -21,25 +17,35 @@ def test_the_workflows_pass_actionlint():
     assert done.returncode == 0, done.stdout
 
 
-def test_the_workflows_scripts_write_a_summary_and_keep_the_sites_history(tmp_path):
+def test_the_workflow_gates_pushes_and_pull_requests_and_keeps_the_sites_history(tmp_path):
     jobs = yaml.safe_load(WORKFLOW.read_text())["jobs"].values()
     steps = [step.get("run", "") for job in jobs for step in job["steps"]]
-    scripts = [script for script in steps if "heldout report" in script or "publish" in script]
+    gate, summary, publish = (script for script in steps if script and "pip " not in script)
+    author = Project.shop(tmp_path / "author")
+    author.git("clone", "-q", "--bare", ".", "../origin")
 
-    def shell(script, folder):
-        settings = {"RUNNER_TEMP": f"{folder}-temp", "GITHUB_STEP_SUMMARY": f"{folder}.md"}
-        settings["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        command = ["bash", "-e", "-c", script]
-        return subprocess.check_output(command, cwd=folder, env=os.environ | settings, text=True)
+    def job(name, branch, **event):
+        """A runner: a whole clone, and the data from elsewhere."""
+        author.git("push", "-q", "../origin", branch)
+        author.git("clone", "-q", f"--branch={branch}", "../origin", f"../{name}")
+        runner = Project(tmp_path / name)
+        runner.write("data/log.csv", clicks(seed=len(name)).to_csv(index=False))
+        page = tmp_path / f"{name}.md"
+        event |= {"RUNNER_TEMP": str(tmp_path / f"{name}-temp"), "GITHUB_STEP_SUMMARY": str(page)}
+        gated = runner.shell(gate, **event)
+        for script in [summary] if event["GITHUB_BASE_REF"] else [summary, publish]:
+            assert (done := runner.shell(script, **event)).returncode == 0, done.stdout
+        return gated.returncode, runner.statuses()["Model"], page.read_text("utf-8")
 
-    commit = "git -c user.name=t -c user.email=t@example.org commit --allow-empty -m start"
-    shell(f"git init first; cd first; {commit}; git clone --bare . ../origin", tmp_path)
-    for day in ("2000-01-01", "2000-01-02"):
-        shell(f"git clone origin {day}; mkdir {day}/reports", tmp_path)
-        run = run_of(replace(result_of("s", [0, 1]), provenance={"time": day}))
-        (tmp_path / day / "reports/results.json").write_text(json.dumps(run))
-        for script in scripts:
-            shell(script, tmp_path / day)
-        assert "| `s` | 0.5000" in (tmp_path / f"{day}.md").read_text("utf-8")
-    published = shell("git ls-tree -r --name-only heldout-site", tmp_path / "origin").split()
-    assert sum(name.endswith("index.html") for name in published) == 3
+    assert job("first", "main", GITHUB_BASE_REF="")[:2] == (0, "passed")
+    author.git("switch", "-qc", "idea")
+    author.break_model()
+    author.commit()
+    author.commit()
+    *verdict, page = job("pull-request", "idea", GITHUB_BASE_REF="main")
+    assert (verdict, "ndcg@10 fell" in page) == ([1, "regressed"], True)
+    author.git("switch", "-q", "main")
+    author.git("merge", "-q", "--no-ff", "-m", "Merge", "idea")
+    assert job("merged", "main", GITHUB_BASE_REF="")[:2] == (1, "regressed")
+    published = author.git("-C", "../origin", "ls-tree", "-r", "--name-only", "heldout-site")
+    assert sum(name.endswith("index.html") for name in published.split()) == 3

@@ -35,7 +35,8 @@ class Controller:
         config, reports = session.config, [r for own in self._reports.values() for r in own]
         if not any(vars(report)["heldout"]["messages"] for report in reports):
             # Nothing was evaluated. If benchmarks were meant to be, a green page must not stand.
-            stopped = self._uncollected or exitstatus == pytest.ExitCode.INTERRUPTED
+            empty = exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and not config.option.keyword
+            stopped = self._uncollected or empty or exitstatus == pytest.ExitCode.INTERRUPTED
             if only_looking(config) or not ((reports or stopped) and covers_last_report(config)):
                 return
         from heldout.plugin.finishing import Ending

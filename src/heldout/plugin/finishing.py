@@ -61,7 +61,7 @@ class Ending:
             self.errors += [*sorted(clashes), "No baseline was written."]
             return self.fail_whole(" ".join(sorted(clashes)))
         if not reports and not self.uncollected:
-            return self.fail_whole("pytest stopped before any benchmark ran.")
+            return self.fail_whole("No benchmark ran.")
         tasks = {(entry["result"]["task"], entry["task"]["fingerprint"]) for entry in entries}
         # Examples are sent once, so an earlier try may have some that the last one needs.
         earlier = _sent(self.superseded, "result")

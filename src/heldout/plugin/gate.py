@@ -92,7 +92,7 @@ class Gate:
         paths = baselines.paths_of(folder, result)
         source, trouble = next((path for path in paths if path.exists()), paths[0]), None
         try:
-            older = baselines.read(source)
+            older = baselines.read(source) or baselines.predecessor(folder, result)
         except InputError as error:
             older, trouble = None, error
         verdict = against_baseline(result, older, rules)

@@ -2,6 +2,8 @@
 
 import bz2
 import json
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from heldout.results.result import Result
 from heldout.results.stored import plain
 
 VERSION = 2
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?")
 _VALUES = np.dtype("<f4")
 #: The key of the whole task among a baseline's parts. No slice has an empty name.
 WHOLE = ""
@@ -149,6 +152,20 @@ def paths_of(folder: Path, result: Result) -> list[Path]:
     path = baseline_path(folder, result.task.name, result.system)
     former = baseline_path(folder, result.task.name, result.origin.former_name or result.system)
     return [path, former] if former != path and former.exists() else [path]
+
+
+def predecessor(folder: Path, result: Result) -> Baseline | None:
+    """The system's baseline on the latest task whose name differs only in earlier dates."""
+    name = result.task.name
+    if not _DATE.search(name):
+        return None
+    found = []
+    for path in folder.glob(f"*/{slug(result.system)}.json"):
+        with suppress(InputError):
+            other = read(path)
+            if other and other.task < name and _DATE.split(other.task) == _DATE.split(name):
+                found.append(other)
+    return max(found, key=lambda other: other.task, default=None)
 
 
 def read(path: Path) -> Baseline | None:
