@@ -36,7 +36,7 @@ def provenance(ranker: Ranker | None = None) -> dict[str, Any]:
     if ranker is not None:
         facts["parameters"] = parameters(ranker)
         facts["model"] = ranker.provenance()
-        if ranker.trained_until is not None:
+        if getattr(ranker, "trained_until", None) is not None:  # an encoder has none
             facts["trained_until"] = str(ranker.trained_until)
     return facts
 
