@@ -5,13 +5,12 @@ some workloads or peers to run only those: `python perf/ease.py generated rectoo
 """
 
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Row, best_of, main, peer_python
+from harness import Row, best_of, main, named, peer_python
 
 from heldout import Corpus, Task, evaluate, top_results
 from heldout.adapters import EASE
@@ -53,10 +52,6 @@ def from_tables(task):
     """The whole job, as the peers do it: from the training table, with nothing built before."""
     corpus = Corpus(task.corpus.items, task.corpus.interactions, task.corpus.min_rating)
     return evaluate(EASE(l2=500), task.replace(corpus=corpus))
-
-
-def named(options):
-    return [name for name in options if name in sys.argv] or list(options)
 
 
 def measure():

@@ -1,34 +1,19 @@
-"""Metrics at 10 and 100 for 40,000 users x 27,000 items x 64 dimensions, beside implicit."""
+"""The default metrics over the whole catalogue, beside one ranking pass of implicit."""
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import Row, best_of, main
+from harness import Row, best_of, main, parts
 from threadpoolctl import threadpool_limits
+from trained import MODELS, embeddings, factors, task_on, with_implicit
 
 from heldout import Corpus, Task, evaluate
-from heldout.adapters import Embeddings
 from heldout.helpers.arrays import binary_matrix, spans
+from heldout.metrics import DEFAULT_METRICS
 from heldout.parallel import cores
-
-METRICS = [f"{name}@{k}" for name in ("recall", "ndcg", "map") for k in (10, 100)]
-
-
-def generated(n_users, n_items, dimensions=64, seen=100):
-    """Vectors, and a task whose held-out items lean towards their users' vectors."""
-    random = np.random.default_rng(0)
-    items = random.standard_normal((n_items, dimensions), np.float32)
-    held = random.integers(n_items, size=n_users)
-    users = (
-        random.standard_normal((n_users, dimensions), np.float32) + np.float32(0.4) * items[held]
-    )
-    user = np.repeat(np.arange(n_users), seen)
-    item = (held[user] + random.integers(1, n_items, len(user))) % n_items
-    corpus = Corpus(range(n_items), pd.DataFrame({"user_id": user, "item_id": item}))
-    qrels = pd.DataFrame({"query_id": range(n_users), "item_id": held})
-    return users, items, held, Task(corpus, pd.DataFrame({"user": range(n_users)}), qrels)
 
 
 def bare_product(queries, items, height=256, width=1 << 12):
@@ -53,39 +38,56 @@ def traced_peak(function):
     return peak
 
 
-def measure():
-    from implicit.cpu.als import AlternatingLeastSquares
+def beside_implicit(work, task, users, items, metrics, target):
     from implicit.evaluation import ranking_metrics_at_k
 
-    users, items, held, task = generated(40_000, 27_000)
-    ranker = Embeddings(pd.DataFrame(users), pd.DataFrame(items))
-    seconds, result = best_of(lambda: evaluate(ranker, task, METRICS), 5)
-    peak = traced_peak(lambda: evaluate(ranker, task, METRICS))
+    ranker = embeddings(task, users, items)
+    seconds, result = best_of(lambda: evaluate(ranker, task, metrics), 5)
+    peak = traced_peak(lambda: evaluate(ranker, task, metrics))
+    train = task.queries.history
+    test = binary_matrix(*task.judged[:2], train.shape)
+    peer_seconds, theirs = with_implicit(
+        users,
+        items,
+        lambda model: ranking_metrics_at_k(model, train, test, 100, False, num_threads=0),
+    )
+    # With one held-out item, implicit's precision is recall. It breaks ties, and heldout does not.
+    low, high = result.tie_ranges.get("recall@100", [result["recall@100"]] * 2)
+    assert low - 1e-4 < theirs["precision"] < high + 1e-4, (low, high, theirs)
+    work = f"{work}, {len(users):,} x {len(items):,} x {users.shape[1]}"
+    return Row(work, "implicit", peer_seconds, seconds, target, f"Allocates {peak / 1e6:.0f} MB.")
 
-    train = task.corpus.matrix()
-    test = binary_matrix(np.arange(len(held)), held, train.shape)
 
-    def with_implicit(blas_threads, *cutoffs):
-        with threadpool_limits(1, "blas"):
-            model = AlternatingLeastSquares(factors=64)
-        model.user_factors, model.item_factors = users, items
-        with threadpool_limits(blas_threads, "blas"):
-            return {
-                k: ranking_metrics_at_k(model, train, test, k, show_progress=False, num_threads=0)
-                for k in cutoffs
-            }
+def trained(log, label):
+    for model in MODELS:
+        task, (users, items) = task_on(log), factors(log, model)
+        row = beside_implicit(f"Default metrics, {model} on {label}", task, users, items, None, 15)
+        yield row
+        product_seconds, _ = best_of(partial(bare_product, users, items))
+        yield Row(row.work, "the bare product", product_seconds, row.seconds, 2)
 
-    # implicit gets its better BLAS setting. It ranks once for each cutoff.
-    threads = min((1, cores()), key=lambda n: best_of(lambda: with_implicit(n, 10), 1, False)[0])
-    peer_seconds, theirs = best_of(lambda: with_implicit(threads, 10, 100), 2, warm=False)
-    for k, figures in theirs.items():
-        for ours, name in (("recall", "precision"), ("ndcg", "ndcg"), ("map", "map")):
-            assert abs(result[f"{ours}@{k}"] - figures[name]) < 1e-4, (ours, k)
 
-    work = "Full-catalogue metrics at 10 and 100, 40,000 x 27,000 x 64"
-    yield Row(work, "implicit", peer_seconds, seconds, 3, f"Allocates {peak / 1e6:.0f} MB.")
-    product_seconds, _ = best_of(lambda: bare_product(users, items), 5)
-    yield Row(work, "the bare product", product_seconds, seconds, 1 / 1.5)
+def uncut(n_users=33_000, n_items=31_000, dimensions=48, seen=50):
+    """Random vectors, and held-out items that lean towards their users' vectors."""
+    random = np.random.default_rng(0)
+    items, users = (random.standard_normal((n, dimensions), np.float32) for n in (n_items, n_users))
+    held = random.integers(n_items, size=n_users)
+    users += np.float32(0.4) * items[held]
+    user = np.repeat(np.arange(n_users), seen)
+    item = (held[user] + random.integers(1, n_items, len(user))) % n_items
+    corpus = Corpus(range(n_items), pd.DataFrame({"user_id": user, "item_id": item}))
+    qrels = pd.DataFrame({"query_id": range(n_users), "item_id": held})
+    task = Task(corpus, pd.DataFrame({"user": range(n_users)}), qrels)
+    work = "The same and uncut `mrr`, random vectors"
+    yield beside_implicit(work, task, users, items, [*DEFAULT_METRICS, "mrr"], 3)
+
+
+def measure():
+    yield from parts(
+        games=partial(trained, "Video", "Amazon Video Games"),
+        sports=partial(trained, "Sports_and_Outdoors", "Amazon Sports"),
+        uncut=uncut,
+    )
 
 
 if __name__ == "__main__":

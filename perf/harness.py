@@ -74,6 +74,20 @@ def peer_python(name, *requirements):
     return python
 
 
+def named(options):
+    """The options that the command line names, or else all."""
+    return [name for name in options if name in sys.argv] or list(options)
+
+
+def parts(**workloads):
+    """The rows of the named workloads. One whose input is missing says so, and the rest go on."""
+    for name in named(workloads):
+        try:
+            yield from workloads[name]()
+        except Skipped as reason:
+            print(f"Skipped {name}. {reason}", file=sys.stderr)
+
+
 def main(measure):
     """Print the rows that `measure()` yields, as text or, with --json, for `perf/table.py`."""
     for row in measure():

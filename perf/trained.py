@@ -4,10 +4,12 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from harness import SCRATCH, Skipped
+from harness import SCRATCH, Skipped, best_of
+from threadpoolctl import threadpool_limits
 
 from heldout import Corpus, Task
 from heldout.adapters import ALS, BPR, Embeddings
+from heldout.parallel import cores
 
 #: implicit's BPR adds a column for the items' biases, so both have 64 dimensions.
 MODELS = {"ALS": lambda: ALS(64), "BPR": lambda: BPR(63)}
@@ -60,3 +62,18 @@ def factors(log, model):
 
 def embeddings(task, users, items):
     return Embeddings(pd.DataFrame(users, task.queries.ids), pd.DataFrame(items, task.corpus.ids))
+
+
+def with_implicit(users, items, work):
+    """The seconds and result of `work(model)`, with implicit's better BLAS setting."""
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(factors=users.shape[1])
+    model.user_factors, model.item_factors = users, items
+    model.recommend(np.arange(100), None, filter_already_liked_items=False)  # to warm it
+    runs = []
+    for threads in {1, cores()}:
+        with threadpool_limits(threads, "blas"):
+            runs.append(best_of(lambda: work(model), 1, warm=False))
+    return min(runs, key=lambda run: run[0])
