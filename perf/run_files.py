@@ -20,6 +20,7 @@ METRICS = {"ndcg@10": "ndcg_cut_10", "recall@100": "recall_100", "map": "map", "
 #: Each case's description, file suffix and shape. The first is MS MARCO's development set.
 CASES = {
     "trec": ("TREC text", ".trec", {}),
+    "strings": ("TREC text, string ids", ".trec", {"queries": 6000, "long_ids": True}),
     "shuffled": ("TREC text, lines shuffled", ".trec", {"queries": 2000, "shuffled": True}),
     "long-ids": ("TREC text, ClueWeb-style ids", ".trec", {"queries": 2000, "long_ids": True}),
     "deep": ("TREC text, 500 judgments a query", ".trec", {"queries": 2000, "judged": 500}),

@@ -1,5 +1,5 @@
 """Running a ranker on a task."""
 
-from heldout.evaluation.running import SelfScoringTask, evaluate, top_results
+import lazy_loader
 
-__all__ = ["SelfScoringTask", "evaluate", "top_results"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,7 +12,7 @@ import pandas as pd
 import heldout.adapters
 import heldout.qrels
 from heldout.errors import InputError, plural
-from heldout.evaluation import evaluate, measuring
+from heldout.evaluation import measuring
 from heldout.evaluation.provenance import provenance
 from heldout.helpers.arrays import Array
 from heldout.metrics import (
@@ -83,7 +83,9 @@ def scorer(
             "numbers, give the task's qrels in place of the task (in a folder, qrels/test.tsv)."
         )
     task = qrels if min_grade is None else qrels.replace(min_grade=min_grade)
-    return lambda run, name: evaluate(heldout.adapters.RunFile(run, name=name), task, wanted)
+    return lambda run, name: heldout.evaluate(
+        heldout.adapters.RunFile(run, name=name), task, wanted
+    )
 
 
 class _Judgments:

@@ -1,17 +1,5 @@
 """The ranking interface, and the engine that turns any ranker's scores into positions."""
 
-from heldout.ranking.engine import ScoreReader, rank
-from heldout.ranking.interface import PairScorer, Ranker, Scorer, Searcher, TwoTower, Wrapper
-from heldout.ranking.jobs import Ranking
+import lazy_loader
 
-__all__ = [
-    "PairScorer",
-    "Ranker",
-    "Ranking",
-    "ScoreReader",
-    "Scorer",
-    "Searcher",
-    "TwoTower",
-    "Wrapper",
-    "rank",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

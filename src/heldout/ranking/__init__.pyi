@@ -1,0 +1,9 @@
+from .engine import ScoreReader as ScoreReader
+from .engine import rank as rank
+from .interface import PairScorer as PairScorer
+from .interface import Ranker as Ranker
+from .interface import Scorer as Scorer
+from .interface import Searcher as Searcher
+from .interface import TwoTower as TwoTower
+from .interface import Wrapper as Wrapper
+from .jobs import Ranking as Ranking
