@@ -55,13 +55,13 @@ def _tops(ranked: Ranked, k: int) -> Iterator[_Top]:
     for (answer, _), (found, scores) in zip(answers, chunks, strict=True):
         sure = len(found)
         if len(found) > k:
-            found, sure = found[scores >= scores[k - 1]], np.count_nonzero(scores > scores[k - 1])
+            found, sure = found[scores >= scores[k - 1]], int(np.sum(scores > scores[k - 1]))
         edges = np.union1d(answer, found[_overlapping(found, answer)])
         stretches = np.column_stack([edges[:-1], edges[1:]])
         stretches = stretches[_overlapping(stretches, answer)]
         holds = (found[:, 0] <= stretches[:, :1]) & (stretches[:, 1:] <= found[:, 1])
         lengths, sizes = (spans[:, 1] - spans[:, 0] for spans in (found, stretches))
-        yield _Top(lengths, int(sure), min(k, len(found)) - int(sure), sizes, holds)
+        yield _Top(lengths, sure, min(k, len(found)) - sure, sizes, holds)
 
 
 def _by_query(table: pd.DataFrame, n_queries: int) -> Iterator[tuple[Array, Array]]:
@@ -73,8 +73,7 @@ def _by_query(table: pd.DataFrame, n_queries: int) -> Iterator[tuple[Array, Arra
 
 
 def _overlapping(spans: Array, others: Array) -> Array:
-    meet: Array = ((spans[:, :1] < others[:, 1]) & (others[:, 0] < spans[:, 1:])).any(axis=1)
-    return meet
+    return np.asarray(((spans[:, :1] < others[:, 1]) & (others[:, 0] < spans[:, 1:])).any(axis=1))
 
 
 def _covered(top: _Top) -> float:
@@ -106,7 +105,7 @@ def _mean_products(lengths: Array, barred: Array, slots: int, rates: Array) -> A
 
     A draw counts as 0 in a row that bars one of its chunks.
     """
-    free = ~barred.any(axis=0)
+    free = np.asarray(~barred.any(axis=0))
     # Fixed-size chunks are mostly of one length, and those need no steps.
     usual = np.bincount(lengths).argmax()
     alike = free & (lengths == usual)

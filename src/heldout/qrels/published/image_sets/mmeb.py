@@ -45,10 +45,9 @@ def mmeb(
 
     numbers: dict[tuple[str, str, str], int] = {}
     lists = []
-    for row, (lead, *sides) in enumerate(
-        zip(given["tgt_inst"], *(rows[c] for c in _COLUMNS[2:]), strict=True)
-    ):
-        targets = _targets(*sides, f"Row {row + 1} of {path}")
+    offered = zip(given["tgt_inst"], rows["tgt_text"], rows["tgt_img_path"], strict=True)
+    for row, (lead, texts, paths) in enumerate(offered, 1):
+        targets = _targets(texts, paths, f"Row {row} of {path}")
         # The benchmark gives a candidate that is only text no instruction.
         keys = ((lead if image else "", text, image) for text, image in targets)
         lists.append([numbers.setdefault(key, len(numbers)) for key in keys])
