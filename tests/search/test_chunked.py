@@ -103,3 +103,13 @@ def test_a_list_of_chunks_reaches_fewer_documents():
     result = evaluate(Chunked(Listed(12), size=10), task)
     assert result.depth == 3
     assert "No chunk, so never retrieved: 1 document." in result.notices
+
+
+def test_a_splitters_sizes_are_in_the_name():
+    class Splitter:
+        _chunk_size, _chunk_overlap = 400, 50
+
+        def split_text(self, text):
+            return [text]
+
+    assert str(Chunked(BM25(), split=Splitter())).endswith("split=Splitter, size=400, overlap=50)")

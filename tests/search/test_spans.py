@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from heldout import HeldoutError, Task
+from heldout import Corpus, HeldoutError, Task
+from heldout.adapters import BM25, Chunked
 from heldout.qrels import load_task, save_task
 
 DOCUMENTS = {"a": "\n  Red 🍎 apples\r\ngrow. Red pears grow too. ", "b": "Nothing here."}
@@ -54,6 +55,11 @@ def test_bad_spans(columns, message):
         task_with(**columns)
 
 
+def test_a_quotes_accents_may_be_in_either_form():
+    spans = [{"query_id": "q", "item_id": "a", "quote": "cafe\u0301"}]
+    assert Task({"a": "Un café."}, QUERIES, spans=spans).spans["end"].tolist() == [7]
+
+
 def test_given_grades_stay_and_judgments_follow_replaced_spans():
     task = task_with({"q": {"a": 3}, "r": {"a": 0}}, quote="pears")
     assert task.replace(spans=task.spans).qrels["grade"].tolist() == [3, 0]
@@ -67,3 +73,27 @@ def test_a_saved_task_keeps_its_spans(tmp_path):
     assert loaded.corpus.texts == task.corpus.texts
     assert loaded.spans.to_numpy().tolist() == [["q", "a", 27, 32]]
     assert (loaded.fingerprint, loaded.notices) == (task.fingerprint, ())
+
+
+@pytest.mark.parametrize("body", ["text", "body"])
+@pytest.mark.parametrize("title", [{}, {"title": "On pears"}])
+@pytest.mark.parametrize("in_files", [False, True])
+def test_offsets_count_in_the_text_as_it_was_given(tmp_path, body, title, in_files):
+    items = pd.DataFrame([{"id": item, body: text, **title} for item, text in DOCUMENTS.items()])
+    spans = pd.DataFrame({"query_id": "q", "item_id": "a", "start": [27, None], "end": [32, None]})
+    spans["quote"] = [None, "pears"]
+    if in_files:
+        items.to_json(items := tmp_path / "items.jsonl", orient="records", lines=True)
+        spans.to_csv(spans := tmp_path / "spans.csv", index=False)
+    task = Task(items, QUERIES, spans=spans)
+    for same in (task, task.replace(corpus=items), load_task(save_task(task, tmp_path / "task"))):
+        [[_, _, start, end]] = same.spans.to_numpy()
+        assert same.corpus.texts[0][start:end] == "pears"
+    (ranker := Chunked(BM25(), size=20)).fit(task.corpus)
+    assert "".join(ranker._corpus.texts) == "".join(task.corpus.texts)
+
+
+def test_offsets_in_a_corpus_with_titles_read_two_ways():
+    corpus = Corpus({"a": {"title": "Fruit", "text": "Red pears"}})
+    with pytest.raises(HeldoutError, match="from the title or from the text"):
+        Task(corpus, QUERIES, spans=[{"query_id": "q", "item_id": "a", "start": 0, "end": 3}])

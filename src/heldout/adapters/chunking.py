@@ -18,6 +18,7 @@ from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.ranking.top import Top, joined
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
+from heldout.task.content import SETTLED
 
 
 @dataclass(eq=False, repr=False)
@@ -51,6 +52,13 @@ class Chunked(Composite):
             raise InputError(
                 "Chunked's split is a function of a text, in place of size and overlap."
             )
+
+    def _call(self, *, exact: bool) -> str:
+        # LangChain's splitters hide their sizes, so all of one class would share a name.
+        splitter, call = getattr(self._split, "__self__", None), super()._call(exact=exact)
+        sizes = {key: getattr(splitter, f"_chunk_{key}", None) for key in ("size", "overlap")}
+        shown = (f", {key}={n}" for key, n in sizes.items() if isinstance(n, int))
+        return f"{call.removesuffix(')')}{''.join(shown)})"
 
     @property
     def parts(self) -> dict[str, Ranker]:
@@ -145,4 +153,6 @@ def _of_chunks(corpus: Corpus, texts: list[str], chunks: pd.DataFrame) -> Corpus
     table = table.assign(text=[texts[item][start:end] for item, start, end in places], item_id=ids)
     rows = corpus.interactions.astype({"item_id": str}).set_index("item_id")
     rows = rows.join(table["item_id"], how="inner").reset_index(drop=True)
-    return Corpus(table.reset_index(drop=True), rows, corpus.min_rating)
+    table = table.reset_index(drop=True)
+    table.attrs = SETTLED  # or each chunk would get its document's title
+    return Corpus(table, rows, corpus.min_rating)

@@ -71,7 +71,7 @@ class _Codes(TwoTower):
     def fit(self, corpus: Corpus) -> None:
         self.ranker.fit(corpus)
         given, shape = self.ranker.item_vectors(corpus), (len(corpus), None)
-        vectors = numbers(self.ranker, "item_vectors", given, shape, corpus.ids)
+        vectors = numbers(self.ranker, "item_vectors", given, shape, corpus)
         self._lowest = vectors.min(axis=0).astype(np.float32)
         if np.isnan(self._lowest).any():
             raise RankerError(f"{self.ranker} gave a NaN vector for an item.")
@@ -87,7 +87,7 @@ class _Codes(TwoTower):
 
     def full(self, queries: Queries) -> Array:
         given, shape = self.ranker.query_vectors(queries), (len(queries), self.items.shape[1])
-        vectors = np.asarray(numbers(self.ranker, "query_vectors", given, shape, queries.ids))
+        vectors = np.asarray(numbers(self.ranker, "query_vectors", given, shape, queries))
         refuse_nan(self.ranker, vectors, queries.ids)
         return vectors
 

@@ -16,6 +16,7 @@ from heldout.qrels.published.beir_files import read_judgments, read_texts, write
 from heldout.task import Corpus, Task
 from heldout.task.content import SETTLED
 from heldout.task.fingerprint import table_hash
+from heldout.task.spans import settled
 
 MANIFEST = "task.json"
 VERSION = 2
@@ -226,7 +227,7 @@ def _arguments(folder: Path, saved: dict[str, Any]) -> dict[str, Any]:
         "slices": {s: members["query_id"][members["slice"] == s] for s in saved["slices"]},
         **{n: tables[n].set_index("query_id")[c] for n, c in by_query.items() if n in tables},
         **{n: tables.get(n) for n in ("excluded", "candidates", "answer_slices", "history")},
-        "spans": tables.get("spans"),
+        "spans": settled(tables["spans"]) if "spans" in tables else None,
         "showings": tables["showings"].set_index("query_id") if "showings" in tables else None,
     }
 

@@ -14,6 +14,7 @@ from heldout.images import are_image_paths, as_source
 from heldout.tables import Column, Source, Table
 from heldout.tables.cells import NESTED
 from heldout.tables.columns import Request
+from heldout.tables.options import options_of
 from heldout.tables.spellings import ITEM_IDS
 from heldout.task import content
 from heldout.task.ids import as_ids
@@ -27,7 +28,7 @@ def indexed_by_id(entities: Rows, kind: str, *, needs_text: bool = True) -> pd.D
     Takes a file, a table with an id column or index, `{id: text}`, `{id: {column: value}}`, or
     bare ids. Unless it `needs_text`, a table that has no column of that name gets none.
     """
-    key = Column(f"{kind}_id", "key", ("id", *content.KEYS[kind]), rivals=ITEM_IDS)
+    key = _key(kind)
     if isinstance(entities, str | os.PathLike):
         read = content.read_entries(entities, kind, key)
         entities = content.with_content(read, entities, kind, {})
@@ -40,6 +41,21 @@ def indexed_by_id(entities: Rows, kind: str, *, needs_text: bool = True) -> pd.D
         table = _with_roles(table, kind, needs_text)
         table.attrs = content.SETTLED
     return _with_images_checked(table, kind)
+
+
+def given_texts(items: Rows) -> pd.Series | None:
+    """Each item's text as it was given, untrimmed and without its title, if that is still known."""
+    key, is_file = _key("item"), isinstance(items, str | os.PathLike)
+    table = _keyed(content.read_entries(items, "item", key).frame if is_file else items, key)
+    if content.SETTLED.items() <= table.attrs.items():
+        return None
+    named = options_of(items).columns if is_file else {"text": "text"} if "text" in table else {}
+    headers = content.role_headers(Table(table, "The item table"), "item", "text", named)
+    return table[headers[-1]].set_axis(as_ids(table.index, "The item id")) if headers else None
+
+
+def _key(kind: str) -> Column:
+    return Column(f"{kind}_id", "key", ("id", *content.KEYS[kind]), rivals=ITEM_IDS)
 
 
 def _keyed(entities: Any, key: Column) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """Spans: the characters of a document that answer a query."""
 
+import os
+import unicodedata
 from functools import cached_property
 from typing import Any
 
@@ -8,10 +10,18 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.tables import Column, Source, read_table
+from heldout.task.content import SETTLED
 from heldout.task.corpus import Corpus
 from heldout.task.ids import locate, pair_table
+from heldout.task.indexing import given_texts
 
 _PAIR = ["query_id", "item_id"]
+_COLUMNS = (
+    *(Column(name, "key") for name in _PAIR),
+    *(Column(name, "number", required=False, blank=True) for name in ("start", "end")),
+    *(Column(name, "text", required=False, blank=True) for name in ("quote", "text", "answer")),
+)
 _SHOWN = 60
 
 
@@ -43,7 +53,11 @@ class Document:
         """Where the quote stands: no place, its only one, or its first two."""
         if exact := _first_two(self.text, quote):
             return [(start, start + len(quote)) for start in exact]
-        return [self.span(quote, at) for at in _first_two(self.packed, pack(quote))]
+        return [
+            self.span(form, at)
+            for form in _forms(quote)
+            for at in _first_two(self.packed, pack(form))
+        ]
 
 
 def pack(text: str) -> str:
@@ -54,9 +68,14 @@ def excerpt(text: str) -> str:
     return repr(text if len(text) <= _SHOWN else text[:_SHOWN] + "...")
 
 
-def span_table(spans: pd.DataFrame, corpus: Corpus, queries: pd.DataFrame) -> pd.DataFrame:
-    """`query_id`, `item_id`, `start` and `end`, from a table of offsets, quotes or both."""
-    table = pair_table(pd.DataFrame(spans), "The spans")
+def span_table(spans: Source, corpus: Corpus, source: Any, queries: pd.DataFrame) -> pd.DataFrame:
+    """`query_id`, `item_id`, `start` and `end`, from a table of offsets, quotes or both.
+
+    Offsets are given in the texts of the corpus's `source`. The corpus may have put titles first.
+    """
+    table = _read(spans)
+    if table.empty:
+        raise InputError("The spans have no rows.")
     quoted = _quote_column(table, queries)
     if not quoted and not {"start", "end"} <= set(table):
         raise InputError(f"The spans need start and end, or a quote column; found {list(table)}.")
@@ -65,16 +84,31 @@ def span_table(spans: pd.DataFrame, corpus: Corpus, queries: pd.DataFrame) -> pd
         item = table["item_id"][items.argmin()]
         raise InputError(f"The spans name the item {item!r}, not in the corpus.")
     texts = corpus.column("text").iloc[np.unique(items)].fillna("")
-    documents = {item: Document(text) for item, text in texts.items()}
+    is_settled = SETTLED.items() <= getattr(spans, "attrs", {}).items()
+    own = None if is_settled or source is corpus else given_texts(source)
+    if own is None and not (is_settled or quoted) and corpus.has("title"):
+        raise InputError(
+            "These items have titles, so offsets may count from the title or from the text after "
+            "it. Give the spans a quote column, or give Task your own table of items."
+        )
+    own = texts if own is None else own[texts.index].fillna("")
+    documents = {item: Document(str(text)) for item, text in own.items()}
     given = table.reindex(columns=[*_PAIR, "start", "end", quoted or "quote"]).astype(object)
     offsets = []
-    for query, item, *place in given.where(given.notna(), None).itertuples(index=False):
+    for query, item, *place in given.where(given.notna() & (given != ""), None).to_numpy():
         try:
-            offsets.append(_offsets(documents[item], *place))
+            span = _offsets(documents[item], *place)
+            offsets.append(_moved(span, documents[item].text, texts[item]))
         except ValueError as error:
             raise InputError(f"A span of query {query!r} in item {item!r} {error}") from None
     start, end = np.array(offsets, np.int64).reshape(-1, 2).T
-    return table[_PAIR].assign(start=start, end=end).drop_duplicates(ignore_index=True)
+    return settled(table[_PAIR].assign(start=start, end=end).drop_duplicates(ignore_index=True))
+
+
+def settled(spans: pd.DataFrame) -> pd.DataFrame:
+    """Marks a table whose offsets count in the corpus's texts, so that they are not moved again."""
+    spans.attrs = SETTLED
+    return spans
 
 
 def with_spanned(qrels: pd.DataFrame, spans: pd.DataFrame, min_grade: float | None) -> pd.DataFrame:
@@ -91,11 +125,28 @@ def with_spanned(qrels: pd.DataFrame, spans: pd.DataFrame, min_grade: float | No
     return pair_table(pd.concat([qrels, added]) if len(qrels) else added, "The judgments")
 
 
-def without_spanned(qrels: pd.DataFrame, old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+def without_spanned(qrels: pd.DataFrame, old: pd.DataFrame, new: Source) -> pd.DataFrame:
     """The judgments, less those of the documents that have lost their spans."""
-    tables = (qrels, old, pair_table(pd.DataFrame(new), "The spans"))
+    tables = (qrels, old, _read(new))
     judged, before, after = (pd.MultiIndex.from_frame(each[_PAIR].astype(str)) for each in tables)
     return qrels[~judged.isin(before) | judged.isin(after)]
+
+
+def _read(spans: Source) -> pd.DataFrame:
+    if isinstance(spans, str | os.PathLike):
+        spans = read_table(spans, _COLUMNS, what="the spans").frame
+    return pair_table(pd.DataFrame(spans), "The spans")
+
+
+def _moved(span: tuple[int, int], own: str, text: str) -> tuple[int, int]:
+    """A span of a document's own text, in the text that has it trimmed and after any title."""
+    if own == text:
+        return span
+    first, trimmed = len(text) - len(own.strip()), len(own) - len(own.lstrip())
+    start, end = (min(first + max(offset - trimmed, 0), len(text)) for offset in span)
+    if start == end or not text.endswith(own.strip()):
+        raise ValueError("is not in the text that rankers read. Give the items as {id: text}.")
+    return start, end
 
 
 def _quote_column(table: pd.DataFrame, queries: pd.DataFrame) -> str | None:
@@ -126,7 +177,7 @@ def _offsets(document: Document, start: Any, end: Any, quote: Any) -> tuple[int,
             f"runs from {start} to {end}, in a text of {len(text)} characters. Offsets count "
             "characters from 0, and the end is the first one after the span."
         )
-    if quote.strip() and pack(text[start:end]) != pack(quote):
+    if quote.strip() and pack(text[start:end]) not in map(pack, _forms(quote)):
         raise ValueError(
             f"quotes {excerpt(quote)}, but from {start} to {end} that document has "
             f"{excerpt(text[start:end])}. If the text has changed, give the quote alone."
@@ -139,6 +190,11 @@ def _whole(offset: Any) -> int:
     if not (np.ndim(number) == 0 and float(number).is_integer()):
         raise ValueError(f"has the offset {offset!r}, which is not a whole number.")
     return int(number)
+
+
+def _forms(quote: str) -> dict[str, None]:
+    """An accent may be one character or two."""
+    return dict.fromkeys([quote, *(unicodedata.normalize(form, quote) for form in ("NFC", "NFD"))])
 
 
 def _first_two(text: str, piece: str) -> list[int]:

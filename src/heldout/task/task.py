@@ -66,7 +66,7 @@ class Task:
         queries: Queries | Rows,
         qrels: Source | None = None,
         *,
-        spans: pd.DataFrame | None = None,
+        spans: Source | None = None,
         name: str = "task",
         slices: Mapping[str, Iterable[Any]] | None = None,
         answer_slices: pd.DataFrame | None = None,
@@ -85,12 +85,12 @@ class Task:
         if min_grade is not None and not min_grade > 0:
             raise InputError(f"min_grade must be above 0, not {min_grade}.")
         self.name = name
-        corpus = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
-        self.corpus = corpus.under({**(protocol or {}), "repeats": repeats})
+        catalogue = corpus if isinstance(corpus, Corpus) else Corpus(corpus)
+        self.corpus = catalogue.under({**(protocol or {}), "repeats": repeats})
         table = indexed_by_id(queries.table if isinstance(queries, Queries) else queries, "query")
         table = _with_users(table, self.corpus)
         self.qrels = pair_table(judgment_table(qrels), "The judgments")
-        self.spans = None if spans is None else span_table(spans, self.corpus, table)
+        self.spans = None if spans is None else span_table(spans, catalogue, corpus, table)
         if self.spans is not None:
             self.qrels = with_spanned(self.qrels, self.spans, min_grade)
         self.slices = {str(label): _members(label, ids) for label, ids in (slices or {}).items()}
