@@ -17,8 +17,11 @@ AGAIN = Fallback(BuyAgain(), RECENT)
 
 
 class Uniform(Scorer):
+    def fit(self, corpus):
+        self.n_items = len(corpus)
+
     def score(self, queries):
-        return np.zeros(queries.history.shape, np.float32)
+        return np.zeros((len(queries), self.n_items), np.float32)
 
 
 def data(name):

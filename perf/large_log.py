@@ -1,6 +1,7 @@
 """From a CSV of MovieLens 32M's shape to a leave-one-out task, beside a plain pandas script."""
 
 import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -59,11 +60,31 @@ def with_pandas(path):
     """The same split on integer ids, with no checks, slices or matrices."""
     rows = pd.read_csv(path, engine="pyarrow")
     liked = rows[rows["rating"] >= 4]
-    users = liked.groupby("userId")
-    held = liked.loc[users["timestamp"].idxmax()[users["movieId"].nunique() >= 2]]
-    answer = held.set_index("userId").reindex(rows["userId"]).set_axis(rows.index)
-    hidden = (rows["timestamp"] > answer["timestamp"]) | (rows["movieId"] == answer["movieId"])
-    return len(held), len(rows[~hidden]), held["timestamp"].sum()
+    last = liked.groupby("userId")["timestamp"].max()
+    last = last[last > liked.groupby("userId")["timestamp"].min()]
+    hidden = rows["timestamp"] >= rows["userId"].map(last)
+    return len(last), len(rows[~hidden]), last.sum()
+
+
+def splits(path):
+    """The CPU seconds of each split, for one task. A user's rows of one month are an order."""
+    from heldout import qrels
+
+    log = qrels.read_log(path)
+    rows = log.interactions
+    month = rows["timestamp"].array.asi8 // (30 * 86400)
+    rows["order"] = rows["user_id"].cat.codes * np.int64(1000) + month
+    made = {
+        "temporal": lambda: qrels.temporal(log, min_rating=4),
+        "leave_one_out": lambda: qrels.leave_one_out(log, min_rating=4),
+        "rolling": lambda: qrels.rolling(log, "365D", 1, min_rating=4),
+        "next_item": lambda: qrels.next_item(log, "order", min_rating=4),
+        "next_basket": lambda: qrels.next_basket(log, "order", min_rating=4),
+    }
+    for name, make in made.items():
+        started = time.process_time()
+        make()
+        yield name, time.process_time() - started
 
 
 def measure():
@@ -80,6 +101,10 @@ def measure():
             seconds,
             note=f"{peak / 1e9:.1f} GB against {peer_peak / 1e9:.1f} GB",
         )
+    seconds = dict(splits(path))
+    for name in ("rolling", "next_item", "next_basket"):
+        work = f"`{name}` of that log, in CPU time"
+        yield Row(work, "`leave_one_out`", seconds["leave_one_out"], seconds[name])
 
 
 if __name__ == "__main__":

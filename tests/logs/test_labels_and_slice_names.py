@@ -66,7 +66,14 @@ def test_a_possible_label_that_is_not_used_gets_a_notice():
 
 
 def test_other_columns_are_no_labels():
-    log = read_log(ROWS.assign(label=["EMI", "Sony", "Decca"], price=[0, 1, 2], quantity=1))
+    log = read_log(
+        ROWS.assign(
+            label=["EMI", "Sony", "Decca"],
+            price=[0, 1, 2],
+            quantity=1,
+            name=["Hide", "Skip", "Down"],
+        )
+    )
     task = leave_one_out(log)
     assert (list(task.qrels["item_id"]), task.notices) == (["z"], ())
 

@@ -5,6 +5,8 @@ import pytest
 
 from heldout.qrels import leave_one_out, next_basket, next_item, read_log, rolling, temporal
 
+pytestmark = pytest.mark.full
+
 USER, ITEM, TIME, ORDER = "CustomerID", "StockCode", "InvoiceDate", "InvoiceNo"
 
 

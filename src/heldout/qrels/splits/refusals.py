@@ -25,13 +25,12 @@ _KINDS = {
     r"|(click|play|purchase)?count|reward",
     "money": r"(line|total|sales|net)?(amount|revenue|total|sales)",
     "against": _AGAINST,
-    "event": r"(event|action|behaviou?r|interaction|transaction|order|feedback)?"
-    r"(type|name|status)?",
+    "event": r"(event|action|behaviou?r)(type|name)?|(interaction|transaction|order)?(type|status)",
 }
 _NO = re.compile(rf"false|no?|f|not?click(ed)?|unclicked|impression|shown|down|{_AGAINST}")
 _YES = re.compile(r"true|y(es)?|t")
-#: A column of verdicts with more values than this holds something else, such as classes.
-_MOST_GRADES = 11
+#: A column with more values than this holds something else, such as classes.
+_MOST_VALUES = {"verdict": 11, "event": 100}
 _NAME_IT = "label={0!r} (--label {0})"
 
 
@@ -80,7 +79,7 @@ def says_no(cells: pd.Series, kind: str = "verdict") -> Array:
     codes, values = pd.factorize(cells)
     texts = pd.Series(values).astype("str").str.strip()
     numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
-    words = texts.map(plain_header).astype("str")
+    words = texts.str.lower().str.replace(r"[\W_]+", "", regex=True)
     if kind == "against":
         refusing = (numbers > 0) | words.str.fullmatch(_YES.pattern)
     elif kind == "event":
@@ -104,7 +103,7 @@ def _usual_labels(log: Log) -> dict[str, Array]:
     found = {}
     for name, cells in log.interactions.items():
         if (kind := _kind(name)) and _are_scalars(cells):
-            classes = kind == "verdict" and cells.nunique() > _MOST_GRADES
+            classes = kind in _MOST_VALUES and cells.nunique() > _MOST_VALUES[kind]
             if not classes and (refused := says_no(cells, kind)).any():
                 found[name] = refused
     return found
