@@ -45,6 +45,8 @@ def prepare(model: Any, precision: Precision = "float32") -> Any:
         for layer in model.modules():
             if type(layer) is torch.nn.Linear:
                 layer.forward = partial(_onednn_linear, weight=layer.weight, bias=layer.bias)
+    if device() == "cpu":
+        require("heldout.adapters.encoding.bert", "text").pack_layers(model, linear)
     return model.to(device())
 
 
@@ -113,13 +115,9 @@ def _torch() -> Any:
 
 @cache
 def _onednn_is_faster() -> bool:
-    """MKL, which torch multiplies with, leaves AVX-512 unused on AMD processors."""
-    torch = _torch()
-    return bool(
-        torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
-    )
+    """Unlike MKL, which torch multiplies with, it uses AVX-512 on AMD's processors too."""
+    backends = _torch().backends
+    return bool(backends.mkldnn.is_available() and backends.cpu.get_cpu_capability() == "AVX512")
 
 
 def _onednn_linear(x: Any, weight: Any, bias: Any) -> Any:

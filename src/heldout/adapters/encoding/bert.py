@@ -1,0 +1,70 @@
+"""BERT's layers on a CPU, without the work that cannot affect a vector.
+
+A batch's real tokens are packed into one matrix, so that padding is never multiplied and attention
+needs no mask. The three projections are one product, and the rest is done in place.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+_LAYOUTS = {
+    f"transformers.models.{name}.modeling_{name}" for name in ("bert", "roberta", "xlm_roberta")
+}
+
+
+def pack_layers(model: Any, linear: Callable[..., Any]) -> None:
+    """Replace the layers of each standard BERT in the model. Padding then comes out as zeros."""
+    # ColBERT scores the outputs at a query's masked places.
+    if any(getattr(module, "query_expansion", None) for module in model.modules()):
+        return
+    for module in list(model.modules()):
+        if type(module).__module__ in _LAYOUTS and hasattr(module, "layer"):
+            config = module.config
+            if config.hidden_act == "gelu" and not (
+                config.is_decoder or config.output_hidden_states
+            ):
+                module.layer = torch.nn.ModuleList([_Packed(module.layer, linear)])
+
+
+class _Packed(torch.nn.Module):
+    def __init__(self, layers: Any, linear: Callable[..., Any]) -> None:
+        super().__init__()
+        self.layers, self._linear, self._projections = layers, linear, []
+        for layer in layers:
+            own = layer.attention.self
+            parts = (own.query, own.key, own.value)
+            weight, bias = (
+                torch.cat([getattr(x, name) for x in parts]) for name in ("weight", "bias")
+            )
+            self._projections.append((weight, bias))
+            del own.query, own.key, own.value
+
+    def forward(self, padded: Any, mask: Any = None, *_: Any, **__: Any) -> Any:
+        real = padded.new_ones(padded.shape[:2], dtype=torch.bool)
+        if mask is not None:
+            real = mask[:, 0, 0] if mask.dtype == torch.bool else mask[:, 0, 0] == 0
+        lengths, counts = (
+            each.tolist() for each in real.sum(1).unique_consecutive(return_counts=True)
+        )
+        sizes = [length * count for length, count in zip(lengths, counts, strict=True)]
+        x = padded[real]
+        for layer, projection in zip(self.layers, self._projections, strict=True):
+            heads, mixed = layer.attention.self.num_attention_heads, torch.empty_like(x)
+            groups = zip(
+                self._linear(x, *projection).split(sizes), mixed.split(sizes), counts, strict=True
+            )
+            for qkv, out, count in groups:
+                q, k, v = (
+                    qkv.unflatten(0, (count, -1))
+                    .unflatten(-1, (3, heads, -1))
+                    .permute(2, 0, 3, 1, 4)
+                )
+                attended = scaled_dot_product_attention(q, k, v).transpose(1, 2)
+                out.view(attended.shape).copy_(attended)
+            x = layer.attention.output.LayerNorm(layer.attention.output.dense(mixed).add_(x))
+            inner = torch.ops.aten.gelu_(layer.intermediate.dense(x))
+            x = layer.output.LayerNorm(layer.output.dense(inner).add_(x))
+        return torch.zeros_like(padded).index_put_((real,), x)
