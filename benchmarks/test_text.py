@@ -1,13 +1,25 @@
 """Text retrieval: BEIR against its published figures, MTEB, and code search without labels."""
 
+from importlib import import_module
 from importlib.metadata import distribution
 
+import pandas as pd
 import pytest
 
 import heldout
-from heldout.adapters import BM25, Chroma, CrossEncoder, Dense, Fuse, Rerank, SentenceEncoder
+from heldout.adapters import (
+    BM25,
+    Chroma,
+    CrossEncoder,
+    Dense,
+    Fuse,
+    Quantized,
+    Rerank,
+    SentenceEncoder,
+)
 from heldout.mteb import mteb_task
 from heldout.qrels import beir, docstring_pairs
+from heldout.qrels.published.downloads import local_copy
 
 MINILM = Dense(SentenceEncoder("all-MiniLM-L6-v2"))
 E5 = Dense(SentenceEncoder("intfloat/e5-small-v2"))
@@ -68,6 +80,37 @@ def test_mteb_gives_the_native_figures(evaluate, baseline, scifact):
     result = evaluate(MINILM, mteb_task(scifact))
     assert result.metrics == pytest.approx(heldout.evaluate(MINILM, scifact).metrics)
     baseline.check(result)
+
+
+@pytest.mark.full
+def test_banking77(evaluate):
+    """The model does not normalise, and vectors scaled to length 1 would give .7406."""
+    task = "Banking77Classification"
+    # Without the hub: train.csv and test.csv of PolyAI-LDN/task-specific-datasets.
+    if folder := local_copy("banking77"):
+        datasets, task = pytest.importorskip("datasets"), import_module("mteb").get_task(task)
+        tables = {split: pd.read_csv(folder / f"{split}.csv") for split in ("train", "test")}
+        labels = pd.Index(sorted(set(tables["train"]["category"]), key=str.lower))
+        task.dataset = datasets.DatasetDict(
+            (
+                split,
+                datasets.Dataset.from_dict(
+                    {"text": rows["text"].tolist(), "label": labels.get_indexer(rows["category"])}
+                ),
+            )
+            for split, rows in tables.items()
+        )
+        task.data_loaded = True
+    result = evaluate(SentenceEncoder("paraphrase-multilingual-MiniLM-L12-v2"), mteb_task(task))
+    assert result["accuracy"] == pytest.approx(0.79795, abs=0.0005)
+
+
+def test_smaller_vectors_cost_little(evaluate, scifact):
+    full = heldout.evaluate(MINILM, scifact)
+    for precision, size in (("int8", 384), ("binary", 48)):
+        result = evaluate(Quantized(MINILM, precision, rescore=40), scifact)
+        assert result.measurements["bytes per item"] == size
+        assert result["ndcg@10"] > 0.9 * full["ndcg@10"]
 
 
 @pytest.mark.full

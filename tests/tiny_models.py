@@ -21,10 +21,11 @@ def save_tiny_model(folder, seed=0, *, architecture="BertModel", length=16, **se
     torch.manual_seed(seed)
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused0]", "[unused1]", *WORDS]
     sizes = {"hidden_size": 16, "intermediate_size": 32, "max_position_embeddings": length}
-    config = transformers.BertConfig(
+    kind = getattr(transformers, architecture)
+    config = kind.config_class(
         vocab_size=15, num_hidden_layers=2, num_attention_heads=2, initializer_range=0.2, **sizes
     )
-    getattr(transformers, architecture)(config).save_pretrained(folder)
+    kind(config).save_pretrained(folder)
     transformers.BertTokenizer({w: n for n, w in enumerate(vocabulary)}).save_pretrained(folder)
     if settings:
         library_model(folder).save(str(folder), create_model_card=False)

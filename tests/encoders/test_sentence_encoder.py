@@ -33,8 +33,12 @@ def test_vectors_equal_the_librarys_with_its_stored_prompts_and_similarity(tmp_p
     assert len(pickle.dumps(encoder)) < 1000
 
 
-def test_the_route_for_amd_processors_gives_the_same_vectors(tmp_path, monkeypatch):
-    monkeypatch.setattr(runtime, "_onednn_is_faster", lambda: True)
+def test_the_route_for_avx512_gives_the_same_vectors(tmp_path, monkeypatch):
+    import torch
+
+    monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)  # as in older versions
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(runtime, "_onednn_is_faster", runtime._onednn_is_faster.__wrapped__)
     folder = save_tiny_model(tmp_path / "m", seed=7)
     expected = library_model(folder).encode(TEXTS, normalize_embeddings=True)
     assert SentenceEncoder(folder).encode_texts(TEXTS) == pytest.approx(expected, abs=1e-5)
@@ -55,6 +59,15 @@ def test_a_family_gets_its_prompts(tmp_path, name, card, prompts):
     (tmp_path / name / "README.md").write_text(card)
     facts = SentenceEncoder(tmp_path / name).provenance()
     assert (facts["query_prompt"], facts["document_prompt"]) == prompts
+
+
+@pytest.mark.parametrize("family", ["Bert", "Roberta", "XLMRoberta", "MPNet"])
+def test_skipping_the_padding_changes_no_vector(tmp_path, family):
+    folder = save_tiny_model(tmp_path / "m", architecture=f"{family}Model", length=32)
+    expected = library_model(folder).encode(TEXTS, normalize_embeddings=True)
+    assert SentenceEncoder(folder).encode_texts(TEXTS) == pytest.approx(expected, abs=1e-5)
+    packed = runtime.prepare(library_model(folder))[0].model.encoder.layer
+    assert len(packed) == (2 if family == "MPNet" else 1)
 
 
 def with_prompts(folder, prompts, **settings):

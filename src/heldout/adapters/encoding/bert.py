@@ -53,15 +53,10 @@ class _Packed(torch.nn.Module):
         x = padded[real]
         for layer, projection in zip(self.layers, self._projections, strict=True):
             heads, mixed = layer.attention.self.num_attention_heads, torch.empty_like(x)
-            groups = zip(
-                self._linear(x, *projection).split(sizes), mixed.split(sizes), counts, strict=True
-            )
-            for qkv, out, count in groups:
-                q, k, v = (
-                    qkv.unflatten(0, (count, -1))
-                    .unflatten(-1, (3, heads, -1))
-                    .permute(2, 0, 3, 1, 4)
-                )
+            parts = self._linear(x, *projection).split(sizes), mixed.split(sizes)
+            for qkv, out, count, length in zip(*parts, counts, lengths, strict=True):
+                shape = (count, length, 3, heads, x.shape[1] // heads)
+                q, k, v = qkv.reshape(shape).permute(2, 0, 3, 1, 4)
                 attended = scaled_dot_product_attention(q, k, v).transpose(1, 2)
                 out.view(attended.shape).copy_(attended)
             x = layer.attention.output.LayerNorm(layer.attention.output.dense(mixed).add_(x))
