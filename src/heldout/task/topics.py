@@ -39,7 +39,7 @@ def written_queries(source: Source, path: Path) -> pd.DataFrame | None:
         raise InputError(f"{path} is empty. Write one query on each line.")
     if 2 * sum("\t" in line or line.startswith('{"') for line in lines) > len(lines):
         return None
-    numbered = dict(found.groups() for found in map(_NUMBERED.fullmatch, lines) if found)
+    numbered = {found[1]: found[2] for found in map(_NUMBERED.fullmatch, lines) if found}
     if len(numbered) == len(lines) > 1:  # As the Million Query and Terabyte tracks have them.
         return pd.DataFrame({"id": list(numbered), "text": list(numbered.values())})
     headed = lines[0].lower().rstrip(":") in ("queries", "text", *QUERY_TEXTS)
@@ -59,7 +59,7 @@ def _topics(text: str, path: Path) -> pd.DataFrame:
             # NIST's qrels have 51 for the topic "Number: 051", and 1 for "Number: MB001".
             padded = re.match(r"\s*Number:\s*(?:MB)?0*(\d+)\s*$", content)
             topics[-1].setdefault(tag.lower(), padded[1] if padded else words)
-    rows = [
+    rows: list[list[str | None]] = [
         [next(filter(None, map(topic.get, tags)), None) for tags in (_ID_TAGS, (*_TEXT_TAGS, unit))]
         for topic in topics
     ]
