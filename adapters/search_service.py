@@ -1,5 +1,7 @@
 """A search service behind HTTP: GET /search?q=...&k=... gives {"hits": [{"id", "score"}, ...]}."""
 
+import re
+
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
@@ -25,5 +27,6 @@ class SearchService(Searcher):
                     response.raise_for_status()
                     yield [(hit["id"], hit["score"]) for hit in response.json()["hits"]]
                 except (requests.RequestException, KeyError, TypeError) as error:
+                    why = re.sub(r"\S*/search\?\S*", "...", repr(error))  # hides the query's text
                     # An empty list would score 0, and an outage would pass for a bad ranking.
-                    raise RankerError(f"{self} failed on query {query!r}: {error!r}") from error
+                    raise RankerError(f"{self} failed on query {query!r}: {why}") from None

@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from search_helpers import hashed_words
 
 from heldout import HeldoutError, Scorer, Task, evaluate, top_results
-from heldout.adapters import BM25, Chunked, Dense, Fuse
+from heldout.adapters import BM25, Chunked, Dense, Fuse, SentenceEncoder
 from heldout.results.stored import load_result, store_result, store_task
 
 COLUMNS = ["query_id", "item_id", "start", "end"]
@@ -70,7 +69,11 @@ def test_a_constant_scorer_gets_chance_among_many_chunks():
     np.testing.assert_allclose(span_scores(result, 900), [[900 / 2001, precision]], rtol=1e-9)
 
 
-@pytest.mark.parametrize("ranker", [BM25(), Dense(hashed_words)], ids=str)
+@pytest.mark.parametrize(
+    "ranker",
+    [BM25(), pytest.param(Dense(SentenceEncoder("all-MiniLM-L6-v2")), marks=pytest.mark.full)],
+    ids=str,
+)
 def test_real_questions_equal_a_count_by_sets_of_characters(data_folder, ranker):
     folder = data_folder("chunking")
     spans = pd.read_csv(folder / "spans.csv")
