@@ -1,9 +1,10 @@
 """Mappings of the form `{outer: {inner: value}}`, in which qrels and runs are often kept."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from operator import itemgetter, length_hint
 from typing import Any
 
 import numpy as np
@@ -39,12 +40,13 @@ class _NotPlain(Exception):
 def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
     """Each outer key's entries may also be a list of inner keys, of pairs, or of records."""
     lists = list(_items(content))
-    sizes = np.cumsum([len(x) if isinstance(x, Sized) else 1 for _, x in lists])
+    values = list(map(itemgetter(1), lists))
+    sizes = np.cumsum(list(map(length_hint, values)))
     # Each Python object is touched several times, so few enough at once stay in the cache.
     cuts = [0, *np.flatnonzero(np.diff(sizes // _ENTRIES_AT_ONCE)) + 1, len(lists)]
     parts = [lists[start:stop] for start, stop in pairwise(cuts)]
     table = assemble(request, parts, partial(_python_lists, request), None)
-    if request.nested[2] in table.frame or any(isinstance(x, Set) for _, x in lists):
+    if request.nested[2] in table.frame or any(issubclass(x, Set) for x in set(map(type, values))):
         return table
     return replace(table, layout=tuple(request.nested[:2]))
 
@@ -55,7 +57,8 @@ def _python_lists(request: Request, lists: Sequence[tuple[Any, Any]]) -> Piece:
     ends = [0]
     default = list(filter(None, [request.named[request.nested[2]].default]))
     for _, entries in lists:
-        if isinstance(entries, Mapping) and not isinstance(entries, Repeats):
+        # Telling a Mapping is slow, so the usual case goes first.
+        if type(entries) is dict or (isinstance(entries, Mapping) and type(entries) is not Repeats):
             inner += entries
             values += entries.values()
         else:
