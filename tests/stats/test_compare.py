@@ -9,8 +9,7 @@ from statsmodels.stats.multitest import multipletests
 
 from heldout import HeldoutError, compare
 from heldout.results.seeds import mean_of_seeds
-from heldout.results.stats.intervals import mean_interval
-from heldout.results.stats.randomization import holm, tail_chances
+from heldout.results.stats.randomization import Flips, holm
 
 
 def systems(*lifts, queries=300, metric="ndcg@10"):
@@ -22,12 +21,16 @@ def systems(*lifts, queries=300, metric="ndcg@10"):
     ]
 
 
+def mean_interval(values, groups=None):
+    return result_of("s", values, groups=groups).interval("ndcg@10")
+
+
 @pytest.mark.parametrize("gains", [[1, 1, 1, 1, 0, 0], [1, 1, 1, -1, 1 / 3, 0.5, -0.25, 0.7, 0.1]])
 def test_p_values_match_enumeration(gains):
     sums = np.array(list(product([-1, 1], repeat=len(gains)))) @ gains
     equal = np.isclose(sums, sum(gains))
     exact = np.mean((sums > sum(gains)) & ~equal) + equal.mean() / 2
-    assert tail_chances([np.array(gains, float)])[0] == pytest.approx(exact, abs=0.005)
+    assert Flips(np.array(gains, float)).chance() == pytest.approx(exact, abs=0.005)
 
 
 @pytest.mark.parametrize("outlier", [0, 60])
@@ -36,7 +39,7 @@ def test_many_queries_match_flipping_every_one(outlier):
     signs = np.random.default_rng(2).integers(0, 2, (5000, len(gains)), np.int8) * 2 - 1
     plain = np.mean(signs @ gains >= abs(gains.sum()))
     assert 0.01 < plain < 0.45
-    assert tail_chances([gains])[0] == pytest.approx(plain, abs=0.02)
+    assert Flips(gains).chance(np.sign(gains.sum())) == pytest.approx(plain, abs=0.02)
 
 
 def test_holm_matches_statsmodels():

@@ -7,9 +7,11 @@ import numpy as np
 
 from heldout.metrics import Metric
 from heldout.results.baselines import WHOLE, Baseline, Part, about
-from heldout.results.checks import Check, fell
+from heldout.results.checks import Check, by_seeds, fell
 from heldout.results.result import Result
+from heldout.results.seeds import runs_of
 from heldout.results.stats.intervals import Interval, mean_interval
+from heldout.results.stats.terms import Sample
 
 # A metric with no interval, such as coverage, moves with the data too, by an unknown amount.
 _UNTESTED_TOLERANCE = 0.1
@@ -43,13 +45,14 @@ def unpaired_checks(
     result: Result, baseline: Baseline, tolerance: float, parts: Sequence[str]
 ) -> list[Check]:
     """A fall is beyond noise if the new interval lies wholly on the worse side of the old one."""
-    return [
-        check
-        for name in parts
-        for check in _checks(
-            result.slice(name) if name else result, baseline.parts[name], name, tolerance
-        )
-    ]
+    checks, runs = [], []
+    for name in parts:
+        new, old = result.slice(name) if name else result, baseline.parts[name]
+        for check in _checks(new, old, name, tolerance):
+            checks.append(check)
+            sides = (baseline.system, old.seeds), (result.system, new.seeds)
+            runs.append([runs_of(system, own.get(check.metric.name)) for system, own in sides])
+    return by_seeds(checks, runs, np.full(len(checks), np.nan))
 
 
 def _checks(result: Result, part: Part, name: str, tolerance: float) -> Iterator[Check]:
@@ -76,5 +79,7 @@ def _interval(metric: Metric, part: Part) -> Interval | None:
         low, high = part.intervals[metric.name]
         return low, high
     if metric.name in part.values:
-        return mean_interval(np.frombuffer(part.values[metric.name], "<f4"), power=metric.power)
+        return mean_interval(
+            metric, [Sample(np.frombuffer(part.values[metric.name], "<f4").astype(float))]
+        )
     return None

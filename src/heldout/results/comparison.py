@@ -1,20 +1,23 @@
-"""`compare`: which systems differ on a task, and which cannot be told apart."""
+"""`compare`: which systems differ, on one task or over several, and which cannot be told apart."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import cached_property
 from itertools import combinations
+from statistics import fmean
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from heldout.errors import InputError
+from heldout.errors import InputError, plural
 from heldout.metrics import Metric
-from heldout.results.result import Result, check_comparable
+from heldout.results.grid import Grid, grid_of, task_names, units_of
+from heldout.results.notebook import as_html, as_text
+from heldout.results.result import Result
+from heldout.results.stats.intervals import mean_interval
 from heldout.results.stats.paired import Difference, Paired
-from heldout.results.stats.randomization import PERMUTATIONS, holm, tail_chances
-from heldout.results.stats.terms import group_codes
+from heldout.results.stats.randomization import PERMUTATIONS, holm
 
 
 def compare(
@@ -24,9 +27,10 @@ def compare(
     permutations: int = PERMUTATIONS,
     seed: int = 0,
 ) -> "Comparison":
-    """Test every pair of results: `compare(a, b, "ndcg@10")` or `compare([a, b, c])`.
+    """Test every pair of systems: `compare(a, b, "ndcg@10")` or `compare([a, b, c])`.
 
     The tests are two-sided, paired and Holm-corrected. The metric defaults to the results' first.
+    With several tasks, every system must have every task, and each task counts equally.
     """
     listed: list[Any] = []
     for given in results:
@@ -39,44 +43,52 @@ def compare(
         raise InputError(f"compare needs two results or more, and got {len(listed)}.")
     if not 0 < alpha < 1 or permutations < 100:
         raise InputError("compare needs an alpha between 0 and 1, and 100 permutations or more.")
-    check_comparable(listed)
-    metric = metric or next(iter(listed[0].per_query), next(iter(listed[0].metrics)))
-    return Comparison(listed, listed[0].metric_name(metric), alpha, permutations, seed)
+    grid = grid_of(listed)
+    tested = [m for m in listed[0].per_query if all(m in other.per_query for other in listed)]
+    name = listed[0].metric_name(metric or [*tested, *listed[0].metrics][0])
+    if len({(r.metric(name).k, r.metric(name).sign) for r in listed}) > 1:
+        raise InputError(f"The tasks have two different metrics under the name {name}.")
+    return Comparison(grid, name, alpha, permutations, seed)
 
 
 class Comparison:
-    """What `compare` found. Print it, or read `table`, `pairs` and `groups`."""
+    """What `compare` found. Print it, or read `table`, `by_task`, `pairs` and `groups`."""
 
-    def __init__(
-        self, results: list[Result], metric: str, alpha: float, permutations: int, seed: int
-    ) -> None:
-        self.metric, self.alpha, self._seed = metric, alpha, seed
-        named = zip(_distinct_names(results), results, strict=True)
-        self._metric = results[0].metric(metric)
-        sign = -self._metric.sign
-        self._results = dict(sorted(named, key=lambda entry: sign * entry[1][metric]))
+    def __init__(self, grid: Grid, metric: str, alpha: float, permutations: int, seed: int) -> None:
+        self.metric, self.alpha, self._grid = metric, alpha, grid
+        self._draws = {"permutations": permutations, "seed": seed}
+        row = next(iter(grid.values()))
+        self._metric = row[0].metric(metric)
+        #: The tasks' names, in the order given.
+        self.tasks = task_names(row)
+        self._means = {name: fmean(r[metric] for r in row) for name, row in grid.items()}
         #: The systems' names, best first.
-        self.systems = list(self._results)
-        self._values = {name: result.values(metric) for name, result in self._results.items()}
-        self._groups = group_codes(results[0].groups)
+        self.systems = sorted(grid, key=lambda name: -self._metric.sign * self._means[name])
+        self._samples = {name: [r.sample(metric) for r in row] for name, row in grid.items()}
+        self._units = units_of(grid)
         pairs = list(combinations(self.systems, 2))
-        totals = (self.paired(*pair).totals for pair in pairs)
-        p_values = 2 * tail_chances(totals, permutations=permutations, seed=seed)
-        self._unadjusted = dict(zip(pairs, p_values.tolist(), strict=True))
-        self._adjusted = dict(zip(pairs, map(float, holm(p_values)), strict=True))
+        tests = (self.paired(*pair) for pair in pairs)
+        p_values = [2 * min(test.p_value(), test.p_value(worse=True)) for test in tests]
+        self._unadjusted = dict(zip(pairs, p_values, strict=True))
+        self._adjusted = dict(zip(pairs, holm(np.array(p_values)).tolist(), strict=True))
 
     def paired(self, a: Result | str, b: Result | str) -> Paired:
-        first, second = (self._values[self._name(system)] for system in (a, b))
-        return Paired(self._metric, first, second, self._groups)
+        first, second = (self._samples[self._name(system)] for system in (a, b))
+        return Paired(self._metric, first, second, self._units, **self._draws)
 
     def difference(self, a: Result | str, b: Result | str) -> Difference:
         """`a` minus `b`, with its interval, wins, ties, losses and the test set's resolution."""
-        return self.paired(a, b).difference(self._seed)
+        return self.paired(a, b).difference(1 - self.alpha)
 
-    def p_value(self, a: Result | str, b: Result | str) -> float:
+    def p_value(self, a: Result | str, b: Result | str, *, corrected: bool = True) -> float:
         """The two-sided p-value, corrected for the number of pairs."""
         a, b = self._name(a), self._name(b)
-        return self._adjusted.get((a, b), self._adjusted.get((b, a), 1.0))
+        p_values = self._adjusted if corrected else self._unadjusted
+        return p_values.get((a, b), p_values.get((b, a), 1.0))
+
+    def tied_by_correction(self, a: Result | str, b: Result | str) -> bool:
+        """Whether the two differ on their own, and tie only because many pairs are tested."""
+        return self.p_value(a, b, corrected=False) <= self.alpha < self.p_value(a, b)
 
     @property
     def best(self) -> list[str]:
@@ -105,12 +117,16 @@ class Comparison:
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row per system, best first: `value`, its interval `low` to `high`, and `group`."""
-        rows = [
-            (result[self.metric], *result.interval(self.metric), self.letters[name])
-            for name, result in self._results.items()
-        ]
+        ends = {n: mean_interval(self._metric, self._samples[n], self._units) for n in self.systems}
+        rows = [(self._means[name], *ends[name], self.letters[name]) for name in self.systems]
         index = pd.Index(self.systems, name="system")
         return pd.DataFrame(rows, index, ["value", "low", "high", "group"])
+
+    @cached_property
+    def by_task(self) -> pd.DataFrame:
+        """A row per system, best first, and its value in a column per task."""
+        rows = [[result[self.metric] for result in self._grid[name]] for name in self.systems]
+        return pd.DataFrame(rows, self.table.index, pd.Index(self.tasks, name="task"))
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
@@ -118,37 +134,70 @@ class Comparison:
         return pd.DataFrame(
             {"a": a, "b": b, **asdict(self.difference(a, b)), "p": self._unadjusted[a, b]}
             | {"p_holm": p, "significant": p <= self.alpha}
+            | {"tied_by_correction": self.tied_by_correction(a, b)}
             for (a, b), p in self._adjusted.items()
         )
 
+    @cached_property
+    def slices(self) -> dict[str, "Comparison"]:
+        """The comparison on each slice that a verdict may hide, such as returning and new users."""
+        grids: dict[str, Grid] = {}
+        for column in zip(*self._grid.values(), strict=True):
+            names = column[0].task.details.get("verdict_slices") or ()
+            if not all(name in result.slice_names for name in names for result in column):
+                continue
+            for name in names:
+                parts = [result.slice(name) for result in column]
+                if all(self.metric in part.per_query for part in parts):
+                    for system, part in zip(self._grid, parts, strict=True):
+                        grids.setdefault(name, {}).setdefault(system, []).append(part)
+        return {n: Comparison(g, self.metric, self.alpha, **self._draws) for n, g in grids.items()}
+
+    @property
+    def disagreements(self) -> list[str]:
+        """A sentence for each of `slices` on which another system is ahead of the leader."""
+        leader, found = self.systems[0], []
+        for name, part in self.slices.items():
+            ahead, means = part.systems[0], part._means
+            if not np.isclose(means[ahead], means[leader], rtol=1e-6, atol=0):
+                how = "within noise" if leader in part.best else "beyond noise"
+                found.append(
+                    f"The slice {name!r} disagrees: there {ahead} is ahead of {leader}, "
+                    f"{means[ahead]:.4f} to {means[leader]:.4f}, which is {how}."
+                )
+        return found
+
     def __repr__(self) -> str:
-        leader, *others = self.systems
-        against = (
-            f"{leader} against {other}: {self.difference(leader, other)}; "
-            f"p = {self.p_value(leader, other):.2g}"
-            for other in others
-        )
-        return "\n".join(
-            [
-                f"{self.metric} on {self._results[leader].task.name}",
-                self.table.to_string(float_format="{:.4f}".format, index_names=False),
-                f"Systems that share a letter cannot be told apart at the {self.alpha:g} level.",
-                *against,
-            ]
-        )
+        return as_text(*self._shown())
+
+    def _repr_html_(self) -> str:
+        return as_html(*self._shown())
+
+    def _shown(self) -> tuple[str, pd.DataFrame, Iterator[str], pd.DataFrame | None]:
+        several = len(self.tasks) > 1
+        where = f"{len(self.tasks)} tasks, each counting equally" if several else self.tasks[0]
+        table = self.table.copy()
+        for name, part in self.slices.items():
+            some = len(part.tasks) < len(self.tasks)
+            table[name + f" ({plural(len(part.tasks), 'task')})" * some] = part.table["value"]
+        by_task = self.by_task.T if several else None
+        return f"{self.metric} on {where}", table, self._sentences(), by_task
+
+    def _sentences(self) -> Iterator[str]:
+        yield f"Systems that share a letter cannot be told apart at the {self.alpha:g} level."
+        for a, b in self._adjusted:
+            if (corrected := self.tied_by_correction(a, b)) or a == self.systems[0]:
+                yield (
+                    f"{a} against {b}: {self.difference(a, b)}; p = {self.p_value(a, b):.2g}"
+                    + f". Only the correction for {len(self._adjusted)} pairs makes this a tie."
+                    * corrected
+                )
+        yield from self.disagreements
 
     def _name(self, system: Result | str) -> str:
-        if isinstance(system, str) and system in self._results:
+        if isinstance(system, str) and system in self._grid:
             return system
-        for name, result in self._results.items():
-            if result is system:
+        for name, row in self._grid.items():
+            if any(result is system for result in row):
                 return name
         raise InputError(f"{system!r} is not among those compared: {', '.join(self.systems)}.")
-
-
-def _distinct_names(results: list[Result]) -> Iterable[str]:
-    """A model and its retrained self have one name, so the second becomes `name #2`."""
-    seen: Counter[str] = Counter()
-    for result in results:
-        seen[result.system] += 1
-        yield result.system + (f" #{seen[result.system]}" if seen[result.system] > 1 else "")

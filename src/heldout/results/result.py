@@ -13,7 +13,7 @@ from heldout.helpers.files import PathLike
 from heldout.metrics import Metric
 from heldout.results.stats.intervals import Interval, mean_interval
 from heldout.results.stats.paired import Paired
-from heldout.results.stats.terms import group_codes
+from heldout.results.stats.terms import Sample, group_codes
 from heldout.task.ids import positions_in
 
 
@@ -167,15 +167,21 @@ class Result:
             raise InputError(f"Some query's {name} of {self.system} is not a number.")
         return values
 
+    def sample(self, metric: str | Metric) -> Sample:
+        """The values, with what else intervals and tests must know of them."""
+        name, values = self.metric_name(metric), self.values(metric)
+        room = max(self.tie_ranges[name]) - self[name] if name in self.tie_ranges else 0
+        smoothed = room * len(values) / (np.count_nonzero(values) or 1)
+        return Sample(values, self.weights.get(name), smoothed=float(smoothed))
+
     def interval(self, metric: str | Metric) -> Interval:
         """The metric's 95% bootstrap interval."""
-        power = self.metric(metric).power
-        return mean_interval(self.values(metric), group_codes(self.groups), power=power)
+        return mean_interval(self.metric(metric), [self.sample(metric)], group_codes(self.groups))
 
     def paired(self, other: "Result", metric: str | Metric) -> Paired:
         """This result against another of the same task, query by query."""
-        values = self.values(metric), other.values(metric)
-        return Paired(self.metric(metric), *values, group_codes(self.groups))
+        samples = [self.sample(metric)], [other.sample(metric)]
+        return Paired(self.metric(metric), *samples, group_codes(self.groups))
 
     def assert_beats(self, other: "Result", metric: str | Metric, *, alpha: float = 0.05) -> None:
         """Raise AssertionError unless a one-sided paired test finds this result better."""
@@ -186,7 +192,7 @@ class Result:
         name, paired = self.metric_name(metric), self.paired(other, metric)
         if (p := paired.p_value()) <= alpha:
             return
-        found = paired.difference()
+        found = paired.beside(p, alpha)
         message = (
             f"{self.system} does not beat {other.system} on {self.task.name}: {name} is "
             f"{self[name]:.4f} against {other[name]:.4f}, a difference of {found}. "

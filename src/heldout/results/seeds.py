@@ -10,7 +10,9 @@ from heldout.errors import InputError
 from heldout.metrics import Measured, Metric, Weighted
 from heldout.results.building import build_result
 from heldout.results.result import Result, check_comparable
+from heldout.results.stats.spread import Runs
 
+_MEAN = re.compile(r", mean of (\d+) seeds$")
 _SEED_ARGUMENT = re.compile(r"\b(seed|random_state)=\d+(, )?")
 
 
@@ -41,6 +43,13 @@ def mean_of_seeds(results: Sequence[Result]) -> Result:
             first.origin, lists=None, former_name=former and _name(former, len(results))
         ),
     )
+
+
+def runs_of(system: str, values: Sequence[float] | None) -> Runs:
+    """A baseline of version 1 has no value for each seed, and only its name counts them."""
+    if values is not None and len(values) > 1:
+        return Runs.of(values)
+    return Runs(int(found[1]) if (found := _MEAN.search(system)) else 1, None)
 
 
 def _name(system: str, runs: int) -> str:
