@@ -63,8 +63,8 @@ def embed(texts, token_of_ours):
 @pytest.fixture(scope="session")
 def task():
     items = {f"i{n}": f"TEXT title {n}" for n in range(20)}
-    rows = pd.DataFrame([(u, f"i{10 + (n + k) % 9}") for n, u in enumerate(USERS) for k in range(3)],
-                        columns=["user_id", "item_id"])
+    rows = pd.DataFrame([(u, f"i{10 + (n + k) % 9}") for n, u in enumerate(USERS)
+                         for k in range(3)], columns=["user_id", "item_id"])
     queries = pd.DataFrame({"user": USERS, "text": "TEXT query"}, USERS)
     qrels = {user: [f"i{n % 5}"] for n, user in enumerate(USERS)}
     return Task(Corpus(items, rows), queries, qrels, name="shop")

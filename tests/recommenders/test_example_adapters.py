@@ -53,7 +53,9 @@ def test_the_service(serve):
 def test_a_failure_is_an_error_and_no_score(serve, fault, message):
     address = serve(type("Faulty", (Service,), {"do_GET": fault}))
     ranker = SearchService(address, timeout=0.05 if message == "timed out" else 10, retries=1)
-    with pytest.raises(HeldoutError, match=f"SearchService.* failed on query .*{message}") as raised:
+    with pytest.raises(
+        HeldoutError, match=f"SearchService.* failed on query .*{message}"
+    ) as raised:
         evaluate(ranker, planted_task())
     assert "q=" not in str(raised.value)
 

@@ -32,9 +32,11 @@ def test_tasks_judgments_and_baselines_pass_and_an_update_takes_the_key_out(stor
     assert all(difference["wins"] == difference["losses"] == 0 for difference in paired)
     assert "old-key" not in run.stdout + json.dumps(stored.results())
 
+    stored.edit("benchmarks/stored_suite.py", "old-key", "new-key")
+    assert "No regressions in 4 gated results" in stored.pytest().stdout
     assert b"old-key" in baseline_bytes(stored)
     assert stored.pytest("--heldout-update").returncode == 0
-    assert b"old-key" not in baseline_bytes(stored)
+    assert b"-key" not in baseline_bytes(stored)
     assert "No regressions in 4 gated results" in stored.pytest().stdout
 
 

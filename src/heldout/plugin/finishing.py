@@ -20,7 +20,7 @@ from heldout.reports.records import joined_gates, run_record
 from heldout.reports.schema import Outcome, RunRecord
 from heldout.reports.terminal import leaderboards, printable
 from heldout.reports.writing import write_report
-from heldout.results import baselines
+from heldout.results import baselines, filing
 
 _FOLDERS = re.compile(r"""(?<![^\s'"(=])(?:[A-Za-z]:)?(?:[/\\][^/\\\s]+)+(?=[/\\])""")
 
@@ -85,11 +85,10 @@ class Ending:
         passed = _sent([report for report in reports if report.passed and complete], "gate")
         accepted = [message for message in passed if "baseline" in message]
         _attach_gates(run, [message for message in gates if "baseline" not in message] + accepted)
-        for message in accepted:
-            _write_baseline(message)
+        written = set(map(_write_baseline, accepted))
         said = [printable(f"Skipped {r.nodeid}: {_skip_reason(r)}") for r in reports if r.skipped]
         if accepted:
-            said.append(f"Wrote {plural(len({m['paths'][0] for m in accepted}), 'baseline')}.")
+            said.append(f"Wrote {plural(len(written), 'baseline')}.")
         if withheld := sum("baseline" in message for message in gates) - len(accepted):
             why = "its test failed" if complete else "the run was cut short"
             said.append(f"Did not write {plural(withheld, 'baseline')}, since {why}.")
@@ -156,17 +155,8 @@ def _skip_reason(report: Any) -> str:
     return "Expected to fail."
 
 
-def _write_baseline(message: Message) -> None:
-    """Under its first path. One that stood under a former name moves there."""
-    path, *former = map(Path, message["paths"])
+def _write_baseline(message: Message) -> Path:
     sent = message["baseline"]
     parts = {name: baselines.Part(**part) for name, part in sent["parts"].items()}
     baseline = baselines.Baseline(**sent | {"parts": parts})
-    # Updating is how a damaged baseline is mended. The test has already refused a newer one.
-    with suppress(InputError):
-        baseline = baseline.over(
-            baselines.read(next((p for p in former if not path.exists()), path))
-        )
-    baselines.write(path, baseline)
-    for each in former:
-        baselines.remove(each)
+    return filing.file(Path(message["folder"]), baseline, list(map(Path, message["paths"])))

@@ -1,6 +1,5 @@
 """The `baseline` fixture. It writes nothing: the controller does."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,11 +9,12 @@ import numpy as np
 import pytest
 
 from heldout.errors import InputError, NewerFormat
+from heldout.plugin.commands import command_line
 from heldout.plugin.evaluator import Evaluator
 from heldout.plugin.privacy import SHOW_IDS
 from heldout.plugin.settings import HOLDER, OUTBOX, Message
 from heldout.reports.records import gate_record
-from heldout.results import baselines
+from heldout.results import baselines, filing
 from heldout.results.gate import Rules, Verdict, against_baseline, against_result
 from heldout.results.result import Result
 from heldout.results.seeds import mean_of_seeds
@@ -89,16 +89,17 @@ class Gate:
     def _against_baseline(self, result: Result, rules: Rules) -> None:
         __tracebackhide__ = True
         options, folder = self._config.option, self._file.parent / "baselines"
-        paths = baselines.paths_of(folder, result)
-        source, trouble = next((path for path in paths if path.exists()), paths[0]), None
+        paths, trouble = filing.found(folder, result), None
+        # A former file's name may hold text that is not public.
+        place = filing.place(folder, result.task.name, result.system)
         try:
-            older = baselines.read(source) or baselines.predecessor(folder, result)
+            older = baselines.read(paths[0]) if paths else filing.predecessor(folder, result)
         except InputError as error:
             older, trouble = None, error
         verdict = against_baseline(result, older, rules)
         falls = verdict.status == "changed" and any(check.failed for check in verdict.checks)
-        message: Message = {"paths": list(map(str, paths))}
-        advice = [f"Baseline: {self._shown(paths[0])}"]
+        message: Message = {"folder": str(folder), "paths": list(map(str, paths))}
+        advice = [f"Baseline: {self._shown(place)}"]
         if verdict.status == "changed":
             advice.append("To compare on today's data instead, use --heldout-against=<a git ref>.")
         if falls:
@@ -110,7 +111,7 @@ class Gate:
             verdict = replace(verdict, status="updated", reasons=[])
             message["baseline"] = asdict(baselines.Baseline.of(result))
         elif trouble:
-            verdict = Verdict("damaged", reasons=[str(trouble).replace(str(source), paths[0].name)])
+            verdict = Verdict("damaged", reasons=[str(trouble).replace(str(paths[0]), place.name)])
         self.conclude(result, verdict, advice, **message)
 
     def _worst(self, result: Result, verdict: Verdict) -> Iterator[str]:
@@ -138,8 +139,6 @@ class Gate:
     def _accept_command(self, falls: bool) -> str:
         """It names the test itself, and lifts any -m that the settings add, which could drop it."""
         _, _, inner = self._test.nodeid.partition("::")
-        test = f"{self._shown(self._file)}::{inner}"
-        marks = ' -m ""' if self._config.getoption("markexpr") else ""
-        return (
-            f"pytest {shlex.quote(test)}{marks} --heldout-update{' --heldout-accept-falls' * falls}"
-        )
+        words = ["pytest", f"{self._shown(self._file).as_posix()}::{inner}"]
+        words += ["-m="] * bool(self._config.getoption("markexpr"))
+        return command_line([*words, "--heldout-update", *["--heldout-accept-falls"] * falls])

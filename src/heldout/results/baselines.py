@@ -2,8 +2,6 @@
 
 import bz2
 import json
-import re
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from heldout.errors import InputError
-from heldout.helpers.files import atomic, read_versioned, short_hash, slug, write_text
+from heldout.helpers.files import atomic, read_versioned, short_hash, write_text
 from heldout.results.building import build_result
 from heldout.results.pooling import pooled, pools_of
 from heldout.results.result import Result
 from heldout.results.stored import plain
 
 VERSION = 2
-_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?")
 _VALUES = np.dtype("<f4")
 #: The key of the whole task among a baseline's parts. No slice has an empty name.
 WHOLE = ""
@@ -122,7 +119,7 @@ class Baseline:
                 usable = metric in model.per_query and len(values) == len(model.per_query)
                 measured[model.metric(metric)] = values if usable else part.metrics[metric]
             extras |= {"means": part.metrics, "groups": model.groups, "seeds": part.seeds}
-            return build_result(self.system, model.task, model.per_query.index, measured, **extras)
+            return build_result(like.system, model.task, model.per_query.index, measured, **extras)
 
         kept = [
             name
@@ -141,31 +138,6 @@ def members_of(result: Result, name: str) -> str:
 def about(result: Result) -> dict[str, Any]:
     task = result.task
     return dict(plain({"items": task.n_items, "rows": task.n_rows, "protocol": task.protocol}))
-
-
-def baseline_path(folder: Path, task: str, system: str) -> Path:
-    return folder / slug(task) / f"{slug(system)}.json"
-
-
-def paths_of(folder: Path, result: Result) -> list[Path]:
-    """Where a result's baseline goes, and then where one stands under its former name."""
-    path = baseline_path(folder, result.task.name, result.system)
-    former = baseline_path(folder, result.task.name, result.origin.former_name or result.system)
-    return [path, former] if former != path and former.exists() else [path]
-
-
-def predecessor(folder: Path, result: Result) -> Baseline | None:
-    """The system's baseline on the latest task whose name differs only in earlier dates."""
-    name = result.task.name
-    if not _DATE.search(name):
-        return None
-    found = []
-    for path in folder.glob(f"*/{slug(result.system)}.json"):
-        with suppress(InputError):
-            other = read(path)
-            if other and other.task < name and _DATE.split(other.task) == _DATE.split(name):
-                found.append(other)
-    return max(found, key=lambda other: other.task, default=None)
 
 
 def read(path: Path) -> Baseline | None:
