@@ -8,6 +8,7 @@ from made_up_results import result_of
 
 from heldout import HeldoutError
 from heldout.results import baselines as store
+from heldout.results import filing
 from heldout.results.baselines import Baseline
 from heldout.results.gate import Rules, against_baseline
 
@@ -103,7 +104,7 @@ def test_a_baseline_reads_back_as_written(tmp_path, values):
     result = result_of("é/../x", VALUES, slices=COLD)
     if not len(values):
         result = replace(result, per_query=pd.DataFrame(), slices=pd.DataFrame())
-    path = store.baseline_path(tmp_path, "../task", result.system)
+    path = filing.place(tmp_path, "../task", result.system)
     store.write(path, Baseline.of(result))
     assert store.read(path) == Baseline.of(result)
     assert path.parent.parent == tmp_path
