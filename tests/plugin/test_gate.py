@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from made_up_results import result_of
 
-from heldout import HeldoutError
+from heldout import HeldoutError, Metric
 from heldout.results import baselines as store
 from heldout.results import filing
 from heldout.results.baselines import Baseline
@@ -135,3 +135,95 @@ def test_a_baseline_of_200_000_queries_is_small(tmp_path):
     result = replace(result, per_query=pd.DataFrame(columns))
     store.write(tmp_path / "s.json", Baseline.of(result))
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 100_000
+
+
+def hits(count, queries=1000):
+    return (np.arange(queries) < count).astype(float)
+
+
+def on_metrics(*columns, **options):
+    """A result with the default metrics, as many as there are columns."""
+    names = ["ndcg@10", "recall@10", "recall@100", "mrr@10"]
+    parts = [result_of("s", c, name, **options) for c, name in zip(columns, names, strict=False)]
+    metrics = {name: value for part in parts for name, value in part.metrics.items()}
+    per_query = pd.concat([part.per_query for part in parts], axis=1)
+    return replace(parts[0], metrics=metrics, per_query=per_query)
+
+
+def significantly(new, old, **options):
+    before, after = (on_metrics(*columns, **options) for columns in (old, new))
+    return judge(after, Baseline.of(before), significant=True)
+
+
+def moved(wins, losses):
+    """100 hits, of which some are lost, and some new ones."""
+    return hits(100 + wins) - hits(losses)
+
+
+@pytest.mark.parametrize(
+    ("old", "corrected"),
+    [([hits(5, 5)] * 4, True), ([hits(5)] * 4, True), ([hits(3)], False), ([hits(1, 1)], False)],
+)
+def test_a_test_that_could_confirm_no_fall_excuses_none(old, corrected):
+    found = significantly([0 * column for column in old], old)
+    assert found.status == "regressed"
+    assert "could not have confirmed any fall" in found.reasons[0]
+    assert ("after the correction for 4" in found.reasons[0]) == corrected
+
+
+def test_each_metric_must_have_had_the_power_itself():
+    [reason] = significantly([hits(3), moved(3, 6)], [hits(4), hits(100)]).reasons
+    assert reason.startswith("ndcg@10 fell")
+
+
+def test_few_errors_cannot_excuse_a_rise_either():
+    assert verdict_of_errors([1, 2, 3], [2, 3, 4]).status == "regressed"
+    assert verdict_of_errors([1, 2] * 20, [2.1, 1] * 20).status == "passed"
+
+
+def verdict_of_errors(old, new):
+    metric = Metric("delay@10", len, lower_is_better=True)
+    before, after = (result_of("s", values, metric) for values in (old, new))
+    return judge(after, Baseline.of(before), significant=True)
+
+
+@pytest.mark.parametrize(("wins", "losses", "status"), [(5, 11, "passed"), (5, 13, "regressed")])
+def test_a_fall_is_confirmed_at_5_percent(wins, losses, status):
+    """The one-sided p-values are .072 and .032."""
+    found = significantly([moved(wins, losses)], [hits(100)])
+    assert found.status == status
+    assert (found.checks[0].difference.high < 0) == (status == "regressed")
+
+
+def test_the_gate_corrects_for_its_metrics_and_says_so():
+    found = significantly([moved(5, 13), *[hits(100)] * 3], [hits(100)] * 4)
+    assert found.status == "passed"
+    assert "Only the correction for 4 metrics" in str(found.checks[0])
+
+
+def test_the_gate_counts_a_group_as_one():
+    old, new = (np.repeat(values[:200], 10) for values in (hits(100), moved(3, 6)))
+    assert significantly([new], [old]).status == "regressed"
+    assert significantly([new], [old], groups=np.arange(2000) // 10).status == "passed"
+
+
+def test_a_slice_keeps_its_groups():
+    old, new = (np.repeat(values[:200], 10) for values in (hits(100), moved(3, 6)))
+    options = {"groups": np.arange(2000) // 10, "slices": {"most": np.arange(2000) < 1500}}
+    before, after = (result_of("s", values, **options) for values in (old, new))
+    assert judge(after, Baseline.of(before), significant=True, slices=["most"]).status == "passed"
+    alone = result_of("s", new[:1500], groups=options["groups"][:1500])
+    assert after.slice("most").interval("ndcg@10") == alone.interval("ndcg@10")
+
+
+def test_an_update_keeps_nothing_from_another_version_of_the_task():
+    older = Baseline.of(result_of("s", VALUES, "mrr", task="earlier"))
+    newer = Baseline.of(result_of("s", VALUES))
+    assert newer.over(older) == newer
+
+
+@pytest.mark.parametrize(("after", "status"), [(0.6, "regressed"), (0.4, "passed")])
+def test_gini_is_worse_when_it_rises(after, status):
+    empty = replace(result_of("s", [0]), per_query=pd.DataFrame())
+    old, new = (replace(empty, metrics={"gini@10": value}) for value in (0.5, after))
+    assert judge(new, Baseline.of(old)).status == status

@@ -7,7 +7,9 @@ from made_up_results import result_of
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from heldout import HeldoutError, compare
+from heldout import HeldoutError, Metric, compare
+from heldout.metrics import Weighted
+from heldout.results.building import build_result
 from heldout.results.seeds import mean_of_seeds
 from heldout.results.stats.randomization import Flips, holm
 
@@ -150,3 +152,105 @@ def test_seeds_average_under_one_name():
     assert (mean["ndcg@10"], list(mean.values("ndcg@10"))) == (0.75, [0.5, 1])
     with pytest.raises(HeldoutError, match="differ only in seed"):
         mean_of_seeds([runs[0], result_of("BPR(factors=9, seed=1)", [0, 1])])
+
+
+def difference(first, second, metric="ndcg@10", **options):
+    found = compare(result_of("a", first, metric), result_of("b", second, metric), **options)
+    return found.difference("a", "b"), found.p_value("a", "b")
+
+
+def test_small_wins_and_a_large_one_get_one_answer():
+    found, p = difference([0.02] * 20 + [1], np.zeros(21))
+    assert p < 0.001
+    assert 0 < found.low < found.difference < found.high
+
+
+@pytest.mark.parametrize("alpha", [0.001, 0.01, 0.05, 0.2])
+@pytest.mark.parametrize("permutations", [100, 25_000])
+def test_the_interval_agrees_with_the_test_at_any_level(alpha, permutations):
+    random = np.random.default_rng(0)
+    for lift in np.linspace(-0.2, 0.2, 9):
+        first, second = random.uniform(0.2, 0.7, (2, 30))
+        found, p = difference(first + lift, second, alpha=alpha, permutations=permutations)
+        assert (p <= alpha) == (found.low > 0 or found.high < 0)
+        assert f"({100 - 100 * alpha:g}% interval" in str(found)
+
+
+def test_a_failed_assertion_shows_an_interval_that_holds_0():
+    a, b = result_of("a", [1] * 9 + [0]), result_of("b", [0] * 9 + [1])
+    a.assert_beats(b, "ndcg@10")
+    with pytest.raises(AssertionError, match=r"99\.8% interval -"):
+        a.assert_beats(b, "ndcg@10", alpha=0.001)
+
+
+@pytest.mark.parametrize("queries", [10, 1000])
+def test_when_all_tie_the_interval_follows_the_rule_of_three(queries):
+    found, _ = difference(np.zeros(queries), np.zeros(queries))
+    unseen = 1 - 0.05 ** (1 / queries)
+    assert (found.low, found.high) == pytest.approx((-unseen, unseen), rel=0.1)
+
+
+def test_rare_wins_get_about_poissons_interval():
+    found, _ = difference(np.arange(1000) < 1, np.zeros(1000))
+    assert found.low < 0
+    assert found.high == pytest.approx(0.0049, rel=0.1)  # the mid-p bound for a count of 1
+
+
+def test_the_two_orders_of_a_pair_mirror_each_other():
+    found = compare(systems(0, 0.002))
+    one, other = found.difference("s0", "s1"), found.difference("s1", "s0")
+    assert (one.low, one.high) == (-other.high, -other.low)
+
+
+@pytest.mark.parametrize("scale", [1e-15, 1e-5, 1e9])
+def test_a_users_metric_may_be_on_any_scale(scale):
+    revenue = Metric("revenue@10", len)
+    first, second = np.random.default_rng(0).poisson(0.5, (2, 40)) * 20.0
+    plain, p = difference(first, second, revenue)
+    scaled, scaled_p = difference(first * scale, second * scale, revenue)
+    assert (scaled.low / scale, scaled.high / scale, scaled_p) == pytest.approx(
+        (plain.low, plain.high, p), rel=1e-3
+    )
+    ends = [result_of("a", first * each, revenue).interval(revenue) for each in (1, scale)]
+    assert np.array(ends[1]) / scale == pytest.approx(ends[0], rel=0.02)
+    assert difference(first * scale, first * scale, revenue)[0].high > scale
+
+
+def test_a_stock_metric_that_stays_small_gets_a_small_interval():
+    first, second = (np.random.default_rng(0).random((2, 1000)) < 0.4) / 100
+    found, _ = difference(first, second, "precision@100")
+    assert found.high - found.low < 1.2 * 2 * 1.96 * (first - second).std() / 1000**0.5
+
+
+def test_queries_of_no_weight_are_no_evidence():
+    like, weights = result_of("", np.zeros(1000)), (np.arange(1000) < 3).astype(float)
+    a, b = (
+        build_result(name, like.task, like.per_query.index, {Metric.named("m"): measured})
+        for name, measured in (
+            ("a", Weighted(weights, weights)),
+            ("b", Weighted(0 * weights, weights)),
+        )
+    )
+    found = compare(a, b)
+    assert found.p_value(a, b) == pytest.approx(1 / 8, abs=0.01)
+    assert (found.difference(a, b).difference, found.difference(a, b).wins) == (pytest.approx(1), 3)
+
+
+def test_shares_of_tied_hits_do_not_beat_a_system_that_just_missed():
+    """Constant scores and random ones are equally good, and most random lists have no hit."""
+    constant = result_of("constant", np.full(600, 0.001), "hit@10")
+    constant = replace(constant, tie_ranges={"hit@10": (0, 1)})
+    found = compare(constant, result_of("random", np.zeros(600), "hit@10"))
+    assert found.best == ["constant", "random"]
+    assert found.difference(*found.best).low < 0
+    assert compare(constant, result_of("good", np.arange(600) < 12, "hit@10")).best == ["good"]
+
+
+def test_a_tie_that_only_the_correction_makes_is_named():
+    wins = np.arange(100) < 6
+    found = compare(result_of(name, wins * (name == "a")) for name in "abcd")
+    assert found.best == [*"abcd"]
+    assert found.tied_by_correction("b", "a")
+    assert found.difference("a", "b").low > 0
+    assert list(found.pairs["tied_by_correction"]) == [True] * 3 + [False] * 3
+    assert str(found).count("Only the correction for 6 pairs makes this a tie.") == 3

@@ -17,8 +17,6 @@ from heldout.results.stats.spread import Runs, fall_chance
 from heldout.results.stats.terms import Sample, group_codes, is_share
 
 ALPHA = 0.05
-# Seeds excuse no fall of more than this share that the queries confirm beyond doubt.
-_BEYOND_SEEDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ def paired_checks(
         elif check.metric.name in new.per_query:
             check = check.noting("The baseline's per-query file is missing or damaged.")
         if check.fell and test:
-            collapse = _collapse(check.metric, new, old) if significant else None
+            collapse = _at_worst(check.metric, new, old) if significant else None
             check = _by_queries(check, p_values, n, collapse)
         # A fall that cannot be tested is not excused.
         checks[n] = replace(check, failed=check.fell and not (significant and check.real is False))
@@ -110,9 +108,7 @@ def by_seeds(checks: Sequence[Check], runs: Sequence[Sequence[Runs]], p: Array) 
     for n, (check, (before, after)) in enumerate(zip(checks, runs, strict=True)):
         if not check.failed or np.isnan(chances[n]):
             continue
-        # Two runs bound the spread poorly, and one run that breaks would widen it for the rest.
-        least = max(_BEYOND_SEEDS * abs(check.before), 4 * (before.spread or 0))
-        if falls[n] > least and not p[n] > ALPHA / 10:
+        if _collapsed(check, before.spread or 0, p[n]):
             judged[n] = replace(check, real=True).noting("That is too large to put down to seeds.")
             continue
         real = bool(chances[n] <= ALPHA)
@@ -122,6 +118,13 @@ def by_seeds(checks: Sequence[Check], runs: Sequence[Sequence[Runs]], p: Array) 
             f"deviation is {spread:.2g}."
         )
     return judged
+
+
+def _collapsed(check: Check, spread: float, p: float) -> bool:
+    """Few runs bound their spread poorly, and a run that breaks would widen it for the rest."""
+    size, fall = abs(check.before), check.metric.sign * (check.before - check.after)
+    wiped_out = check.after == 0 and size > 1.5 * spread
+    return wiped_out or (fall > np.clip(4 * spread, size / 4, size / 2) and not p > ALPHA / 10)
 
 
 def _by_queries(check: Check, p_values: Array, n: int, collapse: Paired | None) -> Check:
@@ -143,7 +146,7 @@ def _by_queries(check: Check, p_values: Array, n: int, collapse: Paired | None) 
     return replace(check, real=False).noting(f"Only {correction} leaves it unconfirmed." * alone)
 
 
-def _collapse(metric: Metric, new: Result, old: Result) -> Paired:
+def _at_worst(metric: Metric, new: Result, old: Result) -> Paired:
     """The test of a result that is as bad as can be on every query."""
     before, after = old.sample(metric), new.sample(metric)
     values = np.concatenate([before.values, after.values])

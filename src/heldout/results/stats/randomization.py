@@ -75,8 +75,9 @@ class Flips:
         low = float(np.partition(np.where(above, inward, -outward), beyond)[beyond])
         high = -float(np.partition(np.where(above, -outward, inward), beyond)[beyond])
         mean = self._sum * self._norm / float(sizes.sum())
-        if self.chance(self._lean) <= (1 - level) / 2:
-            low = max(low, _ROUNDING * mean)  # a level finer than the permutations resolve
+        # At a level finer than the permutations resolve, the bound in `chance` decides.
+        if (self.chance(self._lean) <= (1 - level) / 2) != (low > 0):
+            low = -float(outward.max()) if low > 0 else float(inward.min())
         low, high = min(low, mean), max(high, mean)
         return (low, high) if self._lean > 0 else (-high, -low)
 
