@@ -1,6 +1,6 @@
 """Encoding COCO's images and captions with CLIP, beside a plain open_clip loop.
 
-Name workloads on the command line to run only those.
+By default it times coco-114. Name `long` or `siglip` on the command line for those.
 """
 
 import sys
@@ -54,7 +54,7 @@ def open_clip_loops(name, tag):
 
 def measure():
     every = workloads()
-    for key in [name for name in every if name in sys.argv] or every:
+    for key in [name for name in every if name in sys.argv] or ["coco"]:
         work, model, *inputs, target = every[key]
         encoder, ours, theirs = ClipEncoder(*model), [], []
         methods = (encoder.encode_images, encoder.encode_texts)

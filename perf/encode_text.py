@@ -1,6 +1,6 @@
 """Encoding texts in float32, beside sentence-transformers and ONNX Runtime.
 
-Name workloads on the command line to run only those.
+By default it times the abstracts. Name `sentences` or `e5` on the command line for those.
 """
 
 import sys
@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import onnxruntime
 import torch
-from encoder_timing import assert_equal, timed, uncached
+from encoder_timing import assert_equal, at_best_batch_size, timed, uncached
 from harness import Row, best_of, main
 from huggingface_hub import hf_hub_download
 from sentence_transformers import SentenceTransformer
@@ -63,11 +63,13 @@ def product_seconds(model, texts):
 
 def measure():
     every = workloads()
-    for key in [name for name in every if name in sys.argv] or every:
+    for key in [name for name in every if name in sys.argv] or ["abstracts"]:
         work, name, prompt, texts, target = every[key]
         encoder, model = SentenceEncoder(name), SentenceTransformer(name, device="cpu")
         seconds, ours = timed(uncached(encoder.encode_texts), texts)
-        peer_seconds, theirs = timed(partial(model.encode, prompt=prompt), texts)
+        peer_seconds, theirs = timed(
+            at_best_batch_size(partial(model.encode, prompt=prompt), texts[:64]), texts
+        )
         assert_equal(ours, theirs)
         floor = product_seconds(model, [prompt + text for text in texts])
         note = f"The linear layers alone need {floor:.3g} s at this machine's float32 peak."

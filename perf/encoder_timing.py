@@ -28,6 +28,12 @@ def timed(encode, inputs):
     return best_of(partial(encode, inputs), repeats=1, warm=False)
 
 
+def at_best_batch_size(encode, sample):
+    """A library's `encode`, with the batch size at which it is fastest on the sample."""
+    choices = [partial(encode, batch_size=size) for size in (4, 8, 32)]
+    return min(choices, key=lambda choice: timed(choice, sample)[0])
+
+
 def assert_equal(ours, theirs):
     cosines = (ours * theirs).sum(axis=1) / np.linalg.norm(theirs, axis=1)
     assert cosines.min() > 0.99999, cosines.min()

@@ -43,8 +43,9 @@ class Plain(AbsEncoder):
         self.function = function
 
     def encode(self, inputs, **options):
-        rows = [x for batch in inputs for x in batch["image" if "image" in batch else "text"]]
-        return np.array(self.function(rows), np.float32)
+        columns = [name for name in ("text", "image") if name in next(iter(inputs))]
+        parts = ([x for batch in inputs for x in batch[name]] for name in columns)
+        return sum(np.array(self.function(rows), np.float32) for rows in parts)
 
 
 def mtebs_own_score(function, task, name="main_score"):
@@ -143,6 +144,23 @@ def test_image_retrieval(category):
     result = evaluate(colours, mteb_task(source))
     assert result["ndcg@10"] == mtebs_own_score(colours, source)
     assert result["ndcg@10"] > 0.7
+
+
+def test_a_text_and_an_image_are_added_as_in_mtebs_clip_models():
+    def faint_texts(inputs):
+        return np.array(colours(inputs)) / (9 if isinstance(inputs[0], str) else 1)
+
+    names = list(COLOURS)
+    queries = {"id": names, "text": names[1:] + names[:1], "image": pictures(names)}
+    split = {
+        "corpus": Dataset.from_dict({"id": list("012345"), "image": pictures(names * 2)}),
+        "queries": Dataset.from_dict(queries),
+        "relevant_docs": {name: {str(n): 1, str(n + 3): 1} for n, name in enumerate(names)},
+        "top_ranked": None,
+    }
+    source = retrieval({"test": split}, category="it2i", modalities=["text", "image"])
+    result = evaluate(Dense(faint_texts, use="image"), mteb_task(source))
+    assert result["ndcg@10"] == mtebs_own_score(faint_texts, source)
 
 
 @pytest.mark.full

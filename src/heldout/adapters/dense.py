@@ -128,19 +128,22 @@ class Dense(OnEncoder, TwoTower):
         if len(masks) > 1 and "text+image" in self._encoder.modalities:
             both = masks["text"] & masks["image"]
             masks = {name: mask & ~both for name, mask in masks.items()} | {"text+image": both}
+        # MTEB's own CLIP models add a text's and an image's vectors before they scale them.
+        added = self._purpose is not None and len(masks) > 1
+        layout = "raw" if added else self._layout
         parts: list[tuple[Array, Array]] = []
         for modality, mask in masks.items():
             if not mask.any():
                 continue
             values = _values(rows, modality) if mask.all() else _values(rows, modality)[mask]
-            vectors = self._vectors(values, modality, role, self._layout)
+            vectors = self._vectors(values, modality, role, layout)
             if self.dimensions:
-                scale = unit_length if self._layout == "unit" else np.ascontiguousarray
+                scale = unit_length if layout == "unit" else np.ascontiguousarray
                 vectors = mapped(scale, self.shortened(vectors))
             parts.append((vectors, np.flatnonzero(mask)))
         if not parts:  # a batch of queries that all lack their image
             return np.zeros((len(rows), self._items.shape[1]), np.float32)
-        if len(parts) == 1 and len(parts[0][0]) == len(rows):
+        if len(parts) == 1 and len(parts[0][0]) == len(rows) and not added:
             return parts[0][0]
         if len({vectors.shape[1] for vectors, _ in parts}) > 1:
             raise RankerError(f"{self} cannot average text and image vectors of different lengths.")

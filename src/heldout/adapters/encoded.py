@@ -40,7 +40,8 @@ class OnEncoder:
         return dict(self._sizes)
 
     def _start(self) -> None:
-        self._encoder = as_encoder(self.encoder).for_purpose(purpose.get())
+        self._purpose = purpose.get()
+        self._encoder = as_encoder(self.encoder).for_purpose(self._purpose)
         self._used: list[Modality] = []
         self._item_remarks: dict[str, int] = {}
         self._query_remarks = Tally()
