@@ -12,6 +12,7 @@ from harness import Row, run_process
 
 WORKLOADS = (
     *("full_catalogue", "run_files", "ease", "surprise_ranking", "encode_text", "encode_clip"),
+    "encode_kinds",
     *("randomization", "startup", "search", "large_log", "large_report", "large_vectors"),
 )
 # These slow a current NumPy, or every import, and would distort the ratios.

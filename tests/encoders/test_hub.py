@@ -69,6 +69,12 @@ def test_an_old_commit_is_not_passed_off_as_the_one_asked_for(hub, error, revisi
     assert commit(revision=OLD) == OLD
 
 
+def test_with_the_hub_switched_off_a_branch_is_the_copy_on_disk(hub, monkeypatch):
+    hub.error = ConnectionError()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert commit(revision="main") == OLD
+
+
 def test_clip_takes_a_revision(hub):
     assert ClipEncoder("hf-hub:some/clip", revision=OLD).provenance()["weights"] == OLD
     assert ClipEncoder("hf-hub:some/clip").provenance()["weights"] == NEW

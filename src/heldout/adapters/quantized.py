@@ -72,6 +72,8 @@ class _Codes(TwoTower):
         self.ranker.fit(corpus)
         given, shape = self.ranker.item_vectors(corpus), (len(corpus), None)
         vectors = numbers(self.ranker, "item_vectors", given, shape, corpus)
+        if not isinstance(vectors, np.ndarray):
+            raise RankerError(f"{self.ranker} gives sparse vectors, which are not quantised.")
         self._lowest = vectors.min(axis=0).astype(np.float32)
         if np.isnan(self._lowest).any():
             raise RankerError(f"{self.ranker} gave a NaN vector for an item.")

@@ -201,7 +201,7 @@ def _terms(model: Any, features: Any, similarity: str, _side: Role | None) -> An
 
 def _tokens(model: Any, features: Any, similarity: str, side: Role | None) -> Any:
     vectors = features["token_embeddings"]
-    if model.truncate_dim:
+    if getattr(model, "truncate_dim", None):
         vectors = _unit(vectors[..., : model.truncate_dim])
     each = [row[kept] for row, kept in zip(vectors, features["attention_mask"].bool(), strict=True)]
     by_mean = similarity == "meanmaxsim" and side == "query"
