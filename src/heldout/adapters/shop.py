@@ -71,8 +71,8 @@ class Fallback(Composite):
         return {"first": self.first, "second": self.second}
 
     def fit(self, corpus: Corpus) -> None:
-        self.first.fit(corpus)
-        self.second.fit(corpus)
+        for part in self.parts.values():
+            part.fit(corpus)
         self._first, self._second = (ScoreReader(part, corpus) for part in self.parts.values())
         self._n_items, self._taken_over = len(corpus), Tally()
 
