@@ -73,7 +73,7 @@ def splits(path):
     log = qrels.read_log(path)
     rows = log.interactions
     month = rows["timestamp"].array.asi8 // (30 * 86400)
-    rows["order"] = rows["user_id"].cat.codes * np.int64(1000) + month
+    rows["order"] = rows["user_id"].cat.codes.astype(np.int64) * 1000 + month
     made = {
         "temporal": lambda: qrels.temporal(log, min_rating=4),
         "leave_one_out": lambda: qrels.leave_one_out(log, min_rating=4),

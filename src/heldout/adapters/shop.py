@@ -33,7 +33,7 @@ class BuyAgain(Scorer):
         if corpus.min_rating is not None:
             rows = rows[rows["rating"] >= corpus.min_rating]
         user, item = (rows[name].array.codes for name in ("user_id", "item_id"))
-        pair, keys = pd.factorize(user * np.int64(n_items) + item)
+        pair, keys = pd.factorize(user.astype(np.int64) * n_items + item)
         recency = np.zeros(len(keys))
         if "timestamp" in rows:
             moment, moments = pd.factorize(rows["timestamp"], sort=True)

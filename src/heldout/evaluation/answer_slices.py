@@ -35,14 +35,14 @@ def _narrowed(ranked: Ranked, with_task: bool) -> Iterator[tuple[str, Ranked]]:
     table = task.answer_slices
     if table is None or table.empty:
         return
-    width = np.int64(len(task.corpus) + 1)
+    width = len(task.corpus) + 1
     query, item = (
         locate(ranked.queries.ids, table["query_id"]),
         locate(task.corpus.ids, table["item_id"]),
     )
-    listed = query * width + item + 1
+    listed = query.astype(np.int64) * width + item + 1
     order = listed.argsort()
-    keys = positions.query * width + ranked.item + 1
+    keys = positions.query.astype(np.int64) * width + ranked.item + 1
     row: Array = order[listed[order].searchsorted(keys).clip(max=len(order) - 1)]
     for name in table.columns.intersection(list(task.slices)):
         keep = ~positions.relevant | (table[name].to_numpy(bool)[row] & (listed[row] == keys))

@@ -206,7 +206,8 @@ def _content(task: Task) -> Iterator[Finding]:
         query, item, _, relevant = task.judged
         query, item = query[relevant & (item >= 0)], item[relevant & (item >= 0)]
         asked = queries.column("text").array[query]
-        same = np.asarray((asked == corpus.column("text").array[item]) & (asked != ""), bool)
+        same = np.asarray(asked == corpus.column("text").array[item], bool)
+        same = same & np.asarray(asked != "", bool)
         yield _finding(
             "query-in-item",
             queries.ids[np.unique(query[same])],

@@ -85,7 +85,7 @@ class LastItems:
     def _repeated(self) -> tuple[Array, Array]:
         """The rows whose user has their item more than once, and a number for each one's pair."""
         events = self._events
-        keys = events.user * np.int64(len(events.items)) + events.item
+        keys = events.user.astype(np.int64) * len(events.items) + events.item
         # Sorting values is many times as fast as grouping rows, and most pairs occur once.
         twice = np.sort(keys)
         twice = twice[1:][twice[1:] == twice[:-1]]

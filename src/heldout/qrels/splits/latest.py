@@ -160,7 +160,8 @@ def _by_session(events: Events, ids: pd.Categorical, later: Array) -> Events:
     """The same rows, with the sessions that have later ones as users. All others are user 0."""
     active = np.bincount(ids.codes[later], minlength=len(ids.categories)) > 0
     rows = np.flatnonzero(active[ids.codes])
-    code, pairs = pd.factorize(ids.codes[rows] * np.int64(len(events.users)) + events.user[rows])
+    keys = ids.codes[rows].astype(np.int64) * len(events.users) + events.user[rows]
+    code, pairs = pd.factorize(keys)
     session, user = np.divmod(pairs, len(events.users))
     names = ids.categories[session]
     if len(pairs) > active.sum():  # as where each user's sessions are numbered from 1
