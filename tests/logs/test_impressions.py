@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from heldout import HeldoutError, Scorer, compare, evaluate, report
 from heldout.adapters import Popularity
 from heldout.qrels import impressions, load_task, read_log, save_task
+from heldout.results.stored import load_result, store_result, store_task
 
 RATES = np.array([0.02, 0.05, 0.1, 0.2, 0.4])
 LOGGER = np.array([0.4, 0.25, 0.2, 0.1, 0.05])
@@ -75,6 +76,25 @@ def test_weights_come_from_the_counts_above_and_tied(tmp_path):
     assert result.notices == ()
     with pytest.raises(HeldoutError, match="one showing"):
         evaluate(Fixed(), task, "ndcg@10")
+
+
+def test_intervals_cover_the_truth_when_clicks_are_few_and_weights_uneven():
+    """Most of the weight is on rows that seldom have a click, so most samples show none there."""
+    covered = np.zeros(2)
+    for seed in range(25):
+        random = np.random.default_rng(seed)
+        chance = np.where(random.random(1500) < 0.9, 0.02, 0.8)
+        rows = {"item_id": (shown := random.random(1500) < chance) * 1}
+        rows |= {
+            "propensity": np.where(shown, chance, 1 - chance),
+            "click": random.random(1500) < 0.02,
+        }
+        result = evaluate(Fixed(0, 1), impressions(pd.DataFrame(rows)))
+        covered += [low <= 0.02 <= high for low, high in map(result.interval, result.metrics)]
+    assert covered.min() >= 23
+    assert load_result(store_result(result), store_task(result)).interval(
+        "ctr_ips"
+    ) == pytest.approx(result.interval("ctr_ips"))
 
 
 def test_a_tiny_effective_sample_gets_a_warning(tmp_path):

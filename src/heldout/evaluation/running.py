@@ -105,6 +105,7 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
     ranked = Ranked(ranker, task, queries, positions, judged.item, ranking.top, kept_chunks())
 
     figures, warnings = ({}, []) if task.showings is None else clicks.support(ranked)
+    wanted = wanted if task.showings is None else clicks.with_reach(wanted, ranked)
     cut = ranker.list_length(depth) if ranker.truncated else None
     top = ranking.top.where(examples[ranking.top.query] & (ranking.top.rank <= EXAMPLE_DEPTH))
     example_lists = top_table(task, queries.ids, top, judged)

@@ -1,9 +1,12 @@
 """A new policy's click rate, estimated from showings that another policy chose by chance."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from heldout.helpers.arrays import Array
-from heldout.metrics.metric import Needs, Weighted, stock
+from heldout.metrics.metric import Metric, Needs, Weighted, stock
 from heldout.metrics.ranked import Ranked
 
 CLICK_METRICS = ("ctr_ips", "ctr_snips")
@@ -34,6 +37,13 @@ def weights(ranked: Ranked) -> Array:
     reaches = (above < position) & (position <= above + tied)
     chances: Array = reaches / np.maximum(tied, 1) / propensity
     return chances
+
+
+def with_reach(metrics: Sequence[Metric], ranked: Ranked) -> list[Metric]:
+    """The few clicks that were seen may all have small weights, so intervals allow for another."""
+    found = weights(ranked)
+    typical = float(found @ found / found.sum()) if found.any() else len(found)
+    return [replace(m, reach=typical) if Needs.SHOWINGS in m.needs else m for m in metrics]
 
 
 def support(ranked: Ranked) -> tuple[dict[str, float], list[str]]:

@@ -74,6 +74,8 @@ class Metric:
     needs: Needs = field(default=Needs.TABLE | Needs.LISTS, compare=False, repr=False)
     #: The metric is the power mean of this order of its per-query values: 2 for RMSE.
     power: int = field(default=1, repr=False)
+    #: In one result: how large a per-query value may be, although none that was seen is.
+    reach: float = field(default=0, compare=False, repr=False)
     #: Whether results also hold its mean at a range of cutoffs.
     curve: bool = field(default=False, compare=False, repr=False)
 

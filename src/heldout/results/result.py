@@ -172,7 +172,7 @@ class Result:
         name, values = self.metric_name(metric), self.values(metric)
         room = max(self.tie_ranges[name]) - self[name] if name in self.tie_ranges else 0
         smoothed = room * len(values) / (np.count_nonzero(values) or 1)
-        return Sample(values, self.weights.get(name), smoothed=float(smoothed))
+        return Sample(values, self.weights.get(name), self.metric(name).reach, float(smoothed))
 
     def interval(self, metric: str | Metric) -> Interval:
         """The metric's 95% bootstrap interval."""

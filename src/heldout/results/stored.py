@@ -23,6 +23,7 @@ class Definition(TypedDict):
     k: int | None
     lower_is_better: bool
     power: int
+    reach: float
     definition: str
     #: The names of its `Needs`.
     needs: list[str]
@@ -118,6 +119,7 @@ def store_metric(metric: Metric) -> Definition:
         k=metric.k,
         lower_is_better=bool(metric.lower_is_better),
         power=metric.power,
+        reach=metric.reach,
         definition=metric.definition,
         needs=[str(need.name) for need in metric.needs],
     )
