@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from heldout.cli.table_options import add_table_options, named_columns, table_file
+from heldout.errors import InputError
 
 if TYPE_CHECKING:
     from heldout.results.comparison import Comparison
     from heldout.results.result import Result
+
+_ROLES = ("query_id", "item_id", "grade", "score", "distance", "rank")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -42,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="ROLE=HEADER",
-        help="name the column of query_id, item_id, grade, score, distance or rank. "
+        help=f"name the column of a role: {', '.join(_ROLES)}. "
         "FILE=ROLE=HEADER names it in that file alone",
     )
     add_table_options(parser)
@@ -57,6 +60,8 @@ def run(arguments: Namespace) -> None:
         table_file(path, arguments, columns=named_columns(arguments, path))
         for path in (arguments.qrels, *arguments.runs)
     )
+    for role in {role for file in (qrels, *runs) for role in file.columns} - set(_ROLES):
+        raise InputError(f"There is no column {role!r} to name. Use: {', '.join(_ROLES)}.")
     score = scorer(qrels, metrics, arguments.convention, arguments.min_grade, full=False)
     results = list(map(score, runs, _names(arguments.runs)))
     if arguments.json:

@@ -16,6 +16,7 @@ from heldout.qrels.published.beir_files import read_judgments, read_texts, write
 from heldout.task import Corpus, Task
 from heldout.task.content import SETTLED
 from heldout.task.fingerprint import table_hash
+from heldout.task.ids import as_ids
 from heldout.task.spans import settled
 
 MANIFEST = "task.json"
@@ -235,7 +236,7 @@ def _arguments(folder: Path, saved: dict[str, Any]) -> dict[str, Any]:
 def _read_side(folder: Path, file: str, texts: bool, others: pd.DataFrame | None) -> pd.DataFrame:
     side = read_texts(folder, file)[["text"] if texts else []]
     if others is not None:
-        side = side.join(others.set_index(others.columns[0]))
+        side = side.join(others.iloc[:, 1:].set_axis(as_ids(others.iloc[:, 0], "An id")))
     if "image" in side:
         images = folder.resolve() / "images"
         side["image"] = side["image"].map(lambda n: str(images / Path(n).name), na_action="ignore")

@@ -28,7 +28,7 @@ _UNIT = "\x1f"
 def read_delimited(stream: Stream, request: Request) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     options, first = request.options, b""
-    blocks = stream.blocks(quotes=options.quoting != "none")
+    blocks = stream.blocks(options.quoting)
     try:
         for block in islice(blocks, 2):  # A quote in a title can cut the first block short.
             first += block
@@ -176,7 +176,7 @@ def _refuse_joined_rows(block: bytes, separator: str, width: int, rows: Lines) -
     """Two stray quotes look like a field of several lines, but then every line is a whole row."""
     if width > 1 and all(n.count(ord(separator)) == width - 1 for n in BytesIO(block) if n.strip()):
         for line, row in rows:
-            if any(separator in cell.partition("\n")[2] for cell in row):
+            if any(separator in cell and "\n" in cell for cell in row):
                 raise RowError(
                     line,
                     "a quote here may open a field of several lines, or be part of the text. Say "

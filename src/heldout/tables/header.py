@@ -41,7 +41,10 @@ def find_shape(samples: Mapping[str, Rows], request: Request) -> Shape:
     """The shape, from the first rows that are not blank as each possible separator splits them."""
     given = request.options.header
     if not any(_data(rows, request) for rows in samples.values()):
-        raise InputError(f"{request.label} is empty.")
+        notes = (
+            f" apart from lines that start with #. If those are rows, say {say('comments', False)}"
+        )
+        raise InputError(f"{request.label} is empty{notes * any(samples.values())}.")
     lines = {way: find_header(rows, way, request) for way, rows in samples.items()}
     if headed := {way: line for way, line in lines.items() if line is not None}:
         named = {way: len(request.places(samples[way][line])) for way, line in headed.items()}
@@ -50,7 +53,7 @@ def find_shape(samples: Mapping[str, Rows], request: Request) -> Shape:
     data = {way: _data(rows, request) for way, rows in samples.items()}
     rows = data[separator := _separator(data, request)]
     if isinstance(given, Sequence):
-        return Shape(separator, 0, len(given), request.pick(given), given)
+        return Shape(separator, 0, len(given), request.pick([n for n in given if n != MORE]), given)
     if given:
         raise request.lacks_column(samples[separator].get(given - 1, ()))
     return _headerless(rows, separator, request)
@@ -126,9 +129,17 @@ def _separator(samples: Mapping[str, Rows], request: Request) -> str:
         return _width(rows) > 1, trec, way in ("\t", "::"), way != SPACES, _width(rows)
 
     first, *rest = sorted(samples, key=claim, reverse=True)
-    if rest and claim(first) == claim(rest[0]) and claim(first)[0]:
+    rivals = [way for way in rest if claim(way) == claim(first) and claim(way)[0]]
+    spaced = samples.get(SPACES, {})
+    marked = [cell for row in spaced.values() for cell in row if first in cell]
+    even = {*map(len, spaced.values())} == {_width(spaced)} and _width(spaced) >= claim(first)[-1]
+    if first in ",;|" and even and not any(cell.endswith(first) for cell in marked):
+        if _width(spaced) > claim(first)[-1] and all(map(is_number, marked)):
+            return SPACES  # The commas are decimal marks.
+        rivals.append(SPACES)
+    if rivals:
         raise InputError(
-            f"The fields of {request.label} may be separated by {first!r} or by {rest[0]!r}. "
+            f"The fields of {request.label} may be separated by {first!r} or by {rivals[0]!r}. "
             f"Say which, as in {say('separator', first)}."
         )
     return first
@@ -161,10 +172,7 @@ def _headerless(rows: Rows, separator: str, request: Request) -> Shape:
     # Prose has commas and spaces of its own, so without a header they separate no texts.
     plain = separator in ("\t", "::", request.options.separator)
     layouts = [
-        layout
-        for layout in (() if request.names else request.headerless)
-        if plain
-        or all(pick.column.kind in ("id", "key", "number") for pick in _picks(layout, request)[:2])
+        way for way in request.headerless if not request.names and (plain or "text" not in way)
     ]
     ids = [column.name for column in request.columns[:2] if column.is_id and layouts]
     if ids[1:] and len(firsts) == len(rows) and _are_lists(rows):
@@ -221,7 +229,7 @@ def _no_table(rows: Rows, ids: Sequence[str], request: Request) -> InputError:
         )
     if not request.headerless or request.places(row) or not re.search(r"\d", "".join(row)):
         return request.lacks_column(row)
-    layouts = (" ".join(n for n in way if isinstance(n, str)) for way in request.headerless)
+    layouts = (", ".join(n for n in way if isinstance(n, str)) for way in request.headerless)
     return InputError(
         f"{request.label}, line {line + 1}: there is no header, and rows like "
         f"{quoted(' '.join(row))} fit none of these layouts: {'; '.join(dict.fromkeys(layouts))}. "

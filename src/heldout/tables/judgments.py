@@ -39,7 +39,7 @@ _ITEM = Column(
         "id",
         *usual.ITEM_SPELLINGS,
     ),
-    rivals=usual.ITEM_IDS,
+    rivals=usual.ITEM_RIVALS,
     advice=NAME_IT.format("item_id"),
 )
 _GRADE = Column(
@@ -54,7 +54,7 @@ _GRADE = Column(
     default=1.0,
 )
 _TREC = (
-    Column("iteration", "id", required=False, blank=True),
+    Column("iteration", "raw", required=False, blank=True),
     Column("run score", "number", required=False),
 )
 _LAYOUTS = (
@@ -73,7 +73,8 @@ def read_pairs(
     others: bool = False,
 ) -> Table:
     """Queries, items and these columns, the first of which is a nested mapping's value."""
-    columns = (_QUERY, _ITEM, *values)
+    named = options_of(source).columns
+    columns = (_QUERY, _ITEM, *(column for column in values if named.get(column.name, True)))
     nested = [column.name for column in columns[:3]]
     return read_table(source, columns, what=what, headerless=layouts, nested=nested, others=others)
 
@@ -101,7 +102,10 @@ def judgment_table(source: Source | None) -> pd.DataFrame:
         source = Path(source, "qrels", "test.tsv")
     table = read_pairs(source, "the qrels", (_GRADE, *_TREC), _LAYOUTS, others=True)
     _check_grades(table, named="grade" in options_of(source).columns)
-    qrels = table.frame[["query_id", "item_id"]].assign(grade=table.frame.get("grade", 1.0))
+    graded = options_of(source).columns.get("grade", True)
+    qrels = table.frame[["query_id", "item_id"]].assign(
+        grade=table.frame.get("grade", 1.0) if graded else 1.0
+    )
     if (infinite := np.isinf(qrels["grade"])).any():
         raise table.error(infinite.idxmax(), "the grade is infinite.")
     repeats = repeated(qrels, pair_keys(qrels))
@@ -139,10 +143,12 @@ def _check_grades(table: Table, named: bool) -> None:
         for name in others:
             if (cells := inferred(rows[name])).dtype.kind in "biu" and 1 < cells.nunique() <= 11:
                 raise undecided(table.label, "grade", header, name)
-    if table.layout and "grade" in rows:
+    if "grade" in rows and (table.layout or (table.unit == "record" and "iteration" in rows)):
         # TREC's second field is a round or a subtopic, of which there are few.
-        rounds = rows["iteration"].cat.categories if "iteration" in rows else ["0"]
-        few = len(rounds) < 2 or all(re.fullmatch(r"Q?\d\d?(\.\d+)?", n) for n in rounds)
+        rounds = rows["iteration"].dropna().unique() if "iteration" in rows else ()
+        few = len(rounds) < 2 or all(
+            re.fullmatch(r"Q?\d\d?(\.\d+)?", str(n).strip()) for n in rounds
+        )
         few = few and (len(rounds) < 6 or len(rounds) < rows["item_id"].nunique())
         if not few or HIGHEST_RATING < rows["grade"].max() < np.inf:
             raise InputError(

@@ -66,8 +66,8 @@ class Stream:
         check_size(self.path, self._size, self._size, LARGEST_DOCUMENT)
         return b"".join([self.head, *iter(lambda: self._read(BLOCK, LARGEST_DOCUMENT), b"")])
 
-    def blocks(self, *, quotes: bool) -> Iterator[bytes]:
-        """Blocks that end with a line, and with `quotes` not inside a quoted field."""
+    def blocks(self, quoting: str | None) -> Iterator[bytes]:
+        """Blocks that end with a line, and not inside a quoted field."""
         rest, more = b"", self.head
         newline = b"\r" if re.match(rb'(?:[^\r\n"]++|"[^"]*+")*+\r(?=[^\n])', more) else b"\n"
         while more:
@@ -84,8 +84,9 @@ class Stream:
                 )
             block, rest = (b"".join([rest, memoryview(more)[:end]]), b"") if end else (b"", rest)
             rest += more[end:]
-            if quotes and b'"' in block and block.count(b'"') % 2 and len(block) < LONGEST_LINE:
-                end = _last_unquoted_line_end(block)
+            if quoting != "none" and b'"' in block and len(block) < LONGEST_LINE:
+                plain = re.sub(rb"\\.", b"__", block) if quoting == "backslash" else block
+                end = _last_unquoted_line_end(plain) if plain.count(b'"') % 2 else len(block)
                 block, rest = block[:end], block[end:] + rest
             if block:
                 yield block

@@ -38,7 +38,7 @@ def read_json_table(stream: Stream, request: Request) -> Table:
     with suppress(RowError):
         keys = list(_parse(line)) if line.startswith(b"{") and rest.strip() else []
         if keys:
-            blocks = stream.blocks(quotes=False)
+            blocks = stream.blocks("none")
             return assemble(request, blocks, partial(_lines, request), "line", headers=keys)
     text = stream.whole()
     if not text.strip():

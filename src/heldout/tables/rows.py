@@ -74,8 +74,10 @@ def piece_of(shape: Shape, rows: Lines, length: int, request: Request) -> Piece:
     lines: list[int] = []
     kept: list[Row] = []
     width, more = shape.width, MORE in shape.headers
+    rows = list(rows)
+    firsts = {row[0] for _, row in rows}
     for line, row in rows:
-        if "#" in row[0] and is_note(row, request) and _is_comment(shape, row, line, request):
+        if is_note(row, request) and (more or _is_comment(shape, row, line, firsts, request)):
             continue
         if more:
             values = list(filter(str.strip, row[width - 2 :]))
@@ -93,29 +95,37 @@ def _is_header(row: Row, headers: Row) -> bool:
     return all(cell.strip('\ufeff" ') == name for cell, name in zip(row, headers, strict=False))
 
 
-def _is_comment(shape: Shape, row: Row, line: int, request: Request) -> bool:
-    """A whole row is data, as when its id is a hashtag. TREC's formats have no such ids."""
-    trec = bool(shape.layout) and ... in (shape.layout or ())
-    if request.options.comments or trec or (shape.separator == SPACES and not row[0].strip("#")):
+def _is_comment(shape: Shape, row: Row, line: int, firsts: set[str], request: Request) -> bool:
+    """Whether a line that starts with # is a comment, and not a row whose id is a hashtag."""
+    key = row[0].strip().lstrip("#")
+    trec = ... in (shape.layout or ())
+    whole = len(row) == shape.width or (trec and len(row) > shape.width)
+    words = key.startswith(" ") and not re.fullmatch(r" \S*\d\S*", key)
+    if request.options.comments or (len(row) == 1 < shape.width):
         return True
-    if len(row) != shape.width or (filled(row) == 1 < shape.width and "# " in row[0]):
+    # A spreadsheet pads a comment with empty cells, and spaces cut one into words.
+    if (words and filled(row) == 1 < shape.width) or (not key and shape.separator == SPACES):
         return True
-    if not header.has_numbers(row, shape.picks):
-        return shape.separator == SPACES or "# " in row[0]
-    # With no number in it to show that it is a row, any sentence with a comma would do.
-    prose = (
-        re.match(r"\s*#+\s", row[0])
-        and not re.search(r"\d", row[0])
-        and not any(map(header.is_number, row))
+    if not (whole and header.has_numbers(row, shape.picks)):
+        if words or trec or shape.separator == SPACES:
+            return True
+        if whole:
+            return False  # Its numbers are for the column to read or refuse.
+    elif trec or shape.separator == SPACES:
+        if key in firsts:  # It is a row that someone has commented out.
+            return True
+    elif (
+        not words
+        or shape.picks[0].place
+        or not shape.picks[0].column.is_id
+        or any(map(header.is_number, row))
+    ):
+        return False
+    raise RowError(
+        line,
+        f"{quoted(shape.separator.join(row))} may be a comment or a row. Say which with "
+        f"--comments yes or {say('comments', False)}.",
     )
-    prose = prose and any(pick.place == 0 and pick.column.is_id for pick in shape.picks)
-    if shape.separator == SPACES or (prose and shape.width > 1):
-        raise RowError(
-            line,
-            f"{quoted(shape.separator.join(row))} may be a comment or a row. Say which with "
-            f"--comments yes or {say('comments', False)}.",
-        )
-    return False
 
 
 def _mended(shape: Shape, row: Row, line: int, request: Request) -> Row:
@@ -130,8 +140,14 @@ def _mended(shape: Shape, row: Row, line: int, request: Request) -> Row:
         return [*row, *[""] * (shape.width - len(row))]
     fix = "Complete the row, or start the line with # if it is a note."
     if len(row) > shape.width:
-        fix = "A value that holds the separator needs quotes, and every column needs a name."
-    if shape.layout and all(pick.column.is_id for pick in shape.picks[:2]):
+        fix = "Name every column, and keep the separator out of the values"
+        fix += " or put quotes around them." if shape.separator in ",;" else "."
+    if (
+        shape.layout
+        and ... not in shape.layout
+        and all(p.column.is_id for p in shape.picks[:2])
+        and header.is_number(row[-1])
+    ):
         ids = [pick.column.name for pick in shape.picks if pick.column.is_id]
         fix = f"Correct it or, if each line is a list, say so with {say('header', [*ids, MORE])}."
     found = quoted(shape.separator.join(row))

@@ -20,6 +20,7 @@ ITEM_IDS = (
 # PyTerrier has both docno and docid, which is a number of its own making.
 DOCUMENT_IDS = ("docno", "doc_id", "corpus_id", "document_id", "passage_id", "pid", "did")
 ITEM_KEYS = (*ITEM_IDS, "asin", *DOCUMENT_IDS, "image_id")
+ITEM_RIVALS = (*{*ITEM_IDS} - {"parent_asin"}, "asin", "upc", "ean", "product_code", "item_code")
 ITEM_SPELLINGS = (
     *ITEM_KEYS,
     *("movie", "product", "article", "book", "track", "song", "video", "game", *ITEM_FALLBACKS),

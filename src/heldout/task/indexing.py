@@ -15,7 +15,7 @@ from heldout.tables import Column, Source, Table
 from heldout.tables.cells import NESTED
 from heldout.tables.columns import Request
 from heldout.tables.options import options_of
-from heldout.tables.spellings import ITEM_IDS
+from heldout.tables.spellings import ITEM_RIVALS
 from heldout.task import content
 from heldout.task.ids import as_ids
 
@@ -55,7 +55,7 @@ def given_texts(items: Rows) -> pd.Series | None:
 
 
 def _key(kind: str) -> Column:
-    return Column(f"{kind}_id", "key", ("id", *content.KEYS[kind]), rivals=ITEM_IDS)
+    return Column(f"{kind}_id", "key", ("id", *content.KEYS[kind]), rivals=ITEM_RIVALS)
 
 
 def _keyed(entities: Any, key: Column) -> pd.DataFrame:

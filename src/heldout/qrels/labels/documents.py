@@ -44,7 +44,11 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
         if (path / MANIFEST).exists():
             return load_task(path)
         return marked(unlabelled(documents_in(path), _only(path, "queries"), name), path)
-    if path and path.is_dir() and not any(path.rglob("*.parquet")):
+    if (
+        path
+        and path.is_dir()
+        and {f.suffix for f in path.rglob("[!._]*") if f.is_file()} != {".parquet"}
+    ):
         items, notices = read_documents(path, sorted(path.rglob("*")))
     else:
         items, notices = _read_entries(documents, "item"), []

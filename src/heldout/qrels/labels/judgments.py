@@ -127,6 +127,7 @@ def vote_table(rows: pd.DataFrame | Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     if not isinstance(rows, pd.DataFrame):
         rows = pd.DataFrame(list(rows), dtype=object).rename(columns=dict(enumerate(COLUMNS)))
     table = rows.reindex(columns=COLUMNS).astype(dict.fromkeys(VOTE, "str"))
+    table = table.assign(**{name: table[name].str.normalize("NFC") for name in VOTE[:2]})
     checksum = table["checksum"].astype("str")
     return table.assign(
         **{

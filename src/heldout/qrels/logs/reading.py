@@ -37,7 +37,9 @@ _MOMENTS = (
 _EVENTS = ("event_time", "unix_review_time", "rated_at", "created_at")
 _DAYS = ("event_date", "order_date", "purchase_date", "invoice_date", "t_dat")
 _USER = Column("user_id", "id", usual.USER_SPELLINGS, blank=True, rivals=usual.USER_IDS)
-_ITEM = Column("item_id", "id", usual.ITEM_SPELLINGS, blank=True, rivals=usual.ITEM_IDS)
+_ITEM = Column(
+    "item_id", "id", usual.ITEM_SPELLINGS, blank=True, rivals=(*usual.ITEM_RIVALS, "doc_id")
+)
 _COLUMNS = (
     *(replace(column, advice=NAME_IT.format(column.name)) for column in (_USER, _ITEM)),
     Column(
@@ -54,7 +56,7 @@ _COLUMNS = (
         "raw",
         (*_MOMENTS, *_EVENTS, "time", "date", *_DAYS),
         False,
-        rivals=(*_EVENTS, *_DAYS[1:]),
+        rivals=(*_EVENTS, *_DAYS[1:], "watched_at", "viewed_at", "clicked_at", "purchased_at"),
     ),
     Column("date", "raw", required=False, blank=True),
 )

@@ -24,8 +24,18 @@ _COLUMNS = (
     Column(
         "caption",
         "raw",
-        ("captions", "sentences", "text", "txt", "description", "alt_text", "title"),
+        (
+            "captions",
+            "sentences_raw",
+            "sentences",
+            "text",
+            "txt",
+            "description",
+            "alt_text",
+            "title",
+        ),
     ),
+    Column("split", "text", required=False, blank=True),
 )
 
 
@@ -59,7 +69,7 @@ def read_captions(source: PathLike, split: str | None) -> Captioned:
     content = read_json(file) if ".json" in file.name.lower() else []
     try:
         if isinstance(content, list) or not {"images", "annotations"} & set(content):
-            images, captions, used = *_from_table(source), None
+            images, captions, used = _from_table(source, split)
         elif "annotations" in content:
             images, captions, used = *_from_coco(content), None
         else:
@@ -145,12 +155,17 @@ def _from_karpathy(entries: Any, split: str | None, file: Path) -> tuple[_Rows, 
     return images, captions, split
 
 
-def _from_table(source: PathLike) -> tuple[_Rows, _Rows]:
+def _from_table(source: PathLike, split: str | None) -> tuple[_Rows, _Rows, str | None]:
     """A row for each caption or, as ALBEF and Hugging Face have it, a list for each image."""
     table = read_table(source, _COLUMNS)
+    rows = table.frame
+    splits = sorted(rows["split"].dropna().unique()) if "split" in rows else []
+    if splits and split not in splits and (split or splits[1:]):
+        raise InputError(f"{table.label} holds the splits {splits}. Pass split= one of them.")
+    rows = rows[rows["split"] == split] if split and splits else rows
     images: dict[str, str | bytes] = {}
     captions: dict[tuple[Any, ...], tuple[None, str, str]] = {}
-    for row, (image, texts) in enumerate(table.frame[["image", "caption"]].to_numpy()):
+    for row, image, texts in rows[["image", "caption"]].itertuples():
         content = as_source(image)
         if isinstance(content, bytes):
             key = hashlib.sha256(content).hexdigest()[:16]
@@ -164,7 +179,7 @@ def _from_table(source: PathLike) -> tuple[_Rows, _Rows]:
         # A repeated row counts once, but two people may have written the same caption in a list.
         for place, text in enumerate(leaves(parsed_list(texts))):
             captions[key, place, text] = None, key, str(text)
-    return list(images.items()), list(captions.values())
+    return list(images.items()), list(captions.values()), split if splits else None
 
 
 def _tables(images: _Rows, captions: _Rows, file: Path) -> Captioned:
