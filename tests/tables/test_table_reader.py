@@ -243,7 +243,7 @@ def test_the_decimal_mark_must_hold_across_blocks(saved, small_blocks):
         ("u1 a\nu1 b 1\nu2 c 1\n", "line 1: expected 3 fields and found 2"),
         ("ann lamp\nann desk 1\nbob sofa 1\n", "line 1: expected 3 fields and found 2"),
         ("ann,lamp,x\nann,desk,1\nbob,sofa,1\n", "line 1: the rating 'x'"),
-        ("1 2 3 4\n5 6 7 8\n", "fit none of these layouts: user_id item_id rating"),
+        ("1 2 3 4\n5 6 7 8\n", "fit none of these layouts: user_id, item_id, rating"),
         (CLEAN.encode("cp1252"), "line 4: the text is not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete"),
