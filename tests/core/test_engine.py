@@ -245,3 +245,16 @@ def test_a_ranker_that_holds_a_large_csc_matrix_gets_few_batches(monkeypatch):
     ranker, (task, allowed) = Product(), random_task(random, scores.shape, restricted=False)
     assert_places(ranker, np.where(scores, scores, -np.inf), task, allowed)
     assert ranker.batches == [4, 60, 26]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_scores_that_are_the_same_for_every_query(seed):
+    class Shared(Scorer):
+        def score(self, queries):
+            return np.broadcast_to(row, (len(queries), len(row)))
+
+    random = np.random.default_rng(seed)
+    row = np.where(random.random(300) < 0.1, -np.inf, random.integers(4**seed, size=300))
+    task, allowed = random_task(random, (9, 300), restricted=seed == 7)
+    for cutoff in (None, 5):
+        assert_places(Shared(), np.tile(row, (9, 1)), task, allowed, cutoff=cutoff)

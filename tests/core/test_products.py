@@ -105,6 +105,7 @@ def test_most_of_the_product_is_spared(monkeypatch, work):
 def test_vectors_go_to_a_device_once_if_they_fit(monkeypatch, fitting):
     pytest.importorskip("torch")
     ranker, task = long_tailed()
+    ranker.items /= np.linalg.norm(ranker.items, axis=1, keepdims=True)  # so all are visited
     expected = evaluate(ranker, task, "mrr")
     sent, send = [], device.send
     monkeypatch.setenv("HELDOUT_DEVICE", "cpu")

@@ -62,6 +62,9 @@ class PartsSource(BlockSource):
     def prepare(self, queries: Queries) -> list[Any]:
         return [part.prepare(queries) for part in self.parts]
 
+    def batch_size(self, queries: Queries) -> int:
+        return min(part.batch_size(queries) for part in self.parts)
+
     def for_jobs(self) -> BlockSource:
         bare = copy.copy(self)
         bare.parts = tuple(part.for_jobs() for part in self.parts)

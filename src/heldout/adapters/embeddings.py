@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from heldout.errors import RankerError, plural
 from heldout.helpers.arrays import Array
 from heldout.ranking import TwoTower
 from heldout.task import Corpus, Queries
-from heldout.task.ids import as_ids
+from heldout.task.ids import as_ids, positions_in
 
 
 @dataclass(eq=False, repr=False)
@@ -25,7 +27,7 @@ class Embeddings(TwoTower):
 
     def fit(self, corpus: Corpus) -> None:
         self._query_ids = self._ids(self.queries, "query")
-        self._item_ids = self._ids(self.items, "item")
+        self._item_ids = self._ids(self.items, "item", corpus.ids)
         columns = self.items.columns
         # The same labels in another order are the same dimensions.
         reordered = set(self.queries.columns) == set(columns) and columns.is_unique
@@ -33,8 +35,8 @@ class Embeddings(TwoTower):
 
     def covers(self, queries: Queries) -> Array:
         """Which of these queries have a vector. If none of the task's has, that is an error."""
-        known = self._query_ids.unique()
-        covered: Array = known.get_indexer(queries.ids) >= 0
+        known = self._query_ids
+        covered: Array = positions_in(known, queries.ids) >= 0
         if not covered.any() and not queries.all_ids.isin(known).any():
             self.query_vectors(queries)
         return covered
@@ -45,7 +47,7 @@ class Embeddings(TwoTower):
     def item_vectors(self, corpus: Corpus) -> Array:
         return self._rows(_numbers(self.items), self._item_ids, corpus.ids, "item")
 
-    def _ids(self, table: pd.DataFrame, kind: str) -> pd.Index:
+    def _ids(self, table: pd.DataFrame, kind: str, distinct: pd.Index | None = None) -> pd.Index:
         if not isinstance(table, pd.DataFrame):
             raise RankerError(f"{self} needs the {kind} vectors as a DataFrame indexed by id.")
         for column, dtype in table.dtypes.items():
@@ -54,21 +56,22 @@ class Embeddings(TwoTower):
                     f"The column {column!r} of {self}'s {kind} vectors is not a dimension. "
                     "Ids belong in the index."
                 )
-        return as_ids(table.index, f"The id of a {kind} vector")
+        ids = as_ids(table.index, f"The id of a {kind} vector")
+        if not ids.equals(distinct) and len(pc.unique(pa.array(ids))) < len(ids):
+            raise RankerError(f"{self} has the {kind} {ids[ids.duplicated()][0]!r} twice.")
+        return ids
 
     def _rows(self, vectors: Array, known: pd.Index, wanted: pd.Index, kind: str) -> Array:
         if known.equals(wanted):
             return vectors  # no copy, so memory-mapped vectors stay on disk
-        if not known.is_unique:
-            twice = known[known.duplicated()][0]
-            raise RankerError(f"{self} has the {kind} {twice!r} twice.")
-        rows = known.get_indexer(wanted)
+        rows = positions_in(known, wanted)
         if missing := np.count_nonzero(rows < 0):
             raise RankerError(
                 f"{self} has no vector for {plural(int(missing), kind)}, such as "
                 f"{wanted[rows.argmin()]!r}. Its ids look like {list(known[:3])}."
             )
-        found: Array = vectors[rows]
+        run = len(rows) and (np.diff(rows) == 1).all()
+        found: Array = vectors[rows[0] : rows[-1] + 1] if run else vectors[rows]
         return found
 
 

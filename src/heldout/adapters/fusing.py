@@ -33,9 +33,6 @@ class _Fusion(PartsSource):
     def _shares(self, scores: Array) -> Array:
         """Each item's share from one part's table of scores, and 0 if it is not retrieved."""
 
-    def batch_size(self, queries: Queries) -> int:
-        return max(min(part.batch_size(queries) for part in self.parts) // 2, 1)
-
     def scored(self, queries: Queries, prepared: Any) -> Block:
         fused = self._fused(self._tables(queries, prepared))
         if (candidates := queries.candidates) is None:

@@ -1,5 +1,6 @@
 """Knowledge-based filtering: each query's requirements on the items' attributes."""
 
+import copy
 import operator
 import re
 from collections.abc import Callable
@@ -9,11 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from heldout.adapters.composite import Composite, with_candidates
+from heldout.adapters.composite import Composite, PartsSource, with_candidates
 from heldout.errors import InputError, RankerError, plural
 from heldout.helpers.arrays import Array, binary_matrix
-from heldout.ranking import Ranker, Scorer, ScoreReader, TwoTower
-from heldout.ranking.engine import DEFAULT_DEPTH
+from heldout.ranking import Ranker, Scorer, TwoTower
+from heldout.ranking.blocks import Block
+from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
+from heldout.ranking.sources import masked
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
@@ -30,7 +33,7 @@ _COMPARISONS = {
 _RULE = re.compile(rf"(.+?)\s*({'|'.join(_COMPARISONS)}|(?<=\s)(?:has|in|lacks)(?=\s))\s*(.+)")
 
 
-class Rules(Composite):
+class Rules(Composite, Sourced):
     """The ranker's order, over only the items that meet every rule.
 
     A rule names an item column, a test and a query column, as in `"price <= budget"`. The tests are
@@ -54,26 +57,8 @@ class Rules(Composite):
 
     def fit(self, corpus: Corpus) -> None:
         self.ranker.fit(corpus)
-        self._corpus, self._reader = corpus, ScoreReader(self.ranker, corpus)
         self._unmet = Tally()
-
-    def score(self, queries: Queries) -> Array:
-        allowed = np.ones((len(queries), len(self._corpus)), bool)
-        for rule in self._rules:
-            met = np.asarray(rule(queries, self._corpus))
-            if met.dtype != bool or met.shape not in (allowed.shape, allowed.shape[1:]):
-                raise RankerError(
-                    f"A rule of {self} gave {met.dtype} values of shape {met.shape}. It must give "
-                    f"booleans of shape {allowed.shape}, or one for each item."
-                )
-            allowed &= met
-        if queries.candidates is not None:
-            allowed &= queries.candidates.toarray() > 0
-        self._unmet.update(queries.ids[~allowed.any(axis=1)])
-        if isinstance(self.ranker, Scorer | TwoTower) and not isinstance(self.ranker, Composite):
-            return np.where(allowed, self._reader.scores(queries), -np.inf)
-        # Other rankers spend a budget of results or of pairs, which should go to allowed items.
-        return self._reader.scores(with_candidates(queries, csr_matrix(allowed, dtype=np.float32)))
+        self.source = _Filter(self, corpus)
 
     def notices(self) -> list[str]:
         unmet = f"No item met the rules for {plural(len(self._unmet), 'query')}."
@@ -87,7 +72,47 @@ class Rules(Composite):
         return self.ranker.list_length(DEFAULT_DEPTH)
 
 
+class _Filter(PartsSource):
+    def __init__(self, rules: Rules, corpus: Corpus) -> None:
+        super().__init__(source_of(ranker := rules.ranker, corpus))
+        self._name, self._corpus, self._unmet = str(rules), corpus, rules._unmet
+        self._rules = [x.on(corpus) if isinstance(x, _Requirement) else x for x in rules._rules]
+        # Other rankers spend a budget of results or of pairs, which should go to allowed items.
+        self._scores_all = isinstance(ranker, Scorer | TwoTower) and not isinstance(
+            ranker, Composite
+        )
+
+    @property
+    def threads(self) -> bool:  # type: ignore[override]
+        return self.parts[0].threads and all(isinstance(x, _Requirement) for x in self._rules)
+
+    def scored(self, queries: Queries, prepared: Any) -> Block:
+        allowed = np.ones((len(queries), self.n_items), bool)
+        for rule in self._rules:
+            met = np.asarray(rule(queries[:], self._corpus))
+            if met.dtype != bool or met.shape not in (allowed.shape, allowed.shape[1:]):
+                raise RankerError(
+                    f"A rule of {self._name} gave {met.dtype} values of shape {met.shape}. It must "
+                    f"give booleans of shape {allowed.shape}, or one for each item."
+                )
+            allowed &= met
+        if queries.candidates is not None:
+            allowed &= queries.candidates.toarray() > 0
+        self._unmet.update(queries.ids[~allowed.any(axis=1)])
+        if not self._scores_all:
+            only = with_candidates(queries, csr_matrix(allowed, dtype=np.float32))
+            return masked(self.parts[0].scored(only, prepared[0]), queries)
+        scores = self.parts[0].scored(queries, prepared[0]).dense()
+        # A ceiling of inf or -inf is several times as fast as a choice for each cell.
+        ceilings = np.subtract(allowed, 0.5, dtype=scores.dtype)
+        ceilings *= np.inf
+        return masked(Block(np.minimum(scores, ceilings, out=scores)), queries)
+
+
 class _Requirement:
+    _items: pd.Series
+    _known: Array
+
     def __init__(self, text: str) -> None:
         if not (match := _RULE.fullmatch(str(text).strip())):
             raise InputError(
@@ -96,11 +121,16 @@ class _Requirement:
             )
         self.text = text
         self._attribute, self._test, self._wish = match.groups()
-        self._corpus: Corpus | None = None
+
+    def on(self, corpus: Corpus) -> "_Requirement":
+        """The rule, ready for this corpus."""
+        ready, column = copy.copy(self), corpus.column(self._attribute)
+        ready._items, ready._known = _values(column), column.notna().to_numpy()
+        if self._test in _COMPARISONS:
+            ready._known = np.isin(np.arange(len(corpus)), ready._items.index)
+        return ready
 
     def __call__(self, queries: Queries, corpus: Corpus) -> Array:
-        if corpus is not self._corpus:
-            self._corpus, self._items = corpus, _values(corpus.column(self._attribute))
         items, wishes = self._items, _values(queries.column(self._wish))
         met = np.ones((len(queries), len(corpus)), bool)
         if wishes.empty:
@@ -115,10 +145,10 @@ class _Requirement:
                 raise InputError(f"The rule {self.text!r} compares lists. Use has, in or lacks.")
             # Sorted codes compare as the values do, whatever their type.
             codes = pd.concat([items, wishes]).factorize(sort=True)[0]
+            codes = codes.astype(np.int32)
             held = np.zeros(len(corpus), codes.dtype)
             held[items.index] = codes[: len(items)]
             met[wishes.index] = _COMPARISONS[self._test](held, codes[len(items) :, None])
-            known = np.isin(np.arange(len(corpus)), items.index)
         else:
             codes, labels = wishes.factorize()
             wanted = binary_matrix(wishes.index, codes, (len(queries), len(labels)))
@@ -129,10 +159,9 @@ class _Requirement:
             shared = (wanted @ held).toarray()
             needed = np.diff(wanted.indptr)[:, None] if self._test == "has" else 1
             met = shared == 0 if self._test == "lacks" else shared >= needed
-            known = corpus.column(self._attribute).notna().to_numpy()
-        free = ~np.isin(np.arange(len(queries)), wishes.index)
-        allowed: Array = met & known | free[:, None]
-        return allowed
+        met &= self._known
+        met[~np.isin(np.arange(len(queries)), wishes.index)] = True
+        return met
 
 
 def _values(column: pd.Series) -> pd.Series:

@@ -19,7 +19,7 @@ from heldout.ranking.sources import BlockSource, masked
 from heldout.ranking.sparse_products import SparseItems
 from heldout.ranking.sweep import Sweep
 from heldout.ranking.twins import first_twins
-from heldout.ranking.vectors import HEAD_BYTES, Route, exact_scores, lengths_of, survey
+from heldout.ranking.vectors import HEAD_BYTES, Route, by_rows, exact_scores, lengths_of, survey
 from heldout.task import Corpus, Queries
 
 _QUERIES_AT_ONCE = 1 << 14
@@ -74,7 +74,7 @@ class _DenseProducts(_Products):
     def __init__(self, ranker: TwoTower, corpus: Corpus, items: Array) -> None:
         super().__init__(ranker, corpus, items)
         # A table's vectors lie column by column, and are slow to pick from.
-        self._items = items = np.ascontiguousarray(items) if items.nbytes < HEAD_BYTES else items
+        self._items = items = by_rows(items) if items.nbytes < HEAD_BYTES else items
         self._lengths, hints, self._signed = survey(items)
         self._refuse_infinite(self._lengths, corpus)
         self._twin = first_twins(items, hints)
@@ -82,7 +82,7 @@ class _DenseProducts(_Products):
 
     def prepare(self, queries: Queries) -> Array:
         batches = [x.toarray() if scipy.sparse.issparse(x) else x for x in self._batches(queries)]
-        vectors = np.ascontiguousarray(np.concatenate(batches), float_type(self._items, *batches))
+        vectors = np.concatenate(batches, dtype=float_type(self._items, *batches))
         lengths = lengths_of(vectors)
         self._refuse_infinite(lengths, queries)
         self._refuse_overflow(float(lengths.max()) * float(self._lengths.max()), vectors)
@@ -112,7 +112,9 @@ class _DenseProducts(_Products):
         device = device_for(len(queries) * self._items.size)
         self.threads, self._cells = not device, _TILE_CELLS
         stops = bool(needs.cutoff or not needs.pairs_per_query)
-        self._route = Route(self._items, self._lengths, prepared.dtype, stops, device)
+        # Sorted vectors also have tighter margins, but past the head each job must gather them.
+        by_length = stops or self._items.nbytes < HEAD_BYTES
+        self._route = Route(self._items, self._lengths, prepared.dtype, by_length, device)
         height = _TALL if stops else _SHORT if needs.pairs_per_query > _MANY_PAIRS else _MEDIUM
         if device:
             # Half of the device is for the items. Sorting a tile takes several times its size.

@@ -9,7 +9,7 @@ import scipy
 from heldout import parallel
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Sparse, spans
-from heldout.ranking.blocks import Block, ListBlock, entries, sparse_block, with_values
+from heldout.ranking.blocks import Block, ListBlock, SharedBlock, entries, sparse_block, with_values
 from heldout.ranking.checks import batch_name, float_type, mislabelled, numbers, refuse_nan
 from heldout.ranking.device import DeviceBlock, counts_in_place
 from heldout.ranking.interface import Scorer
@@ -92,9 +92,10 @@ class ScorerSource(BlockSource):
             scores = scores[entries(candidates)].astype(float_type(scores))
             refuse_nan(self.ranker, scores, queries, candidates.indptr)
             return ListBlock(with_values(candidates, scores))
-        scores = np.array(scores, float_type(scores), order="C")
+        shared = scores.strides[0] == 0  # as `np.broadcast_to` gives
+        scores = np.array(scores[:1] if shared else scores, float_type(scores), order="C")
         refuse_nan(self.ranker, scores, queries)
-        return Block(scores)
+        return SharedBlock(scores[0], len(queries)) if shared else Block(scores)
 
 
 def _rows(matrix: Sparse, span: slice) -> Sparse:

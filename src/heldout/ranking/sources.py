@@ -37,7 +37,7 @@ class BlockSource:
         return masked(self.block(queries[:]), queries)
 
     def batch_size(self, queries: Queries) -> int:
-        return min(max(2 * CELLS // self.n_items, 4), 1024)
+        return min(max(CELLS // self.n_items, 4), 1024)
 
     def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
         """Get ready to `place`, and say how many queries and items a job should cover."""

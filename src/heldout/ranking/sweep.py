@@ -16,7 +16,7 @@ from heldout.ranking.blocks import Block, entries
 from heldout.ranking.counting import groups_for
 from heldout.ranking.jobs import Job, Needs, Ranking
 from heldout.ranking.top import NOTHING, Top, best, crowd, thinned
-from heldout.ranking.vectors import Route, exact_scores, lengths_of, rounding
+from heldout.ranking.vectors import Route, by_rows, exact_scores, lengths_of, rounding
 
 #: The first tile's width. Each later one is as wide as all before it, while it fits.
 FIRST_TILE = 512
@@ -29,7 +29,7 @@ class Sweep:
         self, route: Route, twin: Array | None, signed: bool, job: Job, needs: Needs, cells: int
     ) -> None:
         self._route, self._twin, self._job, self._needs = route, twin, job, needs
-        self._vectors, self._cells = job.prepared, cells
+        self._vectors, self._cells = by_rows(job.prepared), cells
         self._signed = signed or self._vectors.min() < 0
         self._judged = self._exact(job.rows, job.judged)
         self._above, self._tied = np.zeros((2, len(job.rows)), np.int64)

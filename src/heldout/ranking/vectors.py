@@ -49,6 +49,16 @@ def _survey_chunk(vectors: Array, span: slice) -> Survey:
     return Survey(lengths, row_hashes(chunk[:, :_HINT_DIMENSIONS]), bool(chunk.min() < 0))
 
 
+def by_rows(vectors: Array) -> Array:
+    """`np.ascontiguousarray`, in pieces that stay in cache."""
+    if vectors.flags.c_contiguous:
+        return vectors
+    copy = np.empty(vectors.shape, vectors.dtype)
+    for span in spans(len(copy), 256):
+        copy[span] = vectors[span]
+    return copy
+
+
 def lengths_of(vectors: Array) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         lengths: Array = np.sqrt(np.einsum("ij,ij->i", vectors, vectors), dtype=float)
@@ -62,7 +72,7 @@ def lengths_of(vectors: Array) -> Array:
 def exact_scores(queries: Array, items: Array, rows: Array, columns: Array) -> Array:
     """The dot product of each pair, summed in float64 and rounded to the queries' type."""
     scores = np.empty(len(rows), queries.dtype)
-    wide = queries.astype(float) if len(rows) > len(queries) else queries
+    wide = queries.astype(float, order="C") if len(rows) > len(queries) else queries
     for span in spans(len(rows), _NUMBERS_IN_CACHE // queries.shape[1]):
         left, right = _picked(wide, rows[span]), _picked(items, columns[span])
         scores[span] = np.einsum("ij,ij->i", left, right)
