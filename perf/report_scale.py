@@ -41,7 +41,10 @@ if __name__ == "__main__":
         started = time.perf_counter()
         run = run_record(
             [result_record(result) for _, result in evaluated],
-            [(task.name, task_record(r, previewer.news(task, r))) for task, r in evaluated],
+            [
+                (task.name, task_record(r, previewer.news(task, r, r.system)))
+                for task, r in evaluated
+            ],
         )
         recorded = time.perf_counter()
         page = write_report(run, boards_of(run), Path(scratch))

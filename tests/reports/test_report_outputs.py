@@ -17,9 +17,9 @@ from heldout.adapters import Random
 from heldout.cli import main
 from heldout.reports import exports
 from heldout.reports.boards import boards_of
-from heldout.reports.duels import duel_data
 from heldout.reports.overview import overview_of
 from heldout.reports.page import report_page
+from heldout.reports.sampling import order_note, sampling_note
 from heldout.reports.terminal import leaderboards
 
 
@@ -70,7 +70,7 @@ def test_the_verdict_says_how_sure_the_lead_is(run):
 
 def test_a_run_cut_short_is_never_called_good(run):
     passed = copy.deepcopy(run)
-    passed["results"][0]["gate"] = {"status": "passed", "baseline": {}, "reasons": []}
+    passed["results"][0]["gate"] = {"status": "passed", "reasons": [], "checks": []}
     assert overview_of(passed).tone == "good"
     assert overview_of(passed | {"complete": False}).headline == "The run was cut short."
 
@@ -80,8 +80,13 @@ def test_sampling_that_changes_the_order_is_said():
     sampled = [result_of("a", [0, 1], task="few"), result_of("b", [1, 1], task="few")]
     sampled = [replace(result, task=replace(result.task, full="task")) for result in sampled]
     first, second = boards_of(run_of(*full, *sampled))
-    assert not first.sampling_note
-    assert "it puts b ahead of a, and the full catalogue does not" in second.sampling_note
+    assert not sampling_note(first)
+    assert "it puts b ahead of a, and the full catalogue does not" in sampling_note(second)
+    assert order_note(second, "ndcg@10") == "2 of the 2 systems that have both change places."
+    _, alone = boards_of(run_of(*full, sampled[0]))
+    assert order_note(alone, "ndcg@10") == "1 system has both: no order to compare."
+    _, without = boards_of(run_of(*full, result_of("c", [2, 2]), *sampled))
+    assert order_note(without, "ndcg@10").startswith("c, which leads on the full catalogue, has no")
 
 
 def test_results_with_foreign_metrics_and_no_queries_show_everywhere(saved):
@@ -95,28 +100,6 @@ def test_results_with_foreign_metrics_and_no_queries_show_everywhere(saved):
     texts = [report_page(run, boards_of(run)), "".join(leaderboards(boards_of(run)))]
     for text in (*texts, exports.markdown(run), exports.csv(run), exports.latex(run)):
         assert all(number in text for number in ("-0.25", "0.75", "0.5"))
-
-
-def test_the_largest_wins_are_of_all_queries_and_examples_keep_to_their_budget():
-    ids = [f"q{n:04}" for n in range(1000)]
-    task = Task(
-        [f"d{n}" for n in range(30)], {q: f"about {q}" for q in ids}, {q: ["d0"] for q in ids}
-    )
-    results = [evaluate(Random(seed), task) for seed in (0, 1)]
-    [board] = boards_of(run_of(*results, tasks=[task]))
-    results.sort(key=lambda result: -result["ndcg@10"])
-    gains = results[0].per_query["ndcg@10"] - results[1].per_query["ndcg@10"]
-    data = duel_data(board, 10**7)
-    won = [data["labels"][row] for row, _, _ in data["pairs"]["0,1"]["won"]]
-    assert won == [f"about {query}" for query in gains.nlargest(8).index]
-    assert len(data["examples"]) == 1000
-    assert 10_000 < len(json.dumps(duel_data(board, 20_000)["examples"])) <= 20_000
-
-
-def test_a_lone_systems_examples_show_their_queries():
-    task = Task(["a", "b"], {"q": "the question"}, {"q": ["a"]})
-    [board] = boards_of(run_of(evaluate(Random(), task), tasks=[task]))
-    assert duel_data(board, 10**6)["labels"] == {0: "the question"}
 
 
 def test_markdown_renders_names_as_text():
@@ -207,7 +190,7 @@ def test_bare_query_ids_are_not_shown_since_they_may_be_users():
 def test_the_site_keeps_each_run_once(run, saved, tmp_path):
     for day in (2, 1, 2):
         assert main(["publish", saved(run, time=f"2030-01-0{day}T00:00", commit=f"c{day}")]) == 0
-    links = re.findall(r'href="(runs/[^"]+)"', (tmp_path / "site/index.html").read_text("utf-8"))
+    links = re.findall(r'href="(runs/[^"#]+)"', (tmp_path / "site/index.html").read_text("utf-8"))
     assert [link.split("/")[1][-2:] for link in links] == ["c2", "c2", "c1"]
     assert all((tmp_path / "site" / link).exists() for link in links)
 

@@ -36,6 +36,8 @@ class Evidence:
         self._above, self._tied = ranking.above, ranking.tied
         self._top = ranking.top.where(ranking.top.rank <= EXAMPLE_DEPTH)
         self._listed, self._depth, self.cutoff = listed, depth, cutoff
+        #: Whether every query's list is kept, so that the ranker is not needed again.
+        self.complete = bool(listed.all())
 
     def ranks(self, task: Task, ids: pd.Index) -> pd.DataFrame:
         """For the relevant items that were placed, the `first` and `last` rank of their tie."""

@@ -23,6 +23,8 @@ class Evaluator:
         self._config = config
         self._register = Register(show_ids=config.getini("heldout_show_ids"))
         self._systems: dict[Result, str] = {}
+        #: On large tasks the test's last two rankers stay, to rank again the queries that lost.
+        self._rankers: list[Any] = []
 
     @classmethod
     def of(cls, config: pytest.Config) -> "Evaluator":
@@ -35,7 +37,10 @@ class Evaluator:
         self, ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None = None
     ) -> Result:
         __tracebackhide__ = True
+        del self._rankers[:-1]
         result = evaluate_as_configured(self._config, ranker, task, metrics)
+        if result.origin.evidence and not result.origin.evidence.complete:
+            self._rankers.append(ranker)
         self.send(result)
         return result
 
@@ -57,6 +62,7 @@ class Evaluator:
         again = str(report.outcome) == "rerun"
         if again or report.when == "teardown":
             self._systems.clear()
+            self._rankers.clear()
             self._register.end_scope(discard=again)
 
 

@@ -14,9 +14,10 @@ from heldout.errors import HeldoutError, InputError, plural
 from heldout.plugin import scope
 from heldout.plugin.settings import Message, report_folder
 from heldout.reports.boards import boards_of
+from heldout.reports.gating import joined_gates
 from heldout.reports.names import Entry, Names
 from heldout.reports.overview import overview_of
-from heldout.reports.records import joined_gates, run_record
+from heldout.reports.records import run_record
 from heldout.reports.schema import Outcome, RunRecord
 from heldout.reports.terminal import leaderboards, printable
 from heldout.reports.writing import write_report

@@ -13,7 +13,7 @@ from heldout.plugin.commands import command_line
 from heldout.plugin.evaluator import Evaluator
 from heldout.plugin.privacy import SHOW_IDS
 from heldout.plugin.settings import HOLDER, OUTBOX, Message
-from heldout.reports.records import gate_record
+from heldout.reports.gating import gate_record
 from heldout.results import baselines, filing
 from heldout.results.gate import Rules, Verdict, against_baseline, against_result
 from heldout.results.result import Result
@@ -71,7 +71,8 @@ class Gate:
         """Tell the controller, and fail the test if the verdict has reasons to."""
         __tracebackhide__ = True
         key = [result.task.name, result.system]
-        sent: Message = {"kind": "gate", "key": key, "gate": gate_record(verdict), **message}
+        record = gate_record(verdict, result)
+        sent: Message = {"kind": "gate", "key": key, "gate": record, **message}
         self._config.stash[OUTBOX].append(sent)
         if verdict.reasons:
             head = f"{result.system} on {result.task.name}, against {verdict.against}:"

@@ -3,11 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from statistics import median
+from typing import Any
 
 from heldout.errors import plural
 from heldout.metrics import Metric
+from heldout.reports.falls import Reading, change_text, falls_of, readings_of
+from heldout.reports.glossary import STOCK_SLICES
 from heldout.reports.schema import ResultRecord, RunRecord, TaskRecord
 from heldout.results.comparison import Comparison, compare
 from heldout.results.result import Result
@@ -25,19 +27,13 @@ class Cell:
     lower_is_better: bool
     #: The depth of the lists, if they were cut and the metric is not.
     depth: int | None
+    #: The gate's check of it, if there was one.
+    reading: Reading | None
 
     @property
     def change(self) -> str:
-        """Since the baseline, such as `+1.2%`. Empty if there is none to speak of."""
-        if self.baseline is None or abs(self.value - self.baseline) <= 5e-4 * abs(self.baseline):
-            return ""
-        if not self.baseline:
-            return f"{self.value:+.4f}"
-        return f"{(self.value - self.baseline) / abs(self.baseline):+.1%}"
-
-    @property
-    def improved(self) -> bool:
-        return self.baseline is not None and (self.value < self.baseline) == self.lower_is_better
+        """Since the reference, such as `+1.2%`. Empty if there is none to speak of."""
+        return "" if self.baseline is None else change_text(self.baseline, self.value)
 
 
 class Board:
@@ -63,17 +59,20 @@ class Board:
 
     @cached_property
     def loaded(self) -> dict[str, Result]:
-        """Each system's result."""
-        return {record["system"]: load_result(record, self.task) for record in self.results}
+        """Each system's result, without its lists."""
+        bare: Any = {"top": {}, "chunks": {}}
+        return {record["system"]: load_result(record | bare, self.task) for record in self.results}
+
+    def tested(self, metric: str) -> set[str]:
+        """The systems that have a value for every query."""
+        whole = (r for r in self.results if r["n_queries"] == self.task["n_queries"])
+        return {result["system"] for result in whole if metric in result["values"]}
 
     def comparison(self, metric: str) -> Comparison | None:
         """The tests among the systems that have per-query values, if two do."""
         if metric not in self._comparisons:
-            results = [
-                self.loaded[record["system"]]
-                for record in self.results
-                if metric in record["values"] and record["n_queries"] == self.task["n_queries"]
-            ]
+            tested = self.tested(metric)
+            results = [result for name, result in self.loaded.items() if name in tested]
             self._comparisons[metric] = compare(results, metric) if len(results) > 1 else None
         return self._comparisons[metric]
 
@@ -90,7 +89,13 @@ class Board:
             tied=not best and result["system"] in self._rivals(leader, metric),
             lower_is_better=self.definitions[metric].lower_is_better,
             depth=None if self.definitions[metric].k else result["depth"],
+            reading=self.reading(result, metric),
         )
+
+    def reading(self, result: ResultRecord, metric: str, part: str | None = None) -> Reading | None:
+        """The gravest check of the metric, on the whole task or on a slice."""
+        checks = ((each, each.check["metric"], each.check["slice"]) for each in readings_of(result))
+        return next((each for each, *about in checks if about == [metric, part]), None)
 
     def letters(self, result: ResultRecord) -> str:
         """Systems that share a letter cannot be told apart on the headline metric."""
@@ -126,16 +131,49 @@ class Board:
             return leader["system"], f"scores {score}."
         if self.rank(others[0]) == 1:
             return leader["system"], f"shares first place with {others[0]['system']} at {score}."
-        if rivals := self._rivals(leader, self.metric):
-            named = " or ".join(rivals) if len(rivals) < 3 else f"{len(rivals)} other systems"
-            return leader["system"], f"leads with {score}, but cannot be told apart from {named}."
         comparison = self.comparison(self.metric)
-        if not comparison or len(comparison.systems) <= len(others):
-            return leader[
-                "system"
-            ], f"leads with {score}. Without per-query values, it is untested."
-        field = others[0]["system"] if len(others) == 1 else "every other system"
-        return leader["system"], f"is best with {score}, significantly ahead of {field}."
+        if comparison and (
+            len(comparison.systems) > len(others) or self._rivals(leader, self.metric)
+        ):
+            return lead_of(comparison, self.metric)
+        return leader["system"], f"leads with {score}. Without per-query values, it is untested."
+
+    @cached_property
+    def split_verdicts(self) -> list[str]:
+        """The figures that the verdict may hide, such as those of returning and of new users."""
+        if comparison := self.comparison(self.metric):
+            return split_verdicts(comparison)
+        leader = self.results[0]
+        parts = (
+            (n, leader["slices"].get(n)) for n in self.task["details"].get("verdict_slices", ())
+        )
+        return [
+            f"On {name}, it scores {self.metric} {part['metrics'][self.metric]:.4f}."
+            for name, part in parts
+            if part and self.metric in part["metrics"]
+        ]
+
+    @cached_property
+    def fallen(self) -> list[ResultRecord]:
+        """The results with a fall, failed or accepted, the gravest first."""
+        return sorted(filter(falls_of, self.results), key=lambda r: falls_of(r)[0].gravity)
+
+    @property
+    def window(self) -> dict[str, Any]:
+        """For a rolling window, its `series`, `index`, `start` and `until`."""
+        window = self.task["details"].get("window")
+        return window if isinstance(window, dict) and {"series", "index"} <= set(window) else {}
+
+    @property
+    def window_start(self) -> str:
+        return str(self.window.get("start", self.window["index"])).removesuffix("T00:00:00")[:16]
+
+    @property
+    def slice_definitions(self) -> dict[str, str]:
+        """A user's own "head" may mean anything, so only a split's slices get the stock words."""
+        stock = STOCK_SLICES if self.task["personal"] and self.task["protocol"] else {}
+        known = self.task["details"].get("slice_definitions") or stock
+        return {name: known[name] for name in self.slices if name in known}
 
     @cached_property
     def detectable(self) -> float | None:
@@ -147,34 +185,6 @@ class Board:
         sizes = [comparison.paired(*pair).detectable for pair in neighbours]
         sizes = [size for size in sizes if 0 < size < float("inf")]
         return median(sizes) if sizes else None
-
-    def swaps(self, metric: str) -> list[tuple[str, str]]:
-        """The pairs in which sampling puts the first ahead, and the full catalogue the second."""
-        places = [
-            {r["system"]: badness(r, metric) for r in board.results if metric in r["metrics"]}
-            for board in (self, self.full or self)
-        ]
-        sampled, full = places
-        shared = sorted(sampled.keys() & full.keys(), key=lambda name: (sampled[name], name))
-        pairs = combinations(shared, 2)
-        return [(a, b) for a, b in pairs if sampled[a] < sampled[b] and full[a] > full[b]]
-
-    @cached_property
-    def sampling_note(self) -> str:
-        """For a sampled task, a warning that says whether sampling changed the order."""
-        if not self.task["full"]:
-            return ""
-        note = "Sampled negatives: these scores are not comparable with full-catalogue ones."
-        for metric in self.metrics:
-            # Near 1, as recall@100 is among 100 negatives, the order of systems is noise.
-            lowest = min(r["metrics"][metric] for r in self.results if metric in r["metrics"])
-            if lowest < 0.95 and (swaps := self.swaps(metric)):
-                ahead, behind = swaps[0]
-                return (
-                    f"{note} Sampling changes the order of {plural(len(swaps), 'pair')} by "
-                    f"{metric}: it puts {ahead} ahead of {behind}, and the full catalogue does not."
-                )
-        return note
 
     @property
     def notices(self) -> list[tuple[str, str]]:
@@ -213,3 +223,22 @@ def boards_of(run: RunRecord) -> list[Board]:
     return sorted(
         boards.values(), key=lambda b: ((b.task["full"] or b.name).lower(), bool(b.full), b.name)
     )
+
+
+def lead_of(comparison: Comparison, measure: str) -> tuple[str, str]:
+    """The leading system, and the rest of a sentence on how sure its lead is."""
+    (leader, *others), rivals = comparison.systems, comparison.best[1:]
+    score = f"{measure} {comparison.table['value'].iloc[0]:.4f}"
+    if rivals:
+        named = " or ".join(rivals) if len(rivals) < 3 else f"{len(rivals)} other systems"
+        return leader, f"leads with {score}, but cannot be told apart from {named}."
+    field = others[0] if len(others) == 1 else "every other system"
+    return leader, f"is best with {score}, significantly ahead of {field}."
+
+
+def split_verdicts(comparison: Comparison) -> list[str]:
+    leads = {name: lead_of(part, part.metric) for name, part in comparison.slices.items()}
+    return [
+        *(f"On {name}, {' '.join(lead)}" for name, lead in leads.items()),
+        *comparison.disagreements,
+    ]

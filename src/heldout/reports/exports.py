@@ -7,7 +7,10 @@ from typing import Any
 import pandas as pd
 
 from heldout.reports.boards import Board, Cell, boards_of
+from heldout.reports.falls import falls_of, other_reasons, where_it_fell
+from heldout.reports.overall import Group, groups_of
 from heldout.reports.overview import overview_of, status_label
+from heldout.reports.sampling import sampling_note
 from heldout.reports.schema import ResultRecord, RunRecord
 from heldout.reports.terminal import printable
 from heldout.results.stored import Scores
@@ -27,17 +30,24 @@ def markdown(run: RunRecord) -> str:
     counts = ", ".join(f"{count} {label}" for label, count in overview.counts.items())
     lines = [f"## {_MARKS[overview.tone]} {overview.headline}", "", f"{counts}.", ""]
     lines += [f"> {_prose(caveat)}\n" for caveat in overview.caveats]
-    for result in overview.failed_gates:
-        lines.append(f"- {_code(result['system'])} on {_code(result['task'])}:")
-        reasons = result["gate"]["reasons"] if result["gate"] else []
-        lines += [f"  - {_prose(reason)}" for reason in reasons]
+    for result in overview.attention:
+        lines.append(
+            f"- {_code(result['system'])} on {_code(result['task'])}, {status_label(result)}:"
+        )
+        falls = [f"{fall} {fall.interval}".strip() for fall in falls_of(result)]
+        sentences = [*other_reasons(result), *falls[:1], where_it_fell(result), *falls[1:]]
+        lines += [f"  - {_prose(sentence)}" for sentence in sentences if sentence]
     lines += [f"- Failed {_code(test)}: {_prose(why)}" for test, why in overview.failed.items()]
     lines += [f"- Skipped {_code(test)}" for test in overview.skipped]
-    for board in boards_of(run):
-        leader, rest = board.verdict
-        lines += ["", f"### {_code(board.name)}", "", f"{_code(leader)} {_prose(rest)}", ""]
-        if board.sampling_note:
-            lines += [f"> {_prose(board.sampling_note)}", ""]
+    boards = boards_of(run)
+    for group in groups_of(boards):
+        lines += _markdown_group(group)
+    for board in boards:
+        lines += ["", f"### {_code(board.name)}", ""]
+        lines += [f"{_code(r['system'])}: {_prose(str(falls_of(r)[0]))}\n" for r in board.fallen]
+        lines += [_markdown_verdict(board.verdict, board.split_verdicts), ""]
+        if note := sampling_note(board):
+            lines += [f"> {_prose(note)}", ""]
         rows = [
             ["System", *map(_prose, board.metrics), "Gate"],
             [":--", *("--:" for _ in board.metrics), ":--"],
@@ -56,7 +66,7 @@ def csv(run: RunRecord) -> str:
 def latex(run: RunRecord) -> str:
     lines = [r"% Needs \usepackage{booktabs}"]
     for board in boards_of(run):
-        caption = f"{board.name}. {board.sampling_note}".strip().translate(_LATEX)
+        caption = f"{board.name}. {sampling_note(board)}".strip().translate(_LATEX)
         lines += [
             r"\begin{table}",
             r"\centering",
@@ -76,6 +86,31 @@ def latex(run: RunRecord) -> str:
             "",
         ]
     return "\n".join(lines)
+
+
+def _markdown_verdict(verdict: tuple[str, str], split: list[str]) -> str:
+    return " ".join([_code(verdict[0]), *map(_prose, (verdict[1], *split))])
+
+
+def _markdown_group(group: Group) -> list[str]:
+    if not group.verdict:
+        return []
+    names = [board.window_start if group.series else board.name for board in group.boards]
+    rows = [["System", "Mean", *map(_prose, names)], [":--", *["--:"] * (1 + len(names))]]
+    for system in group.systems:
+        if mean := group.mean(system):
+            values = (f"{board.loaded[system][group.metric]:.4f}" for board in group.boards)
+            shown = r"{:.4f} \[{:.4f}, {:.4f}\]".format(*mean)
+            rows.append([_code(system).replace("|", r"\|"), shown, *values])
+    verdict = _markdown_verdict(group.verdict, group.split_verdicts)
+    return [
+        "",
+        f"### {_prose(group.title)}",
+        "",
+        verdict,
+        "",
+        *(f"| {' | '.join(r)} |" for r in rows),
+    ]
 
 
 def _markdown_row(board: Board, result: ResultRecord) -> list[str]:

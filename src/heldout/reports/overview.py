@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from heldout.errors import plural
+from heldout.reports.falls import falls_of
 from heldout.reports.schema import ResultRecord, RunRecord
 
 #: How each status of the gate reads.
@@ -28,7 +29,8 @@ class Overview:
     counts: dict[str, int]
     #: Why this is not one whole run, if it is not.
     caveats: list[str]
-    failed_gates: list[ResultRecord]
+    #: The results that failed their gate or whose fall was accepted, the gravest first.
+    attention: list[ResultRecord]
     #: Tests with their reasons.
     failed: dict[str, str]
     skipped: dict[str, str]
@@ -70,7 +72,9 @@ def overview_of(run: RunRecord) -> Overview:
         tone, headline = "neutral", "Every benchmark was skipped."
     else:
         tone, headline = "neutral", f"Measured {plural(len(results), 'result')}, with no gate."
-    return Overview(tone, headline, counts, _caveats(run), failed_gates, failed, skipped)
+    fallen = sorted(filter(falls_of, results), key=lambda result: falls_of(result)[0].gravity)
+    attention = [*fallen, *(result for result in failed_gates if not falls_of(result))]
+    return Overview(tone, headline, counts, _caveats(run), attention, failed, skipped)
 
 
 def _caveats(run: RunRecord) -> list[str]:

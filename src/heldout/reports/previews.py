@@ -1,27 +1,27 @@
-"""What the example queries and their results look like: titles, thumbnails and histories."""
+"""The private part of a report: the example queries, and what each system did with them."""
 
-import base64
-import io
 import json
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from heldout.errors import HeldoutError
-from heldout.images import read_image
-from heldout.reports.schema import Entity, Example, Preview
-from heldout.results.result import Result
+from heldout.helpers.arrays import Array
+from heldout.reports.entities import count_images, entities, headings
+from heldout.reports.examples import answers_of, by_row, examples_of, grouped, passages_of, ranks_of
+from heldout.reports.schema import Entity, Findings, Preview
+from heldout.results.result import Origin, Result
 from heldout.results.stored import pack
 from heldout.task import Task
 from heldout.task.ids import positions_in
 
-_LABEL_LENGTH, _ITEM_LENGTH, _QUERY_LENGTH = 100, 140, 500
-_LISTED = 12
-_THUMBNAIL_PIXELS = 128
-# Thumbnails are slow and large, so a catalogue of more images than this gets fewer examples.
-_MANY_IMAGES, _EXAMPLES_OF_MANY_IMAGES = 500, 30
+#: How many of the largest wins, and of the largest losses, of each pair of systems must open.
+LARGEST = 5
+_LABEL_LENGTH, _ITEM_LENGTH = 100, 140
+# Pictures are slow and large, so of more than this many only some examples get theirs.
+_MANY_IMAGES, _PICTURED_EXAMPLES = 500, 20
 
 
 class Previewer:
@@ -29,123 +29,121 @@ class Previewer:
 
     def __init__(self, *, show_ids: bool = False) -> None:
         self._show_ids = show_ids
-        self._labelled = False
-        self._queries: set[str] = set()
-        self._items: set[str] = set()
+        self._earlier: dict[str, Result] = {}
+        #: The queries' rows and the items that were described, and whether with their pictures.
+        self._queries: dict[int, bool] = {}
+        self._items: dict[str, bool] = {}
 
-    def news(self, task: Task, result: Result) -> Preview:
-        """The parts that this result needs and no earlier one did."""
-        ids, top = result.per_query.index, result.top
-        shown = _example_ids(task, top)
-        examples = self._examples(task, ids, shown.difference(list(self._queries)))
-        listed = (
-            top["item_id"][shown.get_indexer(top["query_id"]) >= 0] if len(top) else pd.Series()
+    def news(self, task: Task, result: Result, system: str) -> Preview:
+        """What this result needs and no earlier one did, with its extremes against each of them."""
+        ids = result.per_query.index
+        labels = None if self._earlier else self._labels(task, ids)
+        shuffle = task.queries.shuffle[positions_in(task.queries.ids, ids)]
+        first = np.argsort(shuffle)[:_PICTURED_EXAMPLES].tolist()
+        self._earlier.pop(system, None)
+        extremes = {name: _extremes(result, other) for name, other in self._earlier.items()}
+        parts = [self.of(task, result, system, sorted(set(first).union(*extremes.values())))]
+        if count_images(task) > _MANY_IMAGES or len(parts[0]["findings"][system]["ranks"]) < len(
+            ids
+        ):
+            parts += [
+                self.of(task, self._earlier[name], name, rows, listed=False)
+                for name, rows in extremes.items()
+            ]
+        # Without its task, which must be free to go.
+        self._earlier[system] = replace(result, origin=Origin(evidence=result.origin.evidence))
+        return merged_previews(parts) | {"labels": labels}
+
+    def of(
+        self, task: Task, result: Result, system: str, rows: Sequence[int], *, listed: bool = True
+    ) -> Preview:
+        """These rows in full and, with `listed`, the others that the result has lists for."""
+        ids, evidence = result.per_query.index, result.origin.evidence
+        if ids.dtype.kind == "i":  # it was loaded, and its task may not be the one that it had
+            return merged_previews([])
+        top, chunks = by_row(ids, result.top), by_row(ids, result.chunks)
+        lacking = np.setdiff1d(rows, top["row"]).astype(int)
+        more = by_row(
+            ids, evidence.lists(task, ids[lacking]) if evidence and len(lacking) else None
         )
-        wanted = set(listed.tolist())
-        for example in examples.values():
-            wanted.update(example["relevant"], (item for item, _ in example["history"]))
-        items = positions_in(task.corpus.ids, pd.Index(sorted(wanted - self._items), dtype="str"))
-        labels = None if self._labelled else self._labels(task, ids)
-        self._labelled = True
-        self._queries.update(shown)
-        self._items.update(wanted)
+        shown = np.union1d(rows, top["row"] if listed else []).astype(int)
+        lists = pd.concat([part[["row", "item_id"]] for part in (top, more)])
+        lists = lists[lists["row"].isin(shown)]
+        pictured = set(rows if count_images(task) > _MANY_IMAGES else shown.tolist())
+        new = [n for n in shown.tolist() if self._queries.get(n, -1) < (n in pictured)]
+        self._queries |= {row: row in pictured for row in new}
+        answers = answers_of(task, ids, shown)
+        examples = examples_of(task, ids, new, answers, pictured)
+        findings = Findings(
+            lists=grouped(more, "item_id", "grade"),
+            ranks=ranks_of(task, result, shown, answers) if evidence else {},
+            cutoff=evidence and evidence.cutoff,
+        )
+        passages = passages_of(task, ids, chunks[chunks["row"].isin(shown)], findings)
+        mentions = list(zip(lists["row"].tolist(), lists["item_id"].tolist(), strict=True))
+        for row in new:
+            mentions += [(row, item) for item, _ in examples[str(row)]["history"]]
+            mentions += [(row, item) for item in examples[str(row)]["relevant"]]
+        with_picture = {item for row, item in mentions if row in pictured}
+        items = self._new_items(task, {item for _, item in mentions}, with_picture)
         return Preview(
-            labels=labels,
+            labels=None,
             min_grade=task.min_grade,
             examples=examples,
-            items=_entities(task.corpus.shared_tables()[0].iloc[items[items >= 0]], _ITEM_LENGTH),
+            items=items | {key: part for key, part in passages.items() if key not in self._items},
+            findings={system: findings},
         )
+
+    def _new_items(self, task: Task, wanted: set[str], pictured: set[str]) -> dict[str, Entity]:
+        new = sorted(item for item in wanted if self._items.get(item, -1) < (item in pictured))
+        self._items |= {item: item in pictured for item in new}
+        places = positions_in(task.corpus.ids, pd.Index(new, dtype="str"))
+        table = task.corpus.shared_tables()[0].iloc[places[places >= 0]]
+        return entities(task, table, _ITEM_LENGTH, pictured)
 
     def _labels(self, task: Task, ids: pd.Index) -> str | None:
         """An id shows only where it is surely an image's: a bare id may be a user's."""
         queries = task.queries
         if self._show_ids or (queries.has("image") and not queries.has("user")):
-            texts = _texts(queries.table.loc[ids], _LABEL_LENGTH)
+            texts = headings(queries.table.loc[ids], _LABEL_LENGTH)
             labels = [f"{i}: {text}" if text else i for i, text in zip(ids, texts, strict=True)]
         elif queries.has("text"):
-            labels = _texts(queries.table.loc[ids], _LABEL_LENGTH)
+            labels = headings(queries.table.loc[ids], _LABEL_LENGTH)
         else:
             return None
         return pack(json.dumps(labels).encode())
 
-    def _examples(self, task: Task, ids: pd.Index, new: pd.Index) -> dict[str, Example]:
-        if not len(new):
-            return {}
-        places = positions_in(task.queries.ids, new)
-        queries = task.queries.table.iloc[places]
-        histories = _histories(task, queries["user"]) if "user" in queries else {}
-        query, item, grade, relevant = task.judged
-        examples = {}
-        entities = _entities(queries, _QUERY_LENGTH).values()
-        users = queries["user"] if "user" in queries else [None] * len(new)
-        for row, place, user, entity in zip(
-            positions_in(ids, new), places, users, entities, strict=True
-        ):
-            pairs = np.arange(*query.searchsorted([place, place + 1]))
-            pairs = pairs[relevant[pairs]]
-            best = pairs[np.argsort(-grade[pairs], kind="stable")]
-            history, n_history = histories.get(user, ([], 0))
-            examples[str(row)] = Example(
-                **entity,
-                history=history,
-                n_history=n_history,
-                relevant=[task.corpus.ids[n] for n in item[best][item[best] >= 0][:_LISTED]],
-                n_relevant=len(pairs),
-            )
-        return examples
+
+def merged_previews(previews: Sequence[Preview]) -> Preview:
+    """Of two descriptions of a thing, the one with a picture stays."""
+    merged = Preview(labels=None, min_grade=None, examples={}, items={}, findings={})
+    for preview in previews:
+        merged["labels"] = merged["labels"] or preview["labels"]
+        merged["min_grade"] = merged["min_grade"] or preview["min_grade"]
+        known: Any
+        for known, more in ((merged[key], preview[key]) for key in ("examples", "items")):
+            known |= {key: new for key, new in more.items() if new["image"] or key not in known}
+        for system, new in preview["findings"].items():
+            old = merged["findings"].get(system, new)
+            lists, ranks = old["lists"] | new["lists"], old["ranks"] | new["ranks"]
+            merged["findings"][system] = Findings(lists=lists, ranks=ranks, cutoff=new["cutoff"])
+    return merged
 
 
-def _example_ids(task: Task, top: pd.DataFrame) -> pd.Index:
-    ids = pd.Index(top["query_id"].unique() if len(top) else [], dtype="str")
-    if task.corpus.has("image") and task.corpus.column("image").count() > _MANY_IMAGES:
-        order = np.argsort(task.queries.shuffle[positions_in(task.queries.ids, ids)])
-        return ids[order[:_EXAMPLES_OF_MANY_IMAGES]]
-    return ids
+def largest(gains: Array, count: int) -> list[int]:
+    """The rows of the largest positive gains, the first of equal ones first."""
+    rows = np.flatnonzero(gains > 0)
+    # Stored values are single precision, and the page must find the same rows in them.
+    sizes = gains[rows].astype(np.float32).round(5)
+    if len(rows) > count:
+        keep = sizes >= np.partition(sizes, -count)[-count]
+        rows, sizes = rows[keep], sizes[keep]
+    return list(rows[np.argsort(-sizes, kind="stable")[:count]].tolist())
 
 
-def _histories(task: Task, users: pd.Series) -> dict[Any, tuple[list[Any], int]]:
-    """Each user's latest (item, rating) pairs, and their number of training rows."""
-    _, rows = task.corpus.shared_tables()
-    rows = rows[rows["user_id"].isin(users)]
-    if "timestamp" in rows:
-        rows = rows.sort_values("timestamp", ascending=False, kind="stable")
-    sizes = rows["user_id"].value_counts()
-    rows = rows.groupby("user_id", observed=True).head(_LISTED)
-    ratings = rows["rating"].astype(float).tolist() if "rating" in rows else [None] * len(rows)
-    latest: dict[str, list[Any]] = {}
-    for user, item, rating in zip(rows["user_id"], rows["item_id"], ratings, strict=True):
-        latest.setdefault(user, []).append((item, rating))
-    return {user: (pairs, int(sizes[user])) for user, pairs in latest.items()}
-
-
-def _entities(table: pd.DataFrame, length: int) -> dict[str, Entity]:
-    images = table["image"] if "image" in table else [None] * len(table)
-    return {
-        name: Entity(text=text, image=_thumbnail(image) if pd.notna(image) else None)
-        for name, text, image in zip(
-            table.index.tolist(), _texts(table, length), images, strict=True
-        )
-    }
-
-
-def _texts(table: pd.DataFrame, length: int) -> list[str]:
-    """Each row's title or, failing that, the start of its text."""
-    texts = pd.Series("", table.index, dtype="str")
-    for column in ("text", "title"):
-        if column in table:
-            cells = table[column].astype("str").fillna("")
-            texts = cells.where(cells != "", texts)
-    starts = texts.str.slice(0, length + 1).tolist()
-    return [text if len(text) <= length else text[: length - 1].rstrip() + "…" for text in starts]
-
-
-@lru_cache(maxsize=4096)
-def _thumbnail(source: Any) -> str | None:
-    try:
-        image = read_image(source)
-    except HeldoutError:
-        # Without Pillow, or with an image that no ranker needed, the title or id has to do.
-        return None
-    image.thumbnail((_THUMBNAIL_PIXELS, _THUMBNAIL_PIXELS))
-    image.save(content := io.BytesIO(), "WEBP", quality=55, method=2, exif=b"", icc_profile=b"")
-    return base64.b64encode(content.getvalue()).decode()
+def _extremes(result: Result, other: Result) -> list[int]:
+    metric = next((name for name in result.per_query if name in other.per_query), None)
+    if metric is None or len(result.per_query) != len(other.per_query):
+        return []
+    gains = result.paired(other, metric).gains
+    return [*largest(gains, LARGEST), *largest(-gains, LARGEST)]

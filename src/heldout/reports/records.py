@@ -1,21 +1,19 @@
 """Results as the plain values of `results.json`, and merging those."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from heldout.errors import InputError
 from heldout.evaluation.provenance import provenance
+from heldout.reports.previews import merged_previews
 from heldout.reports.schema import (
     VERSION,
-    GateRecord,
     Outcome,
     Preview,
     ResultRecord,
     RunRecord,
     TaskRecord,
 )
-from heldout.results.gate import Verdict
 from heldout.results.pooling import pooled
 from heldout.results.result import Result
 from heldout.results.stored import (
@@ -41,48 +39,6 @@ def task_record(result: Result, preview: Preview | None = None) -> TaskRecord:
     return TaskRecord(**store_task(result), preview=plain(preview))
 
 
-def gate_record(verdict: Verdict) -> GateRecord:
-    against, reference = verdict.against, verdict.reference
-    checks = [
-        vars(check)
-        | {"against": against, "metric": check.metric.name}
-        | {"difference": check.difference and asdict(check.difference)}
-        for check in verdict.checks
-    ]
-    means = {check.metric.name: check.before for check in verdict.checks if check.slice is None}
-    return GateRecord(
-        status=verdict.status,
-        against=against,
-        # On a changed task the old means are no yardstick, and only the checks hold them.
-        baseline=means if reference else {},
-        reasons=verdict.reasons,
-        checks=plain(checks),
-        references={against: store_result(reference)} if reference else {},
-    )
-
-
-def joined_gates(earlier: GateRecord | None, later: GateRecord) -> GateRecord:
-    """One record for a result that was checked twice."""
-    if earlier is None:
-        return later
-    first, second = (earlier, later) if earlier["reasons"] else (later, earlier)
-    checks = {
-        (c["against"], c["metric"], c["slice"]): c for c in second["checks"] + first["checks"]
-    }
-    references: dict[str, Any] = dict(second["references"])
-    for against, reference in first["references"].items():
-        references[against] = _both(references.get(against, reference), cast(Any, reference))
-    alike = first["against"] == second["against"]
-    return GateRecord(
-        status=first["status"],
-        against=first["against"],
-        baseline=(second["baseline"] if alike else {}) | first["baseline"],
-        reasons=list(dict.fromkeys(earlier["reasons"] + later["reasons"])),
-        checks=list(checks.values()),
-        references=references,
-    )
-
-
 def run_record(
     results: Iterable[ResultRecord],
     tasks: Iterable[tuple[str, TaskRecord]],
@@ -96,13 +52,15 @@ def run_record(
     merged: dict[tuple[str, str], Any] = {}
     for result in results:
         key, later = (result["task"], result["system"]), cast(Any, result)
-        merged[key] = _both(merged[key], later) if key in merged else later
+        merged[key] = both_evaluations(merged[key], later) if key in merged else later
     newest = max(merged.values(), key=lambda result: result["time"]) if merged else provenance()
+    lineage = newest.get("provenance", newest).get("lineage")
     return RunRecord(
         format="heldout-results",
         version=VERSION,
         time=newest["time"],
         commit=newest["commit"],
+        lineage=plain(lineage),
         complete=complete,
         selection=selection,
         absences=sorted(set(absences)),
@@ -116,9 +74,10 @@ def merge_runs(runs: Sequence[RunRecord]) -> RunRecord:
     """Several runs as one. Of two results of a system on a task, the newer stays."""
     runs = sorted(runs, key=lambda run: run["time"])
     results = sorted((r for run in runs for r in run["results"]), key=lambda r: r["time"])
-    return run_record(
-        {(result["task"], result["system"]): result for result in results}.values(),
-        (entry for run in runs for entry in run["tasks"].items()),
+    kept = {(result["task"], result["system"]): result for result in results}
+    merged = run_record(
+        kept.values(),
+        (entry for run in runs for entry in _tasks_of(run, kept)),
         {test: outcome for run in runs for test, outcome in run["tests"].items()},
         complete=all(run["complete"] for run in runs),
         selection=" or ".join(sorted({run["selection"] for run in runs}))
@@ -126,6 +85,22 @@ def merge_runs(runs: Sequence[RunRecord]) -> RunRecord:
         else "",
         absences=(line for run in runs for line in run["absences"]),
     )
+    newest = runs[-1]
+    merged["time"], merged["commit"] = newest["time"], newest["commit"]
+    merged["lineage"] = newest["lineage"]
+    return merged
+
+
+def _tasks_of(
+    run: RunRecord, kept: Mapping[tuple[str, str], ResultRecord]
+) -> Iterator[tuple[str, TaskRecord]]:
+    """The run's tasks, without the findings of results that newer ones replace."""
+    own = {(r["task"], r["system"]) for r in run["results"] if kept[r["task"], r["system"]] is r}
+    for name, task in run["tasks"].items():
+        if preview := task["preview"]:
+            findings = {key: f for key, f in preview["findings"].items() if (name, key) in own}
+            preview = {**preview, "findings": findings}
+        yield name, {**task, "preview": preview}
 
 
 def without_examples(run: RunRecord) -> RunRecord:
@@ -145,7 +120,7 @@ def without_examples(run: RunRecord) -> RunRecord:
     for record in run["results"]:
         if gate := record["gate"]:
             references = {key: shareable(other) for key, other in gate["references"].items()}
-            gate = {**gate, "references": references}
+            gate = {**gate, "references": references, "preview": None}
         results.append(shareable(record) | {"gate": gate})
     tests = {
         # A skip's reason is the user's own text, or an error's.
@@ -156,7 +131,9 @@ def without_examples(run: RunRecord) -> RunRecord:
     return cast(RunRecord, {**run, "results": results, "tasks": tasks, "tests": tests})
 
 
-def _both(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+def both_evaluations(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """One system's record with the metrics of two."""
+
     def joined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
         return (
             first | second | {key: first[key] | second[key] for key in _BY_METRIC if key in first}
@@ -183,14 +160,5 @@ def _merged_tasks(tasks: Iterable[tuple[str, TaskRecord]]) -> dict[str, TaskReco
         fullest = max(reversed(records), key=lambda task: task["n_queries"])
         previews = [task["preview"] for task in records if task["preview"]]
         merged[name] = fullest.copy()
-        merged[name]["preview"] = _merged_previews(previews) if previews else None
+        merged[name]["preview"] = merged_previews(previews) if previews else None
     return merged
-
-
-def _merged_previews(previews: list[Preview]) -> Preview:
-    return Preview(
-        labels=next((preview["labels"] for preview in previews if preview["labels"]), None),
-        min_grade=previews[0]["min_grade"],
-        examples=dict(sorted({k: v for p in previews for k, v in p["examples"].items()}.items())),
-        items=dict(sorted({k: v for p in previews for k, v in p["items"].items()}.items())),
-    )

@@ -49,5 +49,5 @@ class Register:
         preview, task = result.origin.preview, result.origin.task
         if isinstance(task, Task):
             previewer = self._previewers.setdefault(task, Previewer(show_ids=self._show_ids))
-            preview = previewer.news(task, result)
+            preview = previewer.news(task, result, entry["result"]["system"])
         return {**entry, "task": task_record(result, preview)}

@@ -3,7 +3,7 @@
 import json
 import zlib
 from pathlib import Path
-from typing import Literal, TypedDict, cast
+from typing import Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -31,6 +31,8 @@ class Entity(TypedDict):
     text: str
     #: A WebP thumbnail in base64.
     image: str | None
+    #: The text under a title, in pieces of which every second is marked as an answer.
+    passage: NotRequired[list[str]]
 
 
 class Example(Entity):
@@ -39,6 +41,19 @@ class Example(Entity):
     n_history: int
     relevant: list[str]
     n_relevant: int
+    #: The passages that answer it, in a task that has them.
+    quotes: NotRequired[list[str]]
+
+
+class Findings(TypedDict):
+    """What one system did with the example queries, by their rows."""
+
+    #: Top lists besides the result's own, or of chunks in place of them: (item, grade).
+    lists: dict[str, list[tuple[str, float | None]]]
+    #: The relevant items that it placed, with the first and last rank of their ties.
+    ranks: dict[str, list[tuple[str, int, int]]]
+    #: The last rank at which items were placed.
+    cutoff: int | None
 
 
 class Preview(TypedDict):
@@ -50,10 +65,30 @@ class Preview(TypedDict):
     #: By the query's row, which is its place among the sorted query ids.
     examples: dict[str, Example]
     items: dict[str, Entity]
+    findings: dict[str, Findings]
 
 
 class TaskRecord(StoredTask):
     preview: Preview | None
+
+
+class Share(TypedDict):
+    """The part of a loss that is on one slice, or on one kind of query."""
+
+    name: str
+    is_slice: bool
+    #: Whether the sentence names it.
+    named: bool
+    of_queries: float
+    of_loss: float
+    #: Its queries' mean before and after.
+    means: tuple[float, float]
+
+
+class Where(TypedDict):
+    #: Fit to publish. Empty if the loss is spread evenly.
+    sentence: str
+    shares: list[Share]
 
 
 class CheckRecord(TypedDict):
@@ -71,6 +106,7 @@ class CheckRecord(TypedDict):
     difference: dict[str, float | None] | None
     intervals: tuple[tuple[float, float], tuple[float, float]] | None
     remark: str
+    where: Where | None
 
 
 class GateRecord(TypedDict):
@@ -84,6 +120,8 @@ class GateRecord(TypedDict):
     checks: list[CheckRecord]
     #: By those words, each reference that is on the same task. Only one that was run has lists.
     references: dict[str, StoredResult]
+    #: The queries that lost most. The findings of a reference go by those words.
+    preview: Preview | None
 
 
 class ResultRecord(StoredResult):
@@ -102,6 +140,8 @@ class RunRecord(TypedDict):
     #: Those of the newest result or, if there is none, of the run itself.
     time: str
     commit: str | None
+    #: When that commit was made, and how many commits lead up to it.
+    lineage: tuple[str, int] | None
     #: False if pytest stopped early.
     complete: bool
     #: The options that chose a part of the suite, such as `-k`, without their values.

@@ -1,14 +1,18 @@
-"""A plain-text leaderboard for each task."""
+"""A plain-text leaderboard for each task, with what fell, and the verdicts over tasks."""
 
 from heldout.reports.boards import Board, Cell
+from heldout.reports.falls import falls_of, where_it_fell
+from heldout.reports.overall import Group, groups_of
 from heldout.reports.overview import status_label
+from heldout.reports.sampling import sampling_note
 
 # A longer name gets a line of its own, so that it does not push every row's numbers away.
 _LONGEST_NAME = 44
 
 
 def leaderboards(boards: list[Board]) -> list[str]:
-    return [printable(line) for board in boards for line in _leaderboard(board)]
+    tables = [*map(_leaderboard, boards), *map(_over_tasks, groups_of(boards))]
+    return [printable(line) for table in tables for line in table]
 
 
 def printable(text: str) -> str:
@@ -29,19 +33,40 @@ def _leaderboard(board: Board) -> list[str]:
         ]
         row = [result["system"], *cells[:1], spread, board.letters(result), *cells[1:], *measured]
         rows.append([*row, status_label(result)])
+    lines = [f"{board.name}: {board.size}" if board.size else board.name, *_aligned(rows)]
+    lines += [f"  {sentence}" for sentence in board.split_verdicts]
+    for result in board.fallen:
+        lines.append(f"  {result['system']}: {falls_of(result)[0]}")
+        lines += [f"    {where}"] if (where := where_it_fell(result)) else []
+    said = board.full.notices if board.full else []
+    new = [entry for entry in board.notices if entry not in said]
+    notes = [sampling_note(board), *(notice for system, notice in new if not system)]
+    return [*lines, *(f"  Note: {note}" for note in notes if note), ""]
+
+
+def _over_tasks(group: Group) -> list[str]:
+    if not group.verdict:
+        return []
+    rows = [["system", f"mean {group.metric}", "95% interval", "tie"]]
+    for system in group.systems:
+        if mean := group.mean(system):
+            rows.append([system, f"{mean[0]:.4f}", f"{mean[1]:.4f} to {mean[2]:.4f}", mean[3]])
+    tasks = "" if group.series else ": " + "; ".join(board.name for board in group.boards)
+    sentences = [" ".join(group.verdict), *group.split_verdicts]
+    return [group.title + tasks, *_aligned(rows), *(f"  {each}" for each in sentences), ""]
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     widths = [max(len(cell) for cell in column) for column in columns]
     widths[0] = max(len(row[0]) for row in rows if len(row[0]) <= _LONGEST_NAME)
-    lines = [f"{board.name}: {board.size}" if board.size else board.name]
+    lines = []
     for name, *others in zip(*columns, strict=True):
         if len(name) > widths[0]:
             lines.append(f"  {name}")
             name = ""
         lines.append("  " + "  ".join(map(str.ljust, [name, *others], widths)).rstrip())
-    said = board.full.notices if board.full else []
-    new = [entry for entry in board.notices if entry not in said]
-    notes = [board.sampling_note, *(notice for system, notice in new if not system)]
-    return [*lines, *(f"  Note: {note}" for note in notes if note), ""]
+    return lines
 
 
 def _cell(cell: Cell | None) -> str:

@@ -1,10 +1,18 @@
 """Bringing a `results.json` of an earlier version up to date."""
 
+import re
 from typing import Any
 
 from heldout.metrics import Metric
+from heldout.results.checks import fell
 from heldout.results.gate import BASELINE
 from heldout.results.stored import store_metric
+
+_NUMBER = r"([-+]?\d+\.\d+)"
+_FALL = re.compile(
+    rf"(.+?)(?: on the slice '(.*)')? (?:fell|rose) from {_NUMBER} to {_NUMBER}"
+    rf"(?:.*a change of {_NUMBER} \(95% interval {_NUMBER} to {_NUMBER})?"
+)
 
 
 def upgraded(run: dict[str, Any]) -> dict[str, Any]:
@@ -23,7 +31,34 @@ def _from_version_1(run: dict[str, Any]) -> dict[str, Any]:
         for part in result["slices"].values():
             part |= {"members": None, "values": {}, "weights": {}, "seeds": {}}
         if result["gate"]:
-            result["gate"] |= {"against": BASELINE, "checks": [], "references": {}}
+            checks = _checks(result)
+            result["gate"] |= {"against": BASELINE, "checks": checks, "references": {}}
+            result["gate"]["preview"] = None
     for task in run["tasks"].values():
         task["n_rows"] = None
-    return run | {"version": 2, "selection": run["selection"] and "-k", "absences": []}
+        if task["preview"]:
+            task["preview"]["findings"] = {}
+    selection = run["selection"] and "-k"
+    return run | {"version": 2, "selection": selection, "absences": [], "lineage": None}
+
+
+def _checks(result: dict[str, Any]) -> list[dict[str, Any]]:
+    """Version 1 has the baseline's means, and its falls only as sentences."""
+    gate, checks = result["gate"], {}
+    blank = {"against": BASELINE, "fell": False, "real": None, "failed": False, "remark": ""}
+    blank |= dict.fromkeys(["slice", "difference", "intervals", "where"])
+    for name, before in gate["baseline"].items() if gate["status"] != "changed" else ():
+        if (after := result["metrics"].get(name)) is not None:
+            accepted = gate["status"] == "updated" and fell(Metric.named(name), before, after, 0.01)
+            figures = {"before": before, "after": after, "fell": accepted, "failed": accepted}
+            checks[name, None] = blank | {"metric": name} | figures
+    for found in filter(None, map(_FALL.match, gate["reasons"])):
+        name, part, before, after, change, low, high = found.groups()
+        told = blank | {"metric": name, "slice": part, "before": float(before)}
+        check = checks.setdefault((name, part), told | {"after": float(after)})
+        check |= {"fell": True, "failed": True}
+        if change:
+            ends = {"low": float(low), "high": float(high)}
+            check["real"] = ends["low"] * ends["high"] > 0
+            check["difference"] = {"difference": float(change)} | ends
+    return list(checks.values())

@@ -1,29 +1,55 @@
 // A task's charts. Each function describes one, or gives nothing if the task lacks its data.
 const SLICE_TONES = ["var(--ink)", "var(--c6)", "var(--c1)", "var(--c3)", "var(--c4)", "var(--c5)"];
 
+/** Gives the function that draws them for a metric. */
 function setUpCharts(section, task) {
-  const card = section.querySelector(".explore");
-  const box = card.querySelector(".charts");
-  const choice = card.querySelector(".metric");
-  const slicesOn = new Set(Object.keys(task.systems[0].slices).slice(0, 2));
-  const chartsOf = (metric) => {
-    const systems = task.systems.filter((system) => metric in system.metrics);
-    const tradeOffs = task.beyond.filter((other) => other !== metric);
+  const card = section.querySelector(".explore"), box = card.querySelector(".charts");
+  const slicesOn = new Set(task.slices.slice(0, 2));
+  let metric;
+  const chartsOf = (name) => {
+    const systems = task.systems.filter((system) => name in system.metrics);
     return present([
-      againstFull(task, systems, metric),
-      againstCutoff(task, systems, metric),
-      bySlice(systems, metric, slicesOn, redraw),
-      againstTime(systems, metric),
-      ...tradeOffs.map((other) => againstMetric(task, systems, metric, other)),
+      againstFull(task, systems, name),
+      againstCutoff(task, systems, name),
+      bySlice(systems, name, slicesOn, redraw),
+      againstTime(systems, name),
+      ...task.beyond.filter((other) => other !== name).map((other) => againstMetric(task, systems, name, other)),
     ]);
   };
-  const redraw = () => drawCharts(box, chartsOf(choice.value));
-  if (!chartsOf(task.metric).length) return;
-  card.hidden = false;
-  setUpKey(card.querySelector(".key"), task.systems, redraw);
-  choice.onchange = redraw;
-  redraw();
+  const redraw = () => drawCharts(box, chartsOf(metric));
+  card.hidden = !task.metrics.some((name) => chartsOf(name).length);
+  setUpKey(card.querySelector(".key"), task.systems, redraw, (system, n) => n < HIGHLIGHTED || system.name === task.fallen);
   onWidthChange(box, redraw);
+  return (wanted) => {
+    if (wanted === metric) return;
+    metric = wanted;
+    redraw();
+  };
+}
+
+/** A metric over the windows of a series. */
+function setUpSeries(card, { metric, tasks, starts }) {
+  const found = tasks.flatMap((name, step) => named(DATA.tasks, name).systems
+    .filter((system) => metric in system.metrics).map((system) => ({ ...system, step, value: system.metrics[metric] })));
+  const systems = d3.groups(found, (point) => point.name).map(([name, points]) => ({ name, points, hue: points[0].hue }));
+  const options = (width) => {
+    const points = highlightedLast(systems).flatMap((system) => tasks.map((_, step) =>
+      ({ ...system, step, value: NaN, ...system.points.find((point) => point.step === step), colour: system.colour })));
+    const end = (side) => (p) => p.intervals?.[metric]?.[side];
+    return {
+      x: stepAxis(starts, width),
+      y: axis(metric, { grid: true, nice: true, ticks: 5 }),
+      marks: [
+        Plot.areaY(points, { x: "step", y1: end(0), y2: end(1), z: "name", fill: "colour", fillOpacity: 0.1 }),
+        Plot.line(points, { x: "step", y: "value", z: "name", stroke: "colour", strokeWidth: 2 }),
+        Plot.dot(points, { x: "step", y: "value", fill: "colour" }),
+      ],
+    };
+  };
+  const redraw = () => drawCharts(card.querySelector(".charts"), [{ title: `${metric} by window`, note: "Bands are 95% intervals.", options }]);
+  setUpKey(card.querySelector(".key"), systems, redraw);
+  redraw();
+  onWidthChange(card, redraw);
 }
 
 const highlightedLast = (systems) => d3.sort(systems.toReversed(), (system) => system.on);
@@ -44,7 +70,6 @@ function scatter(systems, metric, x, xAxis, describe) {
   const end = (side) => (system) => system.intervals[metric]?.[side];
   return () => ({
     inset: 12,
-    color: { type: "identity" },
     x: xAxis,
     y: axis(metric, { grid: true, nice: true, ticks: 5 }),
     marks: [
@@ -81,18 +106,18 @@ function againstMetric(task, systems, metric, other) {
 
 function againstCutoff(task, systems, metric) {
   const measure = task.measures[metric];
-  const curveOf = (system) => (Object.hasOwn(system.curves, measure) ? system.curves[measure] : []);
+  const curveOf = (system) => own(system.curves, measure) ?? [];
   const drawn = systems.filter((system) => curveOf(system).length > 1);
   if (!drawn.length) return null;
   return {
     title: `${measure} against the cutoff k`,
     note: "How the score moves as the list gets longer.",
+    figures: drawn.map((system) => [system.name, curveOf(system).map(([k, value]) => `@${k}\u00a0${fixed(value)}`).join(" · ")]),
     options() {
       const points = highlightedLast(drawn).flatMap((system) =>
         curveOf(system).map(([k, value]) => ({ ...system, k, value })));
       return {
         insetRight: 8,
-        color: { type: "identity" },
         x: axis("k", { type: "log", ticks: [...new Set(points.map((point) => point.k))], tickFormat: "d" }),
         y: axis(`${measure}@k`, { grid: true, zero: true, nice: true, ticks: 5 }),
         marks: [
@@ -138,7 +163,6 @@ function bySlice(systems, metric, slicesOn, redraw) {
         marginLeft,
         marginTop: 6,
         height: Math.max(270, 44 + systems.length * (8 + 7 * names.length)),
-        color: { type: "identity" },
         x: axis(metric, { grid: true, nice: true, ticks: 4 }),
         y: { axis: null, domain: [systems.length - 0.5, -0.5] },
         marks: [
@@ -158,10 +182,9 @@ function againstFull(task, systems, metric) {
   const sign = task.lower.includes(metric) ? 1 : -1;
   const [full, sampled] = [(system) => system.full[metric], (system) => system.metrics[metric]];
   const swapped = (a) => both.some((b) => (full(a) - full(b)) * (sampled(a) - sampled(b)) < 0);
-  const moved = both.filter(swapped).length;
   return {
     title: "Full catalogue against sampled negatives",
-    note: moved ? `The order by ${metric} differs: ${moved} systems change places.` : `The order by ${metric} is the same.`,
+    note: `By ${metric}. ${task.orders[metric]}`,
     options(width) {
       const place = (value) => {
         const order = d3.sort(both, (system) => sign * value(system), (system) => sign * (full(system) + sampled(system)));
@@ -175,7 +198,6 @@ function againstFull(task, systems, metric) {
         marginRight,
         marginBottom: 4,
         height: Math.max(270, 30 + 23 * both.length),
-        color: { type: "identity" },
         x: { axis: "top", domain: [0, 1], ticks: [0, 1], tickSize: 0, tickFormat: (x) => (x ? "sampled" : "full") },
         y: { axis: null, domain: [both.length - 0.5, -0.5] },
         marks: [

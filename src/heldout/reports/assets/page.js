@@ -1,6 +1,5 @@
 // What every page shares. Users' text only ever enters the page as text nodes.
 const DATA = JSON.parse(document.getElementById("data").textContent);
-const HIGHLIGHTED = 5;
 
 /** An element, such as make("li.hit", {title: "…"}, "text", child). */
 function make(selector, attributes, ...children) {
@@ -9,66 +8,35 @@ function make(selector, attributes, ...children) {
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element[name] = value;
-    else element.setAttribute(name, value);
+    else if (value != null) element.setAttribute(name, value);
   }
   element.append(...present(children));
   return element;
 }
 
-const present = (children) => children.flat().filter(Boolean);
+const present = (children) => children.flat(3).filter(Boolean);
+const fill = (element, ...children) => element.replaceChildren(...present(children));
 const fixed = (value, digits = 4) => (value == null ? "–" : value.toFixed(digits));
-const palette = (n) => `var(--c${n % 8})`;
+const signed = (value, digits = 4) => (value < 0 ? "−" : "+") + fixed(Math.abs(value), digits);
+const percent = (share) => `${share < -0.005 ? "−" : ""}${Math.abs(100 * share).toFixed(0)}%`;
+const count = (number) => number.toLocaleString("en");
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const named = (entries, name) => entries.find((entry) => entry.name === name);
+// Names are users' text, and "constructor" is in every object.
+const own = (object, key) => (Object.hasOwn(object, key) ? object[key] : undefined);
 
-/** A button for each system, which switches its colour in the charts on and off. */
-function setUpKey(key, systems, redraw) {
-  systems.forEach((system, n) => {
-    const button = make("button", { type: "button", title: system.name },
-      make("i", {}, String(system.rank ?? "\u00a0")), make("span", {}, system.name));
-    const show = (on) => {
-      system.on = on;
-      system.colour = on ? palette(n) : "var(--faint)";
-      button.setAttribute("aria-pressed", on);
-      button.style.setProperty("--tone", system.colour);
-    };
-    show(n < HIGHLIGHTED);
-    button.onclick = () => { show(!system.on); redraw(); };
-    key.append(button);
-  });
+/** Give a <select> its options, each a value or [value, label], and its choice. */
+function offer(select, options, chosen) {
+  const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
+  if (select.offered !== JSON.stringify(pairs)) fill(select, pairs.map(([value, label]) => new Option(label, value)));
+  select.offered = JSON.stringify(pairs);
+  select.value = chosen;
 }
 
-/** Fill a box with charts, each {title, note, options(width)}, at the widths that they get. */
-function drawCharts(box, charts) {
-  const figures = charts.map(({ title, note }) =>
-    make("figure", {}, make("figcaption", {}, make("b", {}, title), make("small", {}, note))));
-  box.replaceChildren(...figures);
-  const widths = figures.map((figure) => figure.clientWidth);
-  charts.forEach(({ title, options }, n) => {
-    const frame = { height: 270, marginLeft: 46, marginRight: 16, marginTop: 26, marginBottom: 38 };
-    figures[n].append(Plot.plot({ width: widths[n], ariaLabel: title, ...frame, ...options(widths[n]) }));
-  });
-}
-
-function onWidthChange(element, redraw) {
-  let width = element.clientWidth;
-  new ResizeObserver(() => {
-    if (width !== element.clientWidth) requestAnimationFrame(redraw);
-    width = element.clientWidth;
-  }).observe(element);
-}
-
-const axis = (label, more) => ({ label, labelArrow: "none", tickSize: 0, tickPadding: 7, ...more });
-const tip = (points, x, y, title) => Plot.tip(points, Plot.pointer({ x, y, title, lineWidth: 28 }));
+document.querySelector(".skip").onclick = () => document.querySelector("main").focus();
 
 document.getElementById("theme").onclick = () => {
   const root = document.documentElement.style;
   const dark = root.colorScheme ? root.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.colorScheme = dark ? "light" : "dark";
 };
-
-const reading = new IntersectionObserver((entries) => {
-  for (const { target, isIntersecting } of entries) {
-    const link = document.querySelector(`nav a[href="#${target.id}"]`);
-    link.ariaCurrent = isIntersecting ? "location" : null;
-  }
-}, { rootMargin: "-10% 0px -89% 0px" });
-document.querySelectorAll("main > section").forEach((section) => reading.observe(section));

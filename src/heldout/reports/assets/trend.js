@@ -1,34 +1,82 @@
-// Each task's metrics across the published runs. A line breaks where the task itself changed.
-document.querySelectorAll(".trend").forEach((section, n) => {
-  const systems = DATA.tasks[n].map(([name, runs]) => ({ name, runs }));
-  const box = section.querySelector(".charts");
-  const choice = section.querySelector(".metric");
+// The site's chart: a task's metric over the commits. It opens on the latest fall.
+const trend = document.querySelector(".trend");
+const falls = DATA.runs.toReversed().flatMap((run) => run.falls.map((fall) => ({ ...fall, run })));
 
-  function options(width) {
-    const metric = choice.value;
-    const points = systems.filter((system) => system.on).flatMap((system) => system.runs
-      .filter((run) => metric in run.metrics)
-      .map((run) => ({ ...system, ...run, value: run.metrics[metric] })));
-    const every = Math.ceil(DATA.runs.length / (width / 90));
-    const ticks = d3.range(DATA.runs.length - 1, -1, -every);
-    return {
-      inset: 10,
-      insetRight: 20,
-      color: { type: "identity" },
-      x: axis(null, { domain: [0, DATA.runs.length - 1], ticks, tickFormat: (run) => DATA.runs[run] }),
+/** A system's points, in stretches that end where it has no result or the task changed. */
+function pointsOf(system, metric) {
+  let stretch = 0, last = null;
+  return system.points.filter((point) => metric in point.metrics).map((point) => {
+    const run = DATA.runs[point.run];
+    const { dirty, label } = DATA.steps[run.step];
+    const skipped = DATA.steps.slice(last?.step + 1, run.step).some((step) => !step.dirty);
+    const from = last && !skipped && last.version === point.version ? last : null;
+    if (!from && !dirty) stretch += 1;
+    const drawn = { ...point, system, step: run.step, value: point.metrics[metric], dirty, label, from, run, line: `${stretch} ${system.name}` };
+    if (!dirty) last = drawn;
+    return drawn;
+  });
+}
+
+function trendChart(task, metric, chosenRun) {
+  const points = task.systems.filter((system) => system.on).flatMap((system) => pointsOf(system, metric));
+  const fallen = falls.filter((fall) => fall.task === task.name && fall.label === metric);
+  const chosen = fallen.find((fall) => fall.run.name === chosenRun) ?? fallen[0];
+  const fallAt = (p) => fallen.find((fall) => fall.run.step === p.step && fall.system === p.system.name);
+  const linkOf = (p) => (fallAt(p) ? fallAt(p).run.page + fallAt(p).link : p.run.page + addressOf({ task: task.name }));
+  const describe = (p) => `${p.system.name} at ${p.label}: ${metric} ${fixed(p.value)}${fallAt(p) ? `, ${fallAt(p).change}` : ""}`;
+  const place = { x: "step", y: "value" }, colour = (p) => p.system.colour;
+  const marked = present([chosen]), step = (fall) => fall.run.step, tone = (fall) => `var(--${fall.tone})`;
+  const late = chosen && step(chosen) >= DATA.steps.length / 2;
+  return {
+    title: `${metric} by commit`,
+    note: "A point opens its run, and a ring is a fall. A line breaks where a system has no result, or the task changed."
+      + (points.some((p) => p.dirty) ? " A hollow point, at a commit with a +, had uncommitted changes." : ""),
+    options: (width) => ({
+      height: 320,
+      insetTop: 30,
+      insetBottom: 12,
+      x: stepAxis(DATA.steps.map((each) => each.label), width),
       y: axis(metric, { grid: true, nice: true, ticks: 5 }),
       marks: [
-        Plot.line(points, { x: "run", y: "value", z: (p) => p.version + p.name, stroke: "colour", strokeWidth: 2 }),
-        Plot.dot(points, { x: "run", y: "value", fill: "colour", r: DATA.runs.length > 60 ? 1.5 : 3 }),
-        tip(points, "run", "value", (p) => `${p.name}\n${metric} ${fixed(p.value)}\n${DATA.runs[p.run]}`),
+        Plot.ruleX(marked, { x: step, stroke: tone, strokeDasharray: "3 3" }),
+        Plot.text(marked, {
+          x: step, text: (fall) => `${DATA.steps[step(fall)].label}: ${fall.change}`, fill: tone, fontWeight: 650,
+          frameAnchor: "top", textAnchor: late ? "end" : "start", dx: late ? -6 : 6,
+        }),
+        Plot.line(points.filter((p) => !p.dirty), { ...place, z: "line", stroke: colour, strokeWidth: 2 }),
+        Plot.link(points.filter((p) => p.dirty && p.from), {
+          x1: (p) => p.from.step, y1: (p) => p.from.value, x2: "step", y2: "value", stroke: colour, strokeDasharray: "1 4",
+        }),
+        Plot.dot(points.filter(fallAt), { ...place, r: 9, stroke: (p) => tone(fallAt(p)), className: "rings" }),
+        Plot.dot(points, {
+          ...place, r: DATA.steps.length > 60 ? 2 : 4, stroke: colour, fill: (p) => (p.dirty ? "var(--card)" : colour(p)),
+          href: linkOf, ariaLabel: describe, className: "points",
+        }),
+        tip(points, "step", "value", describe),
       ],
-    };
-  }
+    }),
+  };
+}
 
-  const note = "A line breaks where the task's data or protocol changed.";
-  const redraw = () => drawCharts(box, [{ title: `${choice.value} by commit`, note, options }]);
-  setUpKey(section.querySelector(".key"), systems, redraw);
-  choice.onchange = redraw;
-  redraw();
-  onWidthChange(box, redraw);
-});
+if (trend) {
+  const box = trend.querySelector(".charts"), [taskChoice, metricChoice] = trend.querySelectorAll("select");
+  let shown, arrived = false;
+  follow((state) => {
+    const task = named(DATA.tasks, state.task) ?? named(DATA.tasks, falls[0]?.task) ?? DATA.tasks[0];
+    const ownFalls = falls.filter((fall) => fall.task === task.name);
+    const metric = [state.metric, ownFalls[0]?.label].find((name) => task.metrics.includes(name)) ?? task.metrics[0];
+    offer(taskChoice, DATA.tasks.map((each) => each.name), task.name);
+    offer(metricChoice, task.metrics, metric);
+    const isWanted = (system, n) => n < HIGHLIGHTED || ownFalls.some((fall) => fall.system === system.name);
+    if (shown !== task) setUpKey(trend.querySelector(".key"), task.systems, () => draw(), isWanted);
+    shown = task;
+    drawCharts(box, [trendChart(task, metric, state.run)]);
+    markNavigation((other) => other.task === task.name);
+    if (state.task && !arrived) trend.scrollIntoView({ block: "nearest" });
+    arrived = true;
+  });
+  addEventListener("hashchange", () => location.hash && trend.scrollIntoView({ block: "nearest" }));
+  taskChoice.onchange = () => go({ task: taskChoice.value });
+  metricChoice.onchange = () => go({ task: taskChoice.value, metric: metricChoice.value });
+  onWidthChange(box, () => draw());
+}

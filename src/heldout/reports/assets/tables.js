@@ -27,3 +27,15 @@ function setUpLeaderboard(section) {
     for (const row of rows) row.hidden = !row.cells[0].dataset.key.toLowerCase().includes(wanted);
   });
 }
+
+/** A table that is too wide becomes a block for each row, so that no figure is ever out of sight. */
+function fitTables(section) {
+  for (const table of section.querySelectorAll(".scroll > table")) {
+    if (!table.offsetParent) continue;
+    table.classList.remove("stacked");
+    if (table.offsetWidth <= table.parentElement.clientWidth + 1) continue;
+    const labels = [...table.tHead.rows[0].cells].map((cell) => cell.firstChild?.textContent ?? "");
+    for (const row of table.tBodies[0].rows) [...row.cells].forEach((cell, n) => (cell.dataset.label = labels[n]));
+    table.classList.add("stacked");
+  }
+}
