@@ -64,7 +64,7 @@ def test_next_new_item(evaluate, baseline, orders):
 def test_rolling_weeks(evaluate, baseline, orders):
     weeks = rolling(orders, "7D", 4, repeats=True)
     results = [evaluate(ranker, week) for ranker in (RECENT, AGAIN) for week in weeks]
-    assert heldout.compare(results).best == str(AGAIN)
+    assert heldout.compare(results).best == [str(AGAIN)]
     for result in results:
         baseline.check(result)
 
