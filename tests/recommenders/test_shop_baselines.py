@@ -4,7 +4,16 @@ import pytest
 from two_stage import TwoStage
 
 from heldout import HeldoutError, Scorer, evaluate
-from heldout.adapters import EASE, BuyAgain, Embeddings, Fallback, Popularity
+from heldout.adapters import (
+    ALS,
+    EASE,
+    BuyAgain,
+    Embeddings,
+    Fallback,
+    NextItem,
+    Popularity,
+    PureSVD,
+)
 from heldout.qrels import next_item, read_log, temporal
 from heldout.ranking import ScoreReader
 from heldout.testing import check_ranker
@@ -46,6 +55,18 @@ def test_buy_again_ranks_by_count_and_then_by_recency():
 
 def test_buy_again_knows_a_sessions_items():
     assert lists(BuyAgain(), next_item(read_log(ROWS[:5]), at="2024-03-03"))["u"] == "a bc"
+
+
+@pytest.mark.parametrize("ranker", [PureSVD(4), ALS(factors=4, l2=1), NextItem(epochs=15)], ids=str)
+def test_stock_models_read_the_session(ranker):
+    """Each session stays on one of four shelves, and no session is on both sides of the cut."""
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"user_id": session, "item_id": session % 4 * 10 + item, "timestamp": 10 * session + step}
+        for session in range(200)
+        for step, item in enumerate(random.choice(10, 4, replace=False))
+    )
+    assert evaluate(ranker, next_item(read_log(rows), at=1600))["recall@10"] > 0.9
 
 
 def test_fallback_fills_short_lists_and_takes_over_new_users():

@@ -34,8 +34,13 @@ class _Factorization(TwoTower):
         self._users = corpus.users
         # The last row is for position -1: a user without training rows, for whom all items tie.
         self._tastes = np.vstack([users, np.zeros_like(users[:1])])
+        # A session has no vector of its own, so it gets the one that best fits its items.
+        sessions = corpus.protocol.get("name") == "next-item"
+        self._fold_in = np.linalg.pinv(self._items).T if sessions else None
 
     def query_vectors(self, queries: Queries) -> Array:
+        if self._fold_in is not None:
+            return np.asarray(queries.history @ self._fold_in, self._items.dtype)
         vectors: Array = self._tastes[self._users.get_indexer(queries.users)]
         return vectors
 

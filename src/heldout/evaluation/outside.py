@@ -1,7 +1,8 @@
 """Models that were trained elsewhere, and so may have seen the rows that a task holds out."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, ValuesView
+from itertools import chain, islice
 from typing import Any
 
 import pandas as pd
@@ -61,8 +62,9 @@ def _declarations(ranker: Ranker) -> Iterator[tuple[Ranker, Any]]:
 
 
 def _parts(ranker: Ranker) -> list[Ranker]:
-    held = [v if isinstance(v, list | tuple) else [v] for v in vars(ranker).values()]
-    return [v for values in held for v in values[:100] if isinstance(v, Ranker)]
+    held = [v.values() if isinstance(v, dict) else v for v in vars(ranker).values()]
+    lists = (islice(v, 100) if isinstance(v, list | tuple | ValuesView) else [v] for v in held)
+    return [v for v in chain(*lists) if isinstance(v, Ranker)]
 
 
 def _is_outside(ranker: Ranker) -> bool:
