@@ -241,8 +241,10 @@ class Task:
                 f"{self.qrels['item_id'][0]!r}, the corpus like {self.corpus.ids[0]!r}. "
                 "A table's ids are its `id` column or, without one, its index."
             )
+        if self.repeats:
+            return
         leaked = contains(self.queries.history, query[known], item[known])
-        if leaked.any() and not self.repeats:
+        if leaked.any():
             first = np.flatnonzero(known)[leaked.argmax()]
             raise InputError(
                 f"The held-out item {self.corpus.ids[item[first]]!r} of query "
