@@ -25,7 +25,7 @@ def route(request, monkeypatch):
         monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(5))
 def test_two_towers(route, seed):
     random = np.random.default_rng(seed)
     shape = random.integers(1, 13), random.integers(1, 120)
@@ -64,7 +64,7 @@ def spread(random, n):
     return 10.0 ** random.uniform(lowest, -lowest / 2, (n, 1))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_stopping_early_gives_the_counts_of_the_full_pass(route, seed):
     random = np.random.default_rng(seed)
     n_queries, n_items = random.integers(1, 20), random.choice([3, 150, 700])

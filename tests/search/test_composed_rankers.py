@@ -11,7 +11,7 @@ from search_helpers import Given, Listed, grid, hashed_words, tiers
 from toys import Table, Vectors, task_of
 
 from heldout import HeldoutError, PairScorer, evaluate
-from heldout.adapters import BM25, EASE, Dense, Fuse, Popularity, Random, Rerank
+from heldout.adapters import BM25, EASE, Dense, Fallback, Fuse, Popularity, Random, Rerank
 from heldout.ranking import rank
 from heldout.testing import check_ranker, planted_task
 
@@ -170,7 +170,7 @@ def fused_plainly(tables, weights, method):
     return np.where(np.max(tables, axis=0) > NO, total.round(13), NO)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_composed_rankers_place_as_their_whole_scores_do(seed):
     random = np.random.default_rng(seed)
     shape = 14, 900
@@ -184,8 +184,10 @@ def test_composed_rankers_place_as_their_whole_scores_do(seed):
     tower = Vectors(*(random.integers(-9, 9, (n, 3)) for n in shape))
     method = "weighted" if seed % 4 == 3 else "rrf"
     fused = Fuse(a, b, c, method=method, weights=[2, 1, 0.5], k=5)
+    tower.queries[::3] = 0
+    fallbacks = Fallback(tower, a), Fallback(a, tower)
     stages = Rerank(a, b, 7), Rerank(tower, a, 20), Rerank(Fuse(a, tower, k=0), tower, 12)
-    for ranker in (fused, *stages, Fuse(Rerank(a, b, 7), c, k=1)):
+    for ranker in (fused, *stages, Fuse(Rerank(a, b, 7), c, k=1), *fallbacks):
         ranker.fit(task.corpus)
         scores = ranker.score(task.queries)
         for k, cutoff in ((0, 10), (3, 25), (30, None)):

@@ -11,6 +11,7 @@ from .encoding.sentence import SentenceEncoder as SentenceEncoder
 from .factors import ALS as ALS
 from .factors import BPR as BPR
 from .factors import PureSVD as PureSVD
+from .fallback import Fallback as Fallback
 from .fuse import Fuse as Fuse
 from .lexical import BM25 as BM25
 from .neighbours import ItemKNN as ItemKNN
@@ -25,7 +26,6 @@ from .rerank import Rerank as Rerank
 from .rules import Rules as Rules
 from .run_file import RunFile as RunFile
 from .shop import BuyAgain as BuyAgain
-from .shop import Fallback as Fallback
 from .simple import Features as Features
 from .simple import Popularity as Popularity
 from .simple import Random as Random

@@ -59,6 +59,18 @@ class Job:
             cut(self.prepared, span),
         )
 
+    def only(self, wanted: Array) -> "Job":
+        """The job of the queries in a mask."""
+        renumbered, pairs = np.cumsum(wanted) - 1, wanted[self.rows]
+        return Job(
+            self.queries[wanted],
+            self.items,
+            renumbered[self.rows[pairs]],
+            self.judged[pairs],
+            renumbered[self.listed[wanted[self.listed]]],
+            cut(self.prepared, wanted),
+        )
+
 
 def cut(prepared: Any, rows: slice | Array) -> Any:
     """Some queries' share of what a source prepared: nothing, their rows, or a list of those."""

@@ -1,0 +1,154 @@
+"""Filling the gaps in one ranker's lists from another's."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from heldout.adapters.composite import Composite, PartsSource
+from heldout.adapters.embeddings import Embeddings
+from heldout.errors import plural
+from heldout.helpers.arrays import Array, spans
+from heldout.ranking import Ranker, Ranking, TwoTower
+from heldout.ranking.blocks import Block
+from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
+from heldout.ranking.jobs import Job, Needs, stacked
+from heldout.ranking.sources import BlockSource, masked
+from heldout.ranking.top import joined
+from heldout.shipping import Tally
+from heldout.task import Corpus, Queries
+
+
+@dataclass(eq=False, repr=False)
+class Fallback(Composite, Sourced):
+    """The first ranker's list, and after it the second's order of the items that it leaves out.
+
+    The second takes over a query for which the first has no vector, or scores all items alike, as
+    a collaborative model does for a new user.
+    """
+
+    first: Ranker
+    second: Ranker
+
+    def __post_init__(self) -> None:
+        self._check_parts()
+
+    @property
+    def parts(self) -> dict[str, Ranker]:
+        return {"first": self.first, "second": self.second}
+
+    def fit(self, corpus: Corpus) -> None:
+        for part in self.parts.values():
+            part.fit(corpus)
+        self._taken_over = Tally()
+        self.source = _Filling(self, corpus)
+
+    def notices(self) -> list[str]:
+        notice = f"{self.second} alone served {plural(len(self._taken_over), 'query')}."
+        return [*super().notices(), *([notice] if self._taken_over else [])]
+
+    @property
+    def truncated(self) -> bool:
+        return self.second.truncated
+
+    def list_length(self, asked: int) -> int:
+        return self.second.list_length(min(asked, DEFAULT_DEPTH))
+
+
+class _OrZeros(TwoTower):
+    """Embeddings in which a query without a vector scores all items alike."""
+
+    def __init__(self, known: Embeddings) -> None:
+        self._known = known
+
+    def __str__(self) -> str:
+        return str(self._known)
+
+    def item_vectors(self, corpus: Corpus) -> Array:
+        return self._known.item_vectors(corpus)
+
+    def query_vectors(self, queries: Queries) -> Array:
+        covered = self._known.covers(queries)
+        found = self._known.query_vectors(queries[covered])
+        vectors = np.zeros((len(queries), found.shape[1]), found.dtype)
+        vectors[covered] = found
+        return vectors
+
+
+class _Filling(PartsSource):
+    """The second part is asked only about the queries that need it, as it may know no others."""
+
+    def __init__(self, ranker: Fallback, corpus: Corpus) -> None:
+        first = _OrZeros(ranker.first) if isinstance(ranker.first, Embeddings) else ranker.first
+        super().__init__(source_of(first, corpus), source_of(ranker.second, corpus))
+        self._taken_over, self._priority = ranker._taken_over, corpus.shuffle
+        self._second_is_safe = ranker.second.thread_safe
+        # A product is cheap to ask twice, and mostly leaves no gap.
+        self._tries_first = isinstance(first, TwoTower)
+
+    @property
+    def threads(self) -> bool:  # type: ignore[override]
+        return self.parts[0].threads and self._second_is_safe
+
+    def prepare(self, queries: Queries) -> list[Any]:
+        return [self.parts[0].prepare(queries)]
+
+    def for_jobs(self) -> BlockSource:
+        bare = copy.copy(self)
+        bare.parts = self.parts[0].for_jobs(), self.parts[1]
+        return bare
+
+    def scored(self, queries: Queries, prepared: Any) -> Block:
+        scores = self.parts[0].scored(queries, prepared[0]).dense()
+        served = scores > -np.inf
+        whole = np.count_nonzero(served, axis=1) == self._rankable(queries)
+        flat = (served <= (scores == scores.max(axis=1, keepdims=True))).all(axis=1)
+        served[whole & flat] = False
+        self._taken_over.update(queries.ids[~served.any(axis=1)])
+        filled = scores.astype(float)
+        if len(lacking := np.flatnonzero(flat | ~whole)):
+            second, asked = self.parts[1], queries[lacking]
+            filled[lacking] = rest = second.scored(asked, second.prepare(asked)).dense()
+            # The step grows with the scores, since adding 1 to a huge one changes nothing.
+            steps = np.abs(rest).max(axis=1, where=rest > -np.inf, initial=1).astype(float)
+            for row, step in zip(lacking, steps, strict=True):
+                items = np.flatnonzero(served[row])
+                filled[row, items] = step * (
+                    np.unique(scores[row, items], return_inverse=True)[1] + 2
+                )
+        return masked(Block(filled), queries)
+
+    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+        if not self._tries_first:
+            return super().plan(queries, prepared, needs)
+        return self.parts[0].plan(queries, prepared[0], self._of_first(needs))[0], self.n_items
+
+    def place(self, job: Job, needs: Needs) -> Ranking:
+        fill = super().place
+        if not self._tries_first:
+            return fill(job, needs)
+        everyone = replace(job, listed=np.arange(len(job.queries)), prepared=job.prepared[0])
+        above, tied, sizes, top = self.parts[0].place(everyone, self._of_first(needs))
+        ranks = top.rank
+        seconds = np.flatnonzero(ranks == 2)
+        varied = np.isin(everyone.listed, top.query[seconds[np.diff(top.score)[seconds - 1] < 0]])
+        unsure = ~varied | (sizes < self._rankable(job.queries))
+        top = top.where(
+            (np.isin(everyone.listed, job.listed) & ~unsure)[top.query] & (ranks <= needs.k)
+        )
+        if len(rows := np.flatnonzero(unsure)):
+            rest, height = job.only(unsure), self.batch_size(job.queries)
+            filled = stacked([fill(rest[span], needs) for span in spans(len(rows), height)])
+            above[unsure[job.rows]], tied[unsure[job.rows]], sizes[rows] = filled[:3]
+            top = joined([top, filled.top._replace(query=rows[filled.top.query])])
+            top = top.where(np.argsort(top.query, kind="stable"))
+        return Ranking(above, tied, sizes * needs.retrieved, top)
+
+    def _of_first(self, needs: Needs) -> Needs:
+        return needs._replace(k=max(needs.k, 2), priority=self._priority, retrieved=True)
+
+    def _rankable(self, queries: Queries) -> Array:
+        if queries.candidates is None:
+            return self.n_items - np.diff(queries.excluded.indptr)
+        return np.diff((queries.candidates > queries.excluded).indptr)
