@@ -1,4 +1,4 @@
-"""A help centre's search, on a small model-labelled set. docs/labelling.md follows this file."""
+"""A help centre's search, on a small model-labelled set."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ SYSTEMS = [BM25(), Dense(SentenceEncoder("all-MiniLM-L6-v2"))]
 
 @pytest.fixture(scope="session")
 def help_centre():
-    # One model graded this set. Without the flag, two annotators must be shown to agree.
+    # No person has checked this example. For a set of your own, copy docs/labelling.md, not this.
     return label_studio(FOLDER, single_annotator=True)
 
 

@@ -67,7 +67,7 @@ def test_models_neither_vouch_for_people_nor_overrule_them():
 
 @pytest.mark.parametrize("editor", [2, {"id": 2}, 9])
 def test_a_pull_never_takes_an_edit_for_its_authors_grade(editor, capsys):
-    Path("set/queries.txt").write_text("q\tabout q")
+    Path("set/queries.txt").rename("set/queries.csv").write_text("id,query\nq,about q")
     pull = ["label", "pull", "set", "--from", "e.json"]
     save(Path("e.json"), [task(1, answer(1, 0, updated_by=1))])
     main(pull)
@@ -149,7 +149,7 @@ def test_a_plain_file_pulled_again_revives_nothing_but_may_grade_anew():
 
 
 def test_an_exports_own_texts_say_what_was_graded():
-    Path("set/queries.txt").write_text("q\tabout q")
+    Path("set/queries.txt").rename("set/queries.csv").write_text("id,query\nq,about q")
     Path("set/documents/d2.md").write_text("another subject")
     Path("set/documents/d3.md").write_text("# Text 3, of which the project showed the start")
     main(["label", "pull", "set", "--from", str(save(Path("e.csv"), graded([1, 2, 3])))])
@@ -175,7 +175,7 @@ def test_a_ruling_ends_with_its_text():
 
 
 def test_judgments_of_version_1_open_whole_and_then_keep_to_their_texts():
-    Path("set/queries.txt").write_text("q\tabout q")
+    Path("set/queries.txt").rename("set/queries.csv").write_text("id,query\nq,about q")
     rows = [{"query_id": "q", "item_id": f"d{n}", "annotator": "7", "grade": n} for n in (1, 2, 3)]
     content = {"format": "heldout-judgments", "version": 1, "scale": None, "judgments": rows}
     Path("set/judgments.json").write_text(json.dumps(content))

@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="XML", help="the labelling config, for the scale")
-    parser.add_argument("--scale", type=_scale, help="the grades, as 0-3 or 0,1,3")
+    parser.add_argument("--scale", type=grade_scale, help="the grades, as 0-3 or 0,1,3")
     parser.add_argument(
         "--grade",
         type=_worth,
@@ -95,7 +95,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(arguments.min_agreement is not None and not passed)
 
 
-def _scale(text: str) -> list[float]:
+def grade_scale(text: str) -> list[float]:
     if span := re.fullmatch(r"\s*(-?\d{1,3})\s*(?:-|\.\.|:)\s*(-?\d{1,3})\s*", text):
         low, high = sorted(map(int, span.groups()))
         return list(range(low, high + 1))
@@ -172,9 +172,10 @@ def _in_words(figures: dict[str, Any], judgments: Judgments) -> Iterator[str]:
     }
     for pair in figures["cohen"]:
         yield from _block(f"Cohen's kappa, {pair['a']} and {pair['b']}", pair, kappas)
-    yield from _block("Fleiss' kappa", figures["fleiss"], {"kappa": "plain"})
     alphas = {"raw": "raw agreement"} | {name: name for name in ("nominal", "ordinal", "interval")}
-    yield from _block("Krippendorff's alpha", figures["alpha"], alphas)
+    if figures["annotators"]:
+        yield from _block("Fleiss' kappa", figures["fleiss"], {"kappa": "plain"})
+        yield from _block("Krippendorff's alpha", figures["alpha"], alphas)
     for pair in figures["models"]:
         yield from _block(f"Outside the check: {pair['a']} and {pair['b']}", pair, kappas)
     if figures["settled"]:
@@ -188,7 +189,7 @@ def _in_words(figures: dict[str, Any], judgments: Judgments) -> Iterator[str]:
     check = figures["check"]
     value = "undefined" if check["value"] is None else f"{check['value']:.3f}"
     verdict = "reaches" if check["passed"] else "does not reach"
-    yield f"\nThe {check['statistic']} is {value}, which {verdict} {check['threshold']:g}."
+    yield f"\nAmong people, the {check['statistic']} is {value}, which {verdict} {check['threshold']:g}."
 
 
 def _block(title: str, figures: dict[str, Any], labels: dict[str, str]) -> Iterator[str]:

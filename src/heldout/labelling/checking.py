@@ -6,12 +6,15 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
-from heldout.metrics import Metric, Positions
+from heldout.labelling.placing import named
+from heldout.labelling.pooling import unjudged
+from heldout.metrics import Metric, Needs, Positions
 from heldout.qrels.labels.judgments import Judgments
-from heldout.qrels.labels.merging import PAIR
+from heldout.qrels.labels.merging import PAIR, is_model
 from heldout.ranking import Ranker, rank
 from heldout.task import Task
 
@@ -20,6 +23,7 @@ MERGED = "merged"
 _UNFAIR_GAP = 0.1
 _MOST_UNJUDGED = 0.2
 _ROUNDING = 1e-9
+_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class LabelCheck:
     #: The systems that have clearly fewer of their results judged than another.
     unfair: list[str]
     #: `(annotator, a, b)` where the merged labels put `a` above `b` and that annotator's do not.
+    #: It is among the warnings only if that is a person, and the swap is more than chance.
     reversals: list[tuple[str, str, str]]
     warnings: list[str]
 
@@ -50,6 +55,11 @@ class LabelCheck:
             verdict = [*verdict, "There is one set of labels, so the order is not cross-checked."]
         elif not self.reversals:
             verdict = [*verdict, "The order of the systems holds under each annotator alone."]
+        elif self.ok:
+            swapped = dict.fromkeys(f"{a} and {b}" for _, a, b in self.reversals)
+            verdict.append(
+                f"Swapped by chance or by a model alone, so no fault: {'; '.join(swapped)}."
+            )
         title = f"{self.metric} under the merged labels and under each set alone"
         return "\n".join([title, table.to_string(float_format="%.3f", na_rep="none"), *verdict])
 
@@ -63,25 +73,27 @@ def check_labels(
     """
     measure = Metric.parse(metric)
     coverage = Metric.parse(f"judged@{measure.k or 10}")
-    names = list(map(str, systems))
-    if not names or len(set(names)) < len(names):
-        raise InputError("The check needs systems with distinct names. Give each a name=.")
+    if measure.needs & (Needs.TASK | Needs.TABLE | Needs.RATINGS):
+        raise InputError(f"The check needs a metric of grades, such as ndcg@10, not {measure}.")
     query, item, merged, _ = task.judged
     labels = {MERGED: merged, **_own_grades(task, judgments)}
-    scores, judged, unjudged = {}, {}, {}
-    for name, system in zip(names, systems, strict=True):
-        system.fit(task.corpus)
+    people = [who for who in labels if who != MERGED and not is_model(who)]
+    scores, judged, lacking, with_own = {}, {}, {}, {}
+    for name, system in named(systems).items():
+        places = unjudged(system, task, coverage.k or 0, task.qrels)
         ranking = rank(system, task.corpus, task.queries, (query, item), retrieved=True)
         views = {who: _positions(task, grade, *ranking[:3]) for who, grade in labels.items()}
         judged[name] = _mean(coverage, views[MERGED])
-        # An empty list scores 0 on judged@k, but more labels would not help it.
-        missing = np.where(ranking.retrieved > 0, 1 - coverage(views[MERGED]), 0)
-        unjudged[name] = missing[np.unique(query)].mean()
+        lacking[name] = _shares(places, task, coverage, ranking.retrieved)[np.unique(query)].mean()
         scores[name] = {who: _mean(measure, positions) for who, positions in views.items()}
+        # For a test, the pairs that a person was not asked about keep their merged grade.
+        for who in (MERGED, *people):
+            grade = np.where(np.isnan(labels[who]), merged, labels[who])
+            with_own[name, who] = measure(_positions(task, grade, *ranking[:3]))[np.unique(query)]
     table = pd.DataFrame(scores).T.sort_values(MERGED, ascending=False, kind="stable")
     shares = pd.Series(judged, name=str(coverage))[table.index]
-    least = min(unjudged.values())
-    unfair = [name for name in table.index if unjudged[name] > least + _UNFAIR_GAP + _ROUNDING]
+    least = min(lacking.values())
+    unfair = [name for name in table.index if lacking[name] > least + _UNFAIR_GAP + _ROUNDING]
     reversals = [
         (who, a, b)
         for who, column in table.items()
@@ -90,21 +102,48 @@ def check_labels(
         and column[a] <= column[b] + _ROUNDING
     ]
     warnings = [
-        f"The pool is unfair to {name}: {unjudged[name]:.0%} of its results are unjudged, against "
-        f"{least:.0%} of another's, and count as not relevant. Pool it (deeper, if its scores "
-        "tie) and label again."
+        f"The pool is unfair to {name}: {lacking[name]:.0%} of its results are unjudged, against "
+        f"{least:.0%} of another's, and count as not relevant. Pool and label again."
         for name in unfair
     ]
     if least > _MOST_UNJUDGED + _ROUNDING:
         warnings.append(
-            f"Over {_MOST_UNJUDGED:.0%} of every system's results are unjudged. Label more."
+            f"Over {_MOST_UNJUDGED:.0%} of every system's results are unjudged. Pool again."
         )
+    level = _LEVEL / max(len(people) * len(table) * (len(table) - 1) / 2, 1)
     warnings += [
         f"{a} is ahead of {b} on the merged labels, but not on those of {who} alone "
-        f"({plural(int(np.isfinite(labels[who]).sum()), 'pair')})."
+        f"({plural(int(np.isfinite(labels[who]).sum()), 'pair')}). Settle the disagreements "
+        "that `heldout agree` lists."
         for who, a, b in reversals
+        if who in people
+        and _really_swapped(level, *(with_own[a, x] - with_own[b, x] for x in (MERGED, who)))
     ]
     return LabelCheck(str(measure), shares, table, unfair, reversals, warnings)
+
+
+def _shares(places: pd.DataFrame, task: Task, judged: Metric, retrieved: Array) -> Array:
+    """For each query, the share of its top results that these pairs are. An empty list has none."""
+    query, (above, tied) = (
+        task.queries.ids.get_indexer(places["query_id"]),
+        places[["above", "tied"]].to_numpy(int).T,
+    )
+    grade = np.zeros(len(query))
+    return np.asarray(
+        judged(Positions(len(task.queries), query, grade, grade > 0, above, tied, retrieved))
+    )
+
+
+def _really_swapped(level: float, lead: Array, own_lead: Array) -> bool:
+    """Whether the systems differ under one set of labels, and its choice moves their difference."""
+
+    def beyond_chance(values: Array) -> bool:
+        n = len(values)
+        margin = scipy.special.stdtrit(n - 1, 1 - level / 2) * values.std() / np.sqrt(max(n - 1, 1))
+        return bool(abs(values.mean()) > margin + _ROUNDING)
+
+    differ = beyond_chance(lead) or beyond_chance(own_lead)
+    return bool(own_lead.mean() <= _ROUNDING) and differ and beyond_chance(lead - own_lead)
 
 
 def _own_grades(task: Task, judgments: Judgments) -> dict[str, Array]:

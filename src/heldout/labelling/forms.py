@@ -23,7 +23,7 @@ _LONGEST_SIDE = 768
 _TEXT = '<Text name="{0}" value="${0}"/>'
 _IMAGE = '<Image name="{0}" value="${0}" maxWidth="480px"/>'
 # A white pixel, for the rows without an image: the server rejects a missing field.
-_BLANK = "data:image/gif;base64,R0lGODlhAQABAIAAAP///wAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw=="
+BLANK = "data:image/gif;base64,R0lGODlhAQABAIAAAP///wAAACH5BAEAAAAALAAAAAABAAEAAAICRAEAOw=="
 
 
 def scale_name(grades: tuple[float, ...] | None) -> str | None:
@@ -84,7 +84,7 @@ def task_data(task: Task, pairs: pd.DataFrame, folder: Path | None = None) -> li
                 ]
             else:
                 data[name] = [
-                    _BLANK if pd.isna(image) else as_uri(image, f"the image of {side} {key!r}")
+                    BLANK if pd.isna(image) else as_uri(image, f"the image of {side} {key!r}")
                     for key, image in cells.items()
                 ]
     return [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError
-from heldout.evaluation import top_results
+from heldout.labelling.placing import placed
+from heldout.qrels.labels.estimates import worth
 from heldout.qrels.labels.merging import PAIR, among
 from heldout.ranking import Ranker
 from heldout.task import Task
@@ -25,22 +26,21 @@ def pool(
     A pair's weight in a system is its NDCG discount, 1 / log2(rank + 1), or 0 below the depth.
     Its priority is the mean difference of that weight between two systems: how far its grade can
     move a comparison. Of equal priorities the higher-ranked pair comes first. `budget` keeps that
-    many pairs. The pairs in the task's qrels and in `judged` are left out.
+    many pairs. The pairs in the task's qrels and in `judged` are left out. Where scores tie across
+    the depth, the rest of the tie is pooled once one of its listed items has proved relevant.
     """
     if not systems:
         raise InputError("A pool needs at least one system.")
     if budget is not None and budget < 1:
         raise InputError(f"The budget is a number of pairs, 1 or more, not {budget}.")
+    graded = task.qrels if judged is None else pd.concat([task.qrels, judged])
     tops = pd.concat(
-        top_results(system, task, depth).assign(system=number)
+        unjudged(system, task, depth, graded).assign(system=number)
         for number, system in enumerate(systems)
     )
-    tops = tops[tops["grade"].isna()]
-    if judged is not None:
-        tops = tops[~among(tops, judged)]
     pair, pairs = pd.MultiIndex.from_frame(tops[PAIR]).factorize()
     weights = np.zeros((len(pairs), len(systems)))
-    weights[pair, tops["system"]] = 1 / np.log2(tops["rank"] + 1)
+    weights[pair, tops["system"]] = worth(f"dcg@{depth}", *tops[["above", "tied"]].to_numpy(int).T)
     # In sorted order, the j-th of n weights is the larger in j pairs and the smaller in n - 1 - j.
     n = len(systems)
     weights.sort(axis=1)
@@ -48,6 +48,12 @@ def pool(
     table = pd.DataFrame(list(pairs), columns=PAIR, dtype="str").assign(priority=priority)
     order = np.lexsort((_shuffle(table), -weights.sum(axis=1), -priority))
     return table.iloc[order[:budget]].reset_index(drop=True)
+
+
+def unjudged(system: Ranker, task: Task, depth: int, graded: pd.DataFrame) -> pd.DataFrame:
+    """The system's `placed` pairs that lack a grade: what a pool adds, and a check asks for."""
+    places = placed(system, task, depth, relevant=graded[~(graded["grade"] <= 0)])
+    return places[~among(places, graded)]
 
 
 def blinded(pairs: pd.DataFrame) -> pd.DataFrame:

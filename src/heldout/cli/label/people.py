@@ -10,10 +10,11 @@ from heldout.labelling import Project
 from heldout.labelling import serve as serving
 from heldout.labelling.client import invitation
 from heldout.labelling.server import login_file
-from heldout.qrels.labels import read_judgments, unlabelled
+from heldout.qrels.labels import label_studio, read_judgments, unlabelled
 from heldout.qrels.labels.documents import is_labelling_folder
 from heldout.qrels.labels.judgments import ANSWER, VOTE
 from heldout.qrels.labels.pools import read_pool
+from heldout.qrels.labels.spots import SPOT_CHECK, in_words
 from heldout.qrels.labels.store import JUDGMENTS, add_to_store, pseudonym, stored
 
 
@@ -85,3 +86,6 @@ def pull(arguments: Namespace) -> None:
         print(f"Not counted: {now.left_out_in_words()}.")
     for notice in (*now.notices, *now.strays(named=True)):
         print(notice)
+    if (folder / SPOT_CHECK).exists() and len(now.votes):
+        built = label_studio(folder, task, min_agreement=None, single_annotator=True)
+        print(*in_words(built), sep="\n")

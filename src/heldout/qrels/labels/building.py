@@ -17,6 +17,7 @@ from heldout.qrels.labels.judgments import Judgments
 from heldout.qrels.labels.merging import PAIR, RULES, among, by_models, is_model, merge_votes
 from heldout.qrels.labels.reading import Sources, labelling_folder, read_judgments
 from heldout.qrels.labels.rulings import ADJUDICATED, read_rulings
+from heldout.qrels.labels.spots import with_spot_check
 from heldout.tables import Source
 from heldout.task import Task
 
@@ -80,7 +81,9 @@ def label_studio(
     rulings = ruled.votes[[*PAIR, "grade"]]
     merged = merge_votes(judgments.votes, merge)
     qrels = pd.concat([merged[~among(merged, rulings)], rulings], ignore_index=True)
-    checked = pd.concat([judgments.votes[~by_models(judgments.votes)][PAIR], rulings[PAIR]])
+    checked = qrels[
+        among(qrels, judgments.votes[~by_models(judgments.votes)]) | among(qrels, rulings)
+    ]
 
     earlier = task.qrels[~among(task.qrels, qrels)]
     models = [name for name in judgments.annotators if is_model(name)]
@@ -95,9 +98,9 @@ def label_studio(
         # A user's own prompt is their text, so only its hash goes on.
         "prompts": {name: list(model["prompts"]) for name, model in judgments.models.items()},
     }
-    by_model = f"{(~among(qrels, checked)).sum():,} of the {len(qrels):,} grades are a model's"
+    by_model = f"{len(qrels) - len(checked):,} of the {len(qrels):,} grades are a model's"
     label = "model-labelled" if all_models else "partly model-labelled"
-    return task.replace(
+    task = task.replace(
         qrels=pd.concat([earlier, qrels]) if len(earlier) else qrels,
         name=name or (f"{task.name} ({label})" if models else task.name),
         min_grade=task.min_grade if min_grade is None else min_grade,
@@ -112,6 +115,7 @@ def label_studio(
             *_overlap_notices(figures),
         ),
     )
+    return with_spot_check(task, folder, checked) if folder else task
 
 
 def _outdated_notices(judgments: Judgments, rulings: Judgments, folder: Path | None) -> list[str]:

@@ -1,6 +1,5 @@
 """Label Studio's exports: JSON by every route, and the flat JSON-MIN, CSV and TSV."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,17 +7,12 @@ from datetime import datetime
 from functools import cache, partial
 from typing import Any
 
-import pandas as pd
-
 from heldout.errors import InputError, plural
-from heldout.qrels.labels.fields import by_role, id_from, number_as_text, roles, titled
+from heldout.qrels.labels.fields import by_role, id_from, number_as_text, titled
+from heldout.qrels.labels.flat import KINDS, Record, as_tasks, values_in
 from heldout.qrels.labels.judgments import ANSWER, VOTE, Judgments, latest, vote_table
 from heldout.qrels.labels.scales import UNSORTED, Scale, choose_control
 
-Record = dict[str, Any]
-
-_KINDS = ("choices", "rating", "ranker", "number")
-_GRADE_NAME = re.compile(r"relevan|^(rel|grade|label|judge?ment|choice|answer)s?$", re.I)
 _ADDRESS = re.compile(r"[^\s,]+@[^\s,]+")
 
 
@@ -37,7 +31,7 @@ def read_export(content: Any, source: str, scale: Scale, *, corrections: bool = 
             content = content.get("tasks", [content])
         content = list(map(_stored_as_task, content))
         flat = not any(isinstance(record.get("data"), dict) for record in content)
-        tasks = _as_tasks(content, source, scale) if flat else content
+        tasks = as_tasks(content, source, scale) if flat else content
         return _Reader(source, scale, _control(tasks, source, scale)).read(tasks, corrections)
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(f"{source} is damaged, or is not a Label Studio export.") from error
@@ -50,83 +44,6 @@ def _stored_as_task(record: Record) -> Record:
     return record
 
 
-def _as_tasks(rows: list[Record], source: str, scale: Scale) -> list[Record]:
-    """A flat export in the shape of a JSON one, with a task for each row."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    known = roles(names)
-    if rows and "annotator" not in known:
-        raise InputError(f"{source} names no annotator: nothing is labelled, or it is no export.")
-    fields = [name for name in names if name not in known.values()]
-    control = _answer_field(rows, fields, known, source, scale)
-    tasks = []
-    for row in rows:
-        about = by_role(row)
-        results = [{"from_name": control, "value": value} for value in _values(row.get(control))]
-        annotation = {
-            "id": about.get("annotation_id"),
-            "completed_by": about.get("annotator"),
-            "updated_at": about.get("updated_at") or about.get("created_at"),
-            "result": results,
-        }
-        # Here `id` is the task's own, even if the data had one.
-        data = {name: row[name] for name in row if name not in (known.get("id"), control)}
-        annotations = [annotation] if results or "annotator" in about else []
-        if annotations or about.keys() & {"query_id", "query", "item_id", "text"}:
-            tasks.append({"id": about.get("id"), "data": data, "annotations": annotations})
-    return tasks
-
-
-def _answer_field(
-    rows: list[Record], fields: list[str], known: dict[str, str], source: str, scale: Scale
-) -> str:
-    """Flat rows mix the answers with the task's data. Only answers can vary within a task."""
-    if scale.control is not None or not fields:
-        return choose_control(fields, scale.control, source) if fields else ""
-    keys = [known[role] for role in ("id", "query_id", "item_id") if role in known]
-    table = pd.DataFrame(rows, columns=[*keys, *fields]).astype("str")
-    varies = table.groupby(keys, dropna=False).nunique().gt(1).any() if keys else {}
-    varying = [name for name in fields if varies.get(name)]
-    likely = [
-        name
-        for name in fields
-        if any(
-            _is_answer(value, scale if name in varying else None)
-            for row in rows
-            for value in _values(row.get(name))
-        )
-    ]
-    control = choose_control(likely or varying or fields, None, source)
-    # Bare numbers that nothing marks as answers may be data, such as a first stage's rank.
-    bare = pd.to_numeric(pd.Series([row.get(control) for row in rows]), errors="coerce").notna()
-    if not (likely or varying or _GRADE_NAME.search(control)) and bare.any():
-        raise InputError(
-            f"In {source}, {control!r} may hold the answers, or be part of the tasks' data in an "
-            f"export that lost its answers. If it holds them, say control={control!r} or "
-            f"--control {control}. Otherwise export the project again, as JSON."
-        )
-    return control
-
-
-def _values(cell: Any) -> list[Record]:
-    """A flat cell as the `value`s of a JSON result."""
-    if isinstance(cell, str) and re.match(r'\[\s*\{|\{\s*"', cell):
-        try:
-            cell = json.loads(cell)
-        except ValueError:
-            return [{"choices": [cell]}]
-    if cell is None or (isinstance(cell, str) and cell.strip() in ("", "[]")):
-        return []
-    parts = cell if isinstance(cell, list) else [cell]
-    return [part if isinstance(part, dict) else {"choices": [part]} for part in parts]
-
-
-def _is_answer(value: Record, scale: Scale | None) -> bool:
-    """Whether it has the shape of a Rating or a Ranker or, given a scale, is a grade on it."""
-    if "choices" in value:
-        return scale is not None and any(scale.read(each) is not None for each in value["choices"])
-    return len(value) == 1 and next(iter(value)) in _KINDS
-
-
 def _control(tasks: list[Record], source: str, scale: Scale) -> str | None:
     results = [
         result
@@ -134,7 +51,7 @@ def _control(tasks: list[Record], source: str, scale: Scale) -> str | None:
         for annotation in task.get("annotations") or ()
         for result in annotation["result"] or ()
     ]
-    answers = [r for r in results if any(kind in r.get("value", ()) for kind in _KINDS)]
+    answers = [r for r in results if any(kind in r.get("value", ()) for kind in KINDS)]
     if results and not answers:
         raise InputError(
             f"{source} is from another kind of project: it has no Choices, Rating or Ranker "
@@ -295,7 +212,7 @@ def _user(user: Any) -> str | None:
 def _listed(data: Record) -> list[Record]:
     """The documents of a Ranker's list, which a CSV file holds as JSON text."""
     lists = (
-        _values(cell)
+        values_in(cell)
         for cell in data.values()
         if isinstance(cell, list) or (isinstance(cell, str) and cell.startswith("[{"))
     )

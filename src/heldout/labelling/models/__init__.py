@@ -1,0 +1,1 @@
+"""Grades and queries from a language model."""

@@ -1,0 +1,146 @@
+"""Putting prompts to a model: several at once, again on failure, and never twice."""
+
+import inspect
+import json
+import random
+import re
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+from heldout.errors import HeldoutError, InputError, plural
+from heldout.labelling.models.chat import Chat, Prompt
+from heldout.parallel import progress
+from heldout.parallel.retrying import Calls
+from heldout.qrels.labels.merging import is_model
+from heldout.qrels.labels.store import writing_to
+from heldout.task.fingerprint import digest
+
+ANSWERS = "model-answers.jsonl"
+_FAILURES_IN_A_ROW = 3
+_CHAT_CONCURRENCY = 4
+
+
+@dataclass(frozen=True)
+class Model:
+    """A language model, and how to call it.
+
+    Args:
+        function: A `Chat`, or a function from a prompt to the answer. A judge may instead take
+            a query and a document. For images it also takes `images=`, a list of data URIs.
+        name: Recorded with its work. By default that of the chat's model or of the function.
+        concurrency: The most calls at once: by default 4 to a chat, and 1 to a function.
+        retries: How often to repeat a call that met a rate limit or a passing failure.
+    """
+
+    function: Callable[..., Any]
+    name: str | None = None
+    concurrency: int | None = None
+    retries: int = Calls.retries
+
+    def __str__(self) -> str:
+        """The annotator's name, which marks its grades as a model's."""
+        own = getattr(self.function, "__name__", type(self.function).__name__)
+        name = self.name or (self.function.model if isinstance(self.function, Chat) else own)
+        # The name is published, and the folders of a local model's path should not be.
+        name = PurePath(name).name if re.match(r"[/~.]|\w:\\", name) else name
+        name = re.sub(r"[@\s]+", "-", name)
+        return name if is_model(name) else f"model-{name}"
+
+    @property
+    def prompted(self) -> bool:
+        """Whether it takes a prompt, and not a query and a document."""
+        parameters = inspect.signature(self.function).parameters.values()
+        return (
+            sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) != 2
+        )
+
+    def __call__(self, prompt: Prompt) -> str:
+        if isinstance(self.function, Chat):
+            return self.function(prompt)
+        texts = [str(prompt)] if self.prompted else prompt.texts.values()
+        images = {"images": list(prompt.images)} if prompt.images else {}
+        try:
+            inspect.signature(self.function).bind(*texts, **images)
+        except TypeError as error:
+            raise InputError(
+                f"{self} must take a prompt, or a query and a document"
+                f"{', and images=' if images else ''} ({error})."
+            ) from error
+        answer = self.function(*texts, **images)
+        if inspect.iscoroutine(answer):
+            import asyncio
+
+            answer = asyncio.run(answer)
+        return json.dumps(answer) if isinstance(answer, dict) else str(answer)
+
+
+class Answers:
+    """A model's answers in a folder. Each is on disk as soon as it comes, so none is paid twice."""
+
+    def __init__(self, folder: Path, model: Model) -> None:
+        self._path, self._model, self._name = folder / ANSWERS, model, str(model)
+        self._known: dict[str, str] = {}
+        self._read()
+
+    def get(self, prompt: Prompt) -> str | None:
+        """The answer without any reasoning before it, or None if there is none yet."""
+        answer = self._known.get(self._key(prompt))
+        return answer and answer.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+    def needed(self, prompts: Iterable[Prompt], again: Callable[[str], bool]) -> list[Prompt]:
+        """The distinct prompts that have no answer, or one to ask for `again`."""
+        missing = (p for p in prompts if (answer := self.get(p)) is None or again(answer))
+        return list({self._key(prompt): prompt for prompt in missing}.values())
+
+    def bill(self, prompts: list[Prompt]) -> str:
+        size = sum(len(str(prompt)) for prompt in prompts)
+        return f"{plural(len(prompts), 'call')} to {self._name}, with {size:,} characters in all."
+
+    def ask(self, prompts: list[Prompt]) -> None:
+        """A prompt that fails stays unanswered. A few failures in a row end the work."""
+        model, lock, failures = self._model, threading.Lock(), list[Exception]()
+        usual = _CHAT_CONCURRENCY if isinstance(model.function, Chat) else 1
+        together = Calls(usual if model.concurrency is None else model.concurrency, retries=0)
+        persistent = Calls(retries=model.retries)
+
+        def ask_one(prompt: Prompt) -> None:
+            try:
+                _, answer = next(persistent.each(model, [prompt], self._name))
+            except InputError:
+                raise
+            except Exception as error:
+                failures.append(error)
+                if len(failures) < min(_FAILURES_IN_A_ROW, len(prompts)):
+                    return
+                cause = error if isinstance(error, HeldoutError) else repr(error)
+                raise HeldoutError(
+                    f"Stopped after {plural(len(failures), 'failure')} in a row. The answers so "
+                    f"far are kept, so run it again to go on. The last failure: {cause}"
+                ) from error
+            line = {"key": self._key(prompt), "model": self._name, "answer": answer}
+            with lock, self._path.open("a", encoding="utf-8") as file:
+                # The line break goes first, in case a killed run left half a line.
+                file.write("\n" + json.dumps(line))
+                self._known[line["key"]] = answer
+                failures.clear()
+
+        with writing_to(self._path), progress(f"Asking {model}", len(prompts), "call") as bar:
+            before = dict(self._known)
+            self._read()  # Another run may have held the lock.
+            left = [p for p in prompts if self._known.get(k := self._key(p)) == before.get(k)]
+            # In a new order each time, or a few prompts that always fail would block the rest.
+            for _ in together.each(ask_one, random.Random().sample(left, len(left)), model):
+                bar.update()
+
+    def _key(self, prompt: Prompt) -> str:
+        return digest([self._name, str(prompt), prompt.images])
+
+    def _read(self) -> None:
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
+            with suppress(KeyError, TypeError, ValueError):
+                entry = json.loads(line)
+                self._known[entry["key"]] = entry["answer"]
