@@ -189,7 +189,8 @@ def _in_words(figures: dict[str, Any], judgments: Judgments) -> Iterator[str]:
     check = figures["check"]
     value = "undefined" if check["value"] is None else f"{check['value']:.3f}"
     verdict = "reaches" if check["passed"] else "does not reach"
-    yield f"\nAmong people, the {check['statistic']} is {value}, which {verdict} {check['threshold']:g}."
+    words, threshold = check["statistic"], check["threshold"]
+    yield f"\nAmong people, the {words} is {value}, which {verdict} {threshold:g}."
 
 
 def _block(title: str, figures: dict[str, Any], labels: dict[str, str]) -> Iterator[str]:
