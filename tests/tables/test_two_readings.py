@@ -112,6 +112,8 @@ def test_both_readings_are_named_and_an_option_settles_it(
         (log, "user,movie_id,movie\nu,1,Heat\n", [["u", "1"]]),
         (log, '"user";"item"\n"u";"a \\"b\\"; c"\n', [["u", 'a "b"; c']]),
         (log, "1 5 4,5\n2 7 3,5\n", [["1", "5", 4.5], ["2", "7", 3.5]]),
+        (log, "1\t5\n3\t1 2 3 4\n", [["1", "5"], *(["3", item] for item in "1234")]),
+        (texts, "1;one, two\n2;three\n", ["one, two", "three"]),
         (log, "1 5\n1 7\n", [["1", "5"], ["1", "7"]]),
         (log, "1 5\n2\n3 1 2 3 4\n", [["1", "5"], *(["3", item] for item in "1234")]),
         (qrels, "1 5\n3 1 2 3 4\n", [["1", "5", 1], *(["3", item, 1] for item in "1234")]),
@@ -132,6 +134,11 @@ def test_ids_that_a_spreadsheet_rounded_are_refused_at_every_door(saved, key):
             read(saved(rows.to_csv(index=False)))
         with pytest.raises(InputError, match=r"row 2.*scientific notation"):
             read(rows)
+
+
+def test_a_list_in_a_cell_is_not_one_item(saved):
+    with pytest.raises(InputError, match="line 2: the item_id '5,7,9' looks like a list"):
+        read_log(saved("user\titem\n1\t5,7,9\n2\t3,4\n"))
 
 
 def test_scores_that_rise_with_the_ranks_draw_a_notice(saved, capsys):

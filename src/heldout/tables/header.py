@@ -126,15 +126,19 @@ def _separator(samples: Mapping[str, Rows], request: Request) -> str:
     def claim(way: str) -> tuple[int, ...]:
         rows = samples[way]
         trec = any(row[1:2] == ["Q0"] for row in rows.values())
-        return _width(rows) > 1, trec, way in ("\t", "::"), way != SPACES, _width(rows)
+        width = _width(rows)
+        usual = sum(len(row) == width for row in rows.values())
+        return width > 1, trec, way in ("\t", "::"), way != SPACES, width, usual
 
     first, *rest = sorted(samples, key=claim, reverse=True)
     rivals = [way for way in rest if claim(way) == claim(first) and claim(way)[0]]
-    spaced = samples.get(SPACES, {})
+    spaced, width = samples.get(SPACES, {}), _width(samples[first])
+    if first == "\t" and width == 2 and _are_lists(spaced):
+        return SPACES
     marked = [cell for row in spaced.values() for cell in row if first in cell]
-    even = {*map(len, spaced.values())} == {_width(spaced)} and _width(spaced) >= claim(first)[-1]
+    even = {*map(len, spaced.values())} == {_width(spaced)} and _width(spaced) >= width
     if first in ",;|" and even and not any(cell.endswith(first) for cell in marked):
-        if _width(spaced) > claim(first)[-1] and all(map(is_number, marked)):
+        if _width(spaced) > width and all(map(is_number, marked)):
             return SPACES  # The commas are decimal marks.
         rivals.append(SPACES)
     if rivals:
@@ -169,13 +173,14 @@ def _headed(rows: Rows, line: int, separator: str, request: Request) -> Shape:
 
 def _headerless(rows: Rows, separator: str, request: Request) -> Shape:
     firsts = Counter(row[0].strip() for row in rows.values())
-    # Prose has commas and spaces of its own, so without a header they separate no texts.
-    plain = separator in ("\t", "::", request.options.separator)
+    # Prose has commas and spaces of its own, so they part an id from its text only after a number.
+    numbered = separator != SPACES and all(re.fullmatch(r"\S*\d\S*", key) for key in firsts)
+    plain = numbered or separator in ("\t", "::", request.options.separator)
     layouts = [
         way for way in request.headerless if not request.names and (plain or "text" not in way)
     ]
     ids = [column.name for column in request.columns[:2] if column.is_id and layouts]
-    if ids[1:] and len(firsts) == len(rows) and _are_lists(rows):
+    if ids[1:] and _are_lists(rows):
         return Shape(separator, 0, 3, request.pick(ids), [*ids, MORE], ids)
     fitting = [[n for n, row in rows.items() if fits(row, way, request)] for way in layouts]
     lines = max(fitting, key=len, default=[])
@@ -201,10 +206,11 @@ def _headerless(rows: Rows, separator: str, request: Request) -> Shape:
 
 
 def _are_lists(rows: Rows) -> bool:
-    """Whether they are whole numbers, as many as each line happens to have."""
+    """Whether they each have an id of their own, and then as many whole numbers as it has."""
     widths = set(map(filled, rows.values()))
     whole = all("".join(row).replace(" ", "").isdecimal() for row in rows.values())
-    return whole and len(widths) > 1 and max(widths) > 4
+    distinct = len({row[0] for row in rows.values()}) == len(rows)
+    return whole and distinct and len(widths) > 1 and max(widths) > 4
 
 
 def _is_like_the_rest(first: Row, rest: Sequence[Row]) -> bool:
@@ -234,4 +240,6 @@ def _no_table(rows: Rows, ids: Sequence[str], request: Request) -> InputError:
         f"{request.label}, line {line + 1}: there is no header, and rows like "
         f"{quoted(' '.join(row))} fit none of these layouts: {'; '.join(dict.fromkeys(layouts))}. "
         f"Add a header, or name the columns, as in {say('header', [*(ids or ['id']), 'other'])}."
+        + f" A last name of {MORE} reads each line as a list."
+        * bool(ids[1:])
     )

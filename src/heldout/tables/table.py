@@ -119,7 +119,7 @@ def assemble(
         pa.default_memory_pool().release_unused()
         if not column.blank and (gaps := np.asarray(pd.isna(columns[name]))).any():
             row, what = int(gaps.argmax()), "NaN or blank" if column.kind == "number" else "blank"
-            ids = [n for n in columns if picks[n].column.is_id and n != name]
+            ids = [n for n in columns if picks[n].column.is_id and pd.notna(columns[n][row])]
             of = ", ".join(f"{n.removesuffix('_id')} {quoted(columns[n][row])}" for n in ids)
             raise table.error(
                 row, f"the {name} is {what}{of and f' for {of}'}. Fill it in, or remove the row."

@@ -17,7 +17,7 @@ from heldout.qrels.logs.times import are_dates, parse_times
 from heldout.tables import Column, Source, Table, read_table
 from heldout.tables import spellings as usual
 from heldout.tables.cells import inferred
-from heldout.tables.columns import plain_header, undecided
+from heldout.tables.columns import plain_header, quoted, undecided
 from heldout.tables.judgments import HIGHEST_RATING
 from heldout.tables.options import options_of, say
 
@@ -116,6 +116,7 @@ def read_log(
     filled(table)
     table, notices = with_ids(table, drop_missing_ids, null_ids)
     rows = table.frame
+    _refuse_lists(table)
     notices += [_layout_notice(table)] if table.layout else _fallback_notices(table, columns)
     for role in set(ignored) & set(rows):
         del rows[role]
@@ -194,6 +195,18 @@ def _date_and_time(table: Table) -> tuple[pd.Series, str]:
             f"Remove the one that does not order the rows. {NAME_IT.format('timestamp')}"
         )
     return times, header
+
+
+def _refuse_lists(table: Table) -> None:
+    """A row for each user, with cells such as `5,7,9`, would make each list one item."""
+    users, items = (table.frame[ids][:100].astype(object) for ids in IDS)
+    listed = items[items.str.fullmatch(r"\[?'?\w*\d('?[ ,;|]+'?\w*\d)+'?]?")]
+    if users.is_unique and 2 * len(listed) > len(items) and items.str.count(r"\w+").nunique() > 1:
+        raise table.error(
+            listed.index[0],
+            f"the item_id {quoted(listed.iloc[0])} looks like a list of the user's items. "
+            "Give each item a row of its own.",
+        )
 
 
 def _refuse_durations(table: Table) -> None:
