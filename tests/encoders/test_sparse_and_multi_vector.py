@@ -98,6 +98,36 @@ def test_colbert_scores_equal_the_librarys_cold_and_warm(tmp_path, settings):
         evaluate(Dense(SentenceEncoder(folder)), TASK)
 
 
+def test_a_pylate_checkpoint_keeps_its_markers_and_takes_a_length(tmp_path):
+    from sentence_transformers.base.modules import Dense as Projection
+
+    body = library.SentenceTransformer(str(save_tiny_model(tmp_path / "base", length=40)))[0]
+    modules = [body, Projection(16, 8, bias=False, activation_function=None)]
+    saved(library.SentenceTransformer(modules=modules), folder := tmp_path / "m")
+    listed = json.loads((folder / "modules.json").read_text())
+    listed[1]["type"] = "pylate.models.Dense.Dense"
+    (folder / "modules.json").write_text(json.dumps(listed))
+    projection = json.loads((file := folder / listed[1]["path"] / "config.json").read_text())
+    file.write_text(json.dumps({k: v for k, v in projection.items() if "module_" not in k}))
+    settings = {"query_prefix": "[unused0] ", "document_prefix": "[unused1] ", "query_length": 12}
+    settings |= {"model_type": "ColBERT", "document_length": 30, "prompts": {"query": "cat "}}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(settings))
+    model = library.MultiVectorEncoder(str(folder), device="cpu")
+    assert scores_of(MaxSim(SentenceEncoder(folder))) == librarys(model)
+    model[0].document_length = 14
+    assert scores_of(MaxSim(SentenceEncoder(folder, max_length=14))) == librarys(model)
+
+
+def test_a_sparse_model_whose_queries_need_no_inference(tmp_path):
+    from sentence_transformers.sparse_encoder.modules import Router, SparseStaticEmbedding
+
+    base = str(save_tiny_model(tmp_path / "base", architecture="BertForMaskedLM"))
+    static = SparseStaticEmbedding(library.SparseEncoder(base).tokenizer)
+    router = Router.for_query_document([static], list(library.SparseEncoder(base)))
+    model = saved(library.SparseEncoder(modules=[router]), tmp_path / "m")
+    assert scores_of(Sparse(SentenceEncoder(tmp_path / "m"))) == librarys(model)
+
+
 @pytest.mark.parametrize("kind", [Sparse, MaxSim])
 def test_a_dense_model_gets_no_random_head(tmp_path, kind):
     with pytest.raises(HeldoutError, match=r"Use Dense\("):

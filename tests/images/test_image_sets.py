@@ -121,6 +121,8 @@ def test_a_named_set_is_fetched_image_by_image_and_resumes(
     with zipfile.ZipFile(site / "annotations/annotations_trainval2017.zip", "w") as archive:
         archive.write(site / file, file)
     monkeypatch.setattr(downloads, "SITE", serve(site))
+    with pytest.raises(DataUnavailable, match="md5 checksum"):
+        coco("val2017")
     published = (site / "annotations/annotations_trainval2017.zip").read_bytes()
     monkeypatch.setattr(downloads, "ANNOTATIONS_MD5", hashlib.md5(published).hexdigest())
     monkeypatch.setitem(downloads.NAMED_SETS, "coco-114", frozenset("13"))

@@ -111,6 +111,8 @@ class ClipWeights:
         assert self.checkpoint
         file, name = self.checkpoint.path, str(self.architecture)
         said = True if name.endswith("-quickgelu") else self.quick_gelu
+        if self.quick_gelu not in (None, said):
+            raise InputError(f"{name} has QuickGELU. For GELU, leave out -quickgelu.")
         if beside := Checkpoint(str(file.parent)).settings(_CONFIG):
             quick = bool(beside.get("model_cfg", {}).get("quick_gelu", False))
             if said not in (None, quick):

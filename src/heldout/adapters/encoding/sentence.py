@@ -97,8 +97,10 @@ class SentenceEncoder(Encoder):
     @property
     def similarity(self) -> str:
         settings = self._checkpoint.settings("config_sentence_transformers.json")
-        usual = {"dense": "cosine", "tokens": "maxsim"}.get(self._kind, "dot")
-        return str((settings.get("similarity_fn_name") if self.head else None) or usual)
+        if (kind := kind_of(self._checkpoint)) != "dense" and not self.head:
+            return "cosine"
+        usual = {"dense": "cosine", "tokens": "maxsim"}.get(kind, "dot")
+        return str(settings.get("similarity_fn_name") or usual)
 
     def for_purpose(self, purpose: Purpose | None) -> "SentenceEncoder":
         if purpose == self._purpose:
@@ -151,9 +153,8 @@ class SentenceEncoder(Encoder):
             if layout not in RAGGED:
                 given = features["sentence_embedding"][:, : model.truncate_dim]
             else:
-                given = (_terms if layout == "sparse" else _tokens)(
-                    model, features, similarity, side
-                )
+                finish = _terms if layout == "sparse" else _tokens
+                given = finish(model, features, similarity, side)
             return checked(self, given, len(batch), layout)
 
         # A model's own code may keep state between calls.
@@ -161,16 +162,14 @@ class SentenceEncoder(Encoder):
         return Encoded(joined(self, outputs)[order], cut)
 
     def _check_layout(self, layout: Layout) -> None:
-        if self.head or layout in RAGGED:
+        if self.head:
             check_head(self._checkpoint, layout if layout in RAGGED else "dense")
+        elif layout in RAGGED:
+            raise InputError("With head=False a model gives one vector for a text. Use Dense.")
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint.find(self.model, self.revision)
-
-    @property
-    def _kind(self) -> str:
-        return kind_of(self._checkpoint) if self.head else "dense"
 
     def _side(self, role: Role) -> Role | None:
         return self._purpose.sides[role] if self._purpose else role
@@ -178,7 +177,7 @@ class SentenceEncoder(Encoder):
     def _prompt(self, modality: Modality, role: Role) -> str:
         both = {"query": self.query_prompt, "document": self.document_prompt}
         given = {key: text for key, text in both.items() if text is not None}
-        if modality == "image" and given:
+        if modality == "image" and given:  # which are for texts, and settle any question
             with suppress(InputError):
                 return prompt_for(self._checkpoint, role, {}, self._purpose)
             return ""
@@ -235,6 +234,8 @@ def _load(
         if max_length > (most := getattr(config, "max_position_embeddings", max_length)):
             raise InputError(f"max_length is {max_length}, but this model reads {most} at most.")
         model.max_seq_length = max_length
+        if getattr(model[0], "document_length", None):  # which would otherwise count instead
+            model[0].document_length = max_length
     if getattr(config, "model_type", "").startswith("siglip"):
         # It pools the last position, so a text's vector would depend on the others in its batch.
         model[0].processing_kwargs.setdefault("text", {})["padding"] = "max_length"
