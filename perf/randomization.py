@@ -51,7 +51,7 @@ def measure():
         peer_seconds,
         seconds,
         target=100,
-        note=f"The 45 p-values agree within {apart:.3f}. A pair's 1,024 largest differences are "
+        note=f"The 45 p-values agree within {apart:.3f}. A pair's 256 largest differences are "
         "flipped one by one, and the sum of the rest is drawn from its normal limit.",
     )
 

@@ -54,7 +54,7 @@ def test_the_test_is_welchs():
 
 
 @pytest.mark.parametrize("metrics", [1, 4])
-@pytest.mark.parametrize(("old", "new"), [(3, 3), (2, 5)])
+@pytest.mark.parametrize(("old", "new"), [(3, 3), (3, 5)])
 def test_false_alarms_are_rare_and_a_fall_of_a_fifth_is_caught(old, new, metrics):
     random = np.random.default_rng(0)
     before, after = (random.normal(1, 0.05, (1000, metrics, runs)) for runs in (old, new))

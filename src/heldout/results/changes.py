@@ -52,7 +52,7 @@ def unpaired_checks(
             checks.append(check)
             sides = (baseline.system, old.seeds), (result.system, new.seeds)
             runs.append([runs_of(system, own.get(check.metric.name)) for system, own in sides])
-    return by_seeds(checks, runs, np.full(len(checks), np.nan))
+    return by_seeds(checks, runs, np.array([0 if c.real else np.nan for c in checks]))
 
 
 def _checks(result: Result, part: Part, name: str, tolerance: float) -> Iterator[Check]:

@@ -17,6 +17,8 @@ from heldout.results.stats.spread import Runs, fall_chance
 from heldout.results.stats.terms import Sample, group_codes, is_share
 
 ALPHA = 0.05
+# The test over seeds leaves a part of the false alarms to the rule for collapses.
+_SEEDS_ALPHA, _COLLAPSE_ALPHA = 0.04, 0.005
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def by_seeds(checks: Sequence[Check], runs: Sequence[Sequence[Runs]], p: Array) 
         if _collapsed(check, before.spread or 0, p[n]):
             judged[n] = replace(check, real=True).noting("That is too large to put down to seeds.")
             continue
-        real = bool(chances[n] <= ALPHA)
+        real = bool(chances[n] <= _SEEDS_ALPHA)
         spread = max(before.spread or 0, after.spread or 0)
         judged[n] = replace(check, real=real, failed=real, remark=check.remark * real).noting(
             f"That is {'beyond' if real else 'within'} the spread between seeds, whose standard "
@@ -124,7 +126,8 @@ def _collapsed(check: Check, spread: float, p: float) -> bool:
     """Few runs bound their spread poorly, and a run that breaks would widen it for the rest."""
     size, fall = abs(check.before), check.metric.sign * (check.before - check.after)
     wiped_out = check.after == 0 and size > 1.5 * spread
-    return wiped_out or (fall > np.clip(4 * spread, size / 4, size / 2) and not p > ALPHA / 10)
+    least = size / 2 if np.isnan(p) else np.clip(4 * spread, size / 4, size / 2)
+    return bool(wiped_out or (fall > least and not p > _COLLAPSE_ALPHA))
 
 
 def _by_queries(check: Check, p_values: Array, n: int, collapse: Paired | None) -> Check:
