@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from made_up_results import HOSTILE, result_of
 
-from heldout import HeldoutError, compare
+from heldout import HeldoutError, compare, load_results, report
 
 
 def on(task, system, values, metric="ndcg@10", **options):
@@ -56,6 +56,25 @@ def test_users_in_several_windows_are_not_counted_as_new_evidence():
     assert list(same.table["low"]) == pytest.approx(list(alone.table["low"]))
     halved = alone.difference("a", "b").detectable / 2
     assert others.difference("a", "b").detectable == pytest.approx(halved, rel=0.01)
+
+
+def test_stored_results_know_who_is_in_several_windows(tmp_path):
+    tastes = np.random.default_rng(0).uniform(0.2, 0.8, (2, 100)).astype(np.float32)
+
+    def window(name, row, start):
+        result = result_of(name, row, task=f"from {start}")
+        return replace(result, per_query=result.per_query[start : start + 80])
+
+    rows = list(zip("ab", tastes, strict=True))
+    live = [window(*row, start) for row in rows for start in (0, 10, 20)]
+    live += [on("other", name, row) for name, row in rows]
+    error = compare(live).difference("a", "b").detectable
+    for folder in (tmp_path / "first", tmp_path / "again"):
+        report(live, folder)
+        live = load_results(folder)
+        assert compare(live).difference("a", "b").detectable == pytest.approx(error)
+        for file in ("results.json", "index.html"):
+            assert "digests" not in (folder / file).read_text("utf-8")
 
 
 def test_rmse_over_tasks_is_the_mean_of_their_roots():

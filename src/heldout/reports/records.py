@@ -14,6 +14,7 @@ from heldout.reports.schema import (
     RunRecord,
     TaskRecord,
 )
+from heldout.results.linking import shared_groups
 from heldout.results.pooling import pooled
 from heldout.results.result import Result
 from heldout.results.stored import (
@@ -161,4 +162,7 @@ def _merged_tasks(tasks: Iterable[tuple[str, TaskRecord]]) -> dict[str, TaskReco
         previews = [task["preview"] for task in records if task["preview"]]
         merged[name] = fullest.copy()
         merged[name]["preview"] = merged_previews(previews) if previews else None
+    digests = {name: task.pop("digests") for name, task in merged.items() if "digests" in task}
+    for name, groups in shared_groups(digests).items():
+        merged[name]["groups"] = groups
     return merged

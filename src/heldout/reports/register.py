@@ -6,6 +6,7 @@ from heldout.errors import InputError
 from heldout.reports.names import Entry, Names, same_outcome
 from heldout.reports.previews import Previewer
 from heldout.reports.records import result_record, task_record
+from heldout.results.linking import digests_of
 from heldout.results.result import Result
 from heldout.task import Task
 
@@ -17,6 +18,7 @@ class Register:
         self._show_ids = show_ids
         self._names = Names()
         self._previewers: WeakKeyDictionary[Task, Previewer] = WeakKeyDictionary()
+        self._digests: dict[tuple[str, str, int], str] = {}
         self._scope: list[Entry] = []
         self._versions: dict[tuple[str, str, str | None], list[Entry]] = {}
 
@@ -50,4 +52,9 @@ class Register:
         if isinstance(task, Task):
             previewer = self._previewers.setdefault(task, Previewer(show_ids=self._show_ids))
             preview = previewer.news(task, result, entry["result"]["system"])
-        return {**entry, "task": task_record(result, preview)}
+        queries = result.task.name, result.task.fingerprint, len(result.per_query)
+        if queries not in self._digests:
+            self._digests[queries] = digests_of(result)
+        record = task_record(result, preview)
+        record["digests"] = self._digests[queries]
+        return {**entry, "task": record}

@@ -70,6 +70,8 @@ class Preview(TypedDict):
 
 class TaskRecord(StoredTask):
     preview: Preview | None
+    #: Only on the way to the writer, which turns them into `groups`.
+    digests: NotRequired[str]
 
 
 class Share(TypedDict):

@@ -65,7 +65,7 @@ def units_of(grid: Grid) -> Array | None:
     ]
     if len(tasks) == 1:
         return group_codes(tasks[0].groups)
-    keys = [unit_keys(result, f"{n}\0") for n, result in enumerate(tasks)]
+    keys = [unit_keys(result, f"row of task {n}: ") for n, result in enumerate(tasks)]
     codes, distinct = pd.factorize(np.concatenate(keys))
     return None if len(distinct) == len(codes) else np.asarray(codes)
 

@@ -16,7 +16,7 @@ from heldout.results.stored import pack, unpack
 
 def digests_of(result: Result) -> str:
     """A digest of each query's group or id. A short id can be guessed from it: never store it."""
-    keys = unit_keys(result, f"{result.task.name}\0")
+    keys = unit_keys(result, f"row of {result.task.name}: ")
     return pack(pd.util.hash_array(keys, categorize=False).tobytes())
 
 
