@@ -8,7 +8,7 @@ import pandas as pd
 from heldout.evaluation.measuring import EXAMPLE_DEPTH
 from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, rank
-from heldout.ranking.engine import Ranking
+from heldout.ranking.jobs import Ranking
 from heldout.ranking.top import NOTHING, Top, joined
 from heldout.task import Judged, Queries, Task
 from heldout.task.ids import positions_in
@@ -54,6 +54,12 @@ class Evidence:
         top = joined([self._top.where(wanted[self._top.query]), again])
         top = top.where(np.argsort(top.query, kind="stable"))
         return top_table(task, self._ids, top, self._judged)
+
+    def unanswered(self) -> pd.Index:
+        """The queries that are known to have had no results."""
+        return self._ids[
+            self._listed & (np.bincount(self._top.query, minlength=len(self._ids)) == 0)
+        ]
 
     def _ranked_again(self, task: Task, rows: Array) -> Top:
         if not len(rows) or (ranker := self._ranker()) is None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from heldout.helpers.arrays import Array
 from heldout.reports.boards import Board
+from heldout.reports.falls import falls_of
 from heldout.reports.previews import LARGEST, largest, merged_previews
 from heldout.reports.schema import Entity, Findings, Preview, ResultRecord
 from heldout.results.stored import StoredResult, unpack, unpack_members, unpack_values
@@ -99,12 +100,16 @@ class Browser:
         places = {result["system"]: n for n, result in enumerate(board.results)}
         pairs = list(combinations(places.values(), 2))
         needed = list(self._extremes(rows, pairs, self._columns[:1], LARGEST))
-        for (system, _), side in self.references.items():
-            pair = [(places[system], side)]
-            for mask in (None, *(self._members[s] for s in self._gated_slices(system))):
-                among = rows if mask is None else rows[mask[rows]]
-                needed += self._extremes(among, pair, self._columns, _WORST_SHOWN)
-        others = [*self._extremes(rows, pairs, self._columns[1:], 1)]
+        others: list[int] = []
+        for fall in (fall for result in board.fallen for fall in falls_of(result)):
+            system, metric, part = fall.result["system"], fall.check["metric"], fall.check["slice"]
+            if (side := self.references.get((system, fall.check["against"]))) is not None:
+                among = rows[self._members[part][rows]] if part in self._members else rows
+                columns = [c for c in ((metric, part), (metric, None)) if c in self._columns][:1]
+                needed += self._extremes(among, [(places[system], side)], columns, _WORST_SHOWN)
+                others += self._extremes(among, [(places[system], side)], columns, len(rows))
+        pairs += [(places[system], side) for (system, _), side in self.references.items()]
+        others += self._extremes(rows, pairs, self._columns, 2)
         others += np.random.default_rng(0).permutation(rows).tolist()
         return list(dict.fromkeys(needed + others)), max(len(set(needed)), 1)
 
@@ -130,7 +135,8 @@ class Browser:
             example: dict[str, Any] = dict(preview["examples"][str(row)]) if preview else {}
             example["history"] = numbered(example.get("history", ()))
             example["relevant"] = [n for (n,) in numbered(zip(example.get("relevant", ())))]
-            example["label"] = labels and labels[row] != example["text"] and labels[row]
+            if labels and not example["text"].startswith(labels[row].removesuffix("…")):
+                example["label"] = labels[row]
             example["slices"] = [n for n, mask in enumerate(self._members.values()) if mask[row]]
             example["sides"], example["grades"] = [], {}
             for side, columns in zip(self._sides, self._values, strict=True):
@@ -161,11 +167,6 @@ class Browser:
 
     def _has_own_values(self, part: str | None) -> bool:
         return any(r["slices"][part]["values"] for r in self._board.results if part in r["slices"])
-
-    def _gated_slices(self, system: str) -> list[str]:
-        gates = (r["gate"] for r in self._board.results if r["system"] == system)
-        names = {check["slice"] for gate in gates if gate for check in gate["checks"]}
-        return [name for name in self._members if name in names]
 
 
 def size_of(data: dict[str, Any]) -> int:

@@ -25,14 +25,16 @@ def count_images(task: Task) -> int:
 def entities(
     task: Task, table: pd.DataFrame, length: int, pictured: Container[str]
 ) -> dict[str, Entity]:
-    """Each row's title with the start of its text or, without a title, the start alone."""
+    """Each row's title or first line with the start of its text or else the start alone."""
     found, pixels = {}, _LARGE_PIXELS if count_images(task) <= _FEW_IMAGES else _SMALL_PIXELS
     images = table["image"].tolist() if "image" in table else [None] * len(table)
     cells = (_column(table, name, 2 * length + _PASSAGE_LENGTH) for name in ("title", "text"))
     for name, title, text, image in zip(table.index.tolist(), *cells, images, strict=True):
         picture = _thumbnail(image, pixels) if name in pictured and pd.notna(image) else None
+        first, _, rest = text.partition("\n")
+        title = title or (first if rest.strip() and len(first) <= length else "")
         found[name] = Entity(text=shortened(title or text, length), image=picture)
-        if title and (body := text.removeprefix(title).lstrip(" .:\n")):
+        if title and (body := text.removeprefix(title.strip()).lstrip(" .:\r\n")):
             found[name]["passage"] = [shortened(body, _PASSAGE_LENGTH)]
     return found
 

@@ -59,7 +59,8 @@ def examples_of(
         rows, counts.reindex(rows, fill_value=0).tolist(), described.items(), sizes, strict=True
     ):
         examples[str(row)] = Example(
-            **entity,
+            text=" ".join([entity["text"], *entity.get("passage", ())]),
+            image=entity["image"],
             history=histories.get(name, []),
             n_history=size,
             relevant=[item for (item,) in relevant.get(str(row), ())],
@@ -99,7 +100,7 @@ def passages_of(
             pieces = passage(texts[item], start, end, [a[1:] for a in answers if a[0] == item])
             # What is marked depends on the query.
             key = f"{item}\t{start}\t{end}" + f"\t{row}" * (len(pieces) > 1)
-            title = f"{names[item]}, characters {start:,} to {end:,}"
+            title = f"{names[item]} [{start}:{end}]"
             found[key] = Entity(text=title, image=None, passage=pieces)
             findings["lists"][row].append((key, (task.min_grade or 1) if pieces[1:] else None))
     return found

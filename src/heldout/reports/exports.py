@@ -34,7 +34,7 @@ def markdown(run: RunRecord) -> str:
         lines.append(
             f"- {_code(result['system'])} on {_code(result['task'])}, {status_label(result)}:"
         )
-        falls = [f"{fall} {fall.interval}".strip() for fall in falls_of(result)]
+        falls = [f"{fall} {fall.details}".strip() for fall in falls_of(result)]
         sentences = [*other_reasons(result), *falls[:1], where_it_fell(result), *falls[1:]]
         lines += [f"  - {_prose(sentence)}" for sentence in sentences if sentence]
     lines += [f"- Failed {_code(test)}: {_prose(why)}" for test, why in overview.failed.items()]

@@ -39,17 +39,18 @@ class Reading:
         return change_text(self.check["before"], self.check["after"])
 
     @property
-    def interval(self) -> str:
-        """A sentence, if the queries pair up."""
-        found = self.check["difference"]
+    def details(self) -> str:
+        """The paired interval, if there is one, and what else a reader must know."""
+        found, remark = self.check["difference"], self.check["remark"]
         if not found or None in (found["low"], found["high"]):
-            return ""
+            return remark
         level = found.get("level") or 0.95
-        return f"The change's {level:.0%} interval is {found['low']:+.4f} to {found['high']:+.4f}."
+        ends = f"{found['low']:+.4f} to {found['high']:+.4f}"
+        return f"The change's {level:.0%} interval is {ends}. {remark}"
 
     @property
     def link(self) -> str:
-        names = {key: self.check[key] for key in ("against", "metric", "slice")}  # type: ignore[literal-required]
+        names = {key: self.check[key] for key in ("against", "metric", "slice")}
         return link(task=self.result["task"], system=self.result["system"], **names)
 
     @cached_property
@@ -83,7 +84,7 @@ class Reading:
             apart = "lies wholly on the worse side of" if check["real"] else "overlaps"
             return f"The task changed, so no queries pair up. The new interval {apart} the old one."
         if check["real"]:
-            return f"It is beyond noise, so luck does not explain it. {check['remark']}".strip()
+            return f"Luck does not explain it. {check['remark']}".strip()
         text = check["remark"] or "These queries cannot tell this fall from noise."
         real = [other for other in falls_of(self.result) if other.check["real"]]
         if others := ", ".join(dict.fromkeys(other.label for other in real[:3])):
@@ -108,7 +109,8 @@ class Reading:
     @property
     def _gain(self) -> float:
         before, after = self.check["before"], self.check["after"]
-        lower = self.result["definitions"].get(self.check["metric"], {}).get("lower_is_better")
+        metric = self.result["definitions"].get(self.check["metric"])
+        lower = metric and metric["lower_is_better"]
         return (before - after if lower else after - before) / (abs(before) or 1)
 
     @property

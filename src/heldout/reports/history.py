@@ -85,7 +85,7 @@ def _silent_falls(run: Run, last: dict[tuple[str, str], Run]) -> Iterator[Fall]:
                     tone="warn",
                     finding="accepted"
                     if label in task["baselines"].get(system, {})
-                    else "not gated",
+                    else "untested",
                     link=link(task=name, system=system, metric=metric, slice=part),
                 )
 

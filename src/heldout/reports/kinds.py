@@ -53,7 +53,7 @@ def _of_answers(task: Task) -> Kinds:
     query, item = query[relevant & (item >= 0)], item[relevant & (item >= 0)]
     counts = np.bincount(query, minlength=len(task.queries))
     yield from _by_size(counts, "with {}", "relevant item")
-    items, kinds = task.corpus.shared_tables()[0].iloc[item], []
+    items, kinds = task.corpus.shared_tables()[0].iloc[item], list[tuple[str, Array]]()
     if len(task.corpus.users):
         kinds += _by_size(task.corpus.counts()[item], "have {}", "training row")
     if "text" in items:

@@ -45,10 +45,11 @@ def page_data(
     browsers = list(map(Browser, boards))
     examples = [browser.data(budget) for browser in browsers]
     # What small tasks do not use of their share goes to the larger ones.
-    for done, n in enumerate(sorted(range(len(boards)), key=lambda n: size_of(examples[n]))):
-        if size_of(examples[n]) > (share := budget / (len(boards) - done)):
+    claims = list(map(_claim, boards))
+    for n in sorted(range(len(boards)), key=lambda n: size_of(examples[n]) / claims[n]):
+        if size_of(examples[n]) > (share := budget * claims[n] / sum(claims)):
             examples[n] = browsers[n].data(share)
-        budget -= size_of(examples[n])
+        budget, claims[n] = budget - size_of(examples[n]), 0
     pictures: dict[str, int] = {}
     for data in examples:
         holders = [(data["images"], key) for key in data["images"]]
@@ -56,7 +57,8 @@ def page_data(
             holder[key] = pictures.setdefault(holder[key], len(pictures))
     return {
         "tasks": [
-            _task(*each) | data for *each, data in zip(boards, browsers, examples, strict=True)
+            _task(board, browser) | data
+            for board, browser, data in zip(boards, browsers, examples, strict=True)
         ],
         "series": [
             {
@@ -70,6 +72,11 @@ def page_data(
         "hues": list(colours_of([list(board.loaded) for board in boards]).items()),
         "pictures": list(pictures),
     }
+
+
+def _claim(board: Board) -> int:
+    """A task in which something fell gets most room, and a variant of another task least."""
+    return 16 if board.fallen else 1 if board.window or board.full else 4
 
 
 def _definition(metric: Metric) -> str:

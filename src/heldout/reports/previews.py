@@ -12,7 +12,7 @@ from heldout.helpers.arrays import Array
 from heldout.reports.entities import count_images, entities, headings
 from heldout.reports.examples import answers_of, by_row, examples_of, grouped, passages_of, ranks_of
 from heldout.reports.schema import Entity, Findings, Preview
-from heldout.results.result import Origin, Result
+from heldout.results.result import Origin, Result, rows_of
 from heldout.results.stored import pack
 from heldout.task import Task
 from heldout.task.ids import positions_in
@@ -20,6 +20,7 @@ from heldout.task.ids import positions_in
 #: How many of the largest wins, and of the largest losses, of each pair of systems must open.
 LARGEST = 5
 _LABEL_LENGTH, _ITEM_LENGTH = 100, 140
+_MOST_EMPTY = 5000
 # Pictures are slow and large, so of more than this many only some examples get theirs.
 _MANY_IMAGES, _PICTURED_EXAMPLES = 500, 20
 
@@ -66,7 +67,8 @@ class Previewer:
         more = by_row(
             ids, evidence.lists(task, ids[lacking]) if evidence and len(lacking) else None
         )
-        shown = np.union1d(rows, top["row"] if listed else []).astype(int)
+        empty = rows_of(ids, evidence.unanswered()).tolist() if evidence else []
+        shown = np.union1d(rows, [*top["row"], *empty[:_MOST_EMPTY]] if listed else []).astype(int)
         lists = pd.concat([part[["row", "item_id"]] for part in (top, more)])
         lists = lists[lists["row"].isin(shown)]
         pictured = set(rows if count_images(task) > _MANY_IMAGES else shown.tolist())
@@ -75,7 +77,8 @@ class Previewer:
         answers = answers_of(task, ids, shown)
         examples = examples_of(task, ids, new, answers, pictured)
         findings = Findings(
-            lists=grouped(more, "item_id", "grade"),
+            lists={str(row): [] for row in np.intersect1d(empty, shown).astype(int)}
+            | grouped(more, "item_id", "grade"),
             ranks=ranks_of(task, result, shown, answers) if evidence else {},
             cutoff=evidence and evidence.cutoff,
         )
@@ -99,6 +102,8 @@ class Previewer:
         self._items |= {item: item in pictured for item in new}
         places = positions_in(task.corpus.ids, pd.Index(new, dtype="str"))
         table = task.corpus.shared_tables()[0].iloc[places[places >= 0]]
+        if task.corpus.titles is not None:
+            table = table.assign(title=task.corpus.titles.iloc[places[places >= 0]].to_numpy())
         return entities(task, table, _ITEM_LENGTH, pictured)
 
     def _labels(self, task: Task, ids: pd.Index) -> str | None:

@@ -44,7 +44,7 @@ def _from_version_1(run: dict[str, Any]) -> dict[str, Any]:
 
 def _checks(result: dict[str, Any]) -> list[dict[str, Any]]:
     """Version 1 has the baseline's means, and its falls only as sentences."""
-    gate, checks = result["gate"], {}
+    gate, checks = result["gate"], dict[Any, dict[str, Any]]()
     blank = {"against": BASELINE, "fell": False, "real": None, "failed": False, "remark": ""}
     blank |= dict.fromkeys(["slice", "difference", "intervals", "where"])
     for name, before in gate["baseline"].items() if gate["status"] != "changed" else ():

@@ -48,6 +48,8 @@ class Corpus(Entities):
             unknown = items_used[positions.argmin()]
             raise InputError(f"The interactions name the item {unknown!r}, not in the corpus.")
         self.min_rating = min_rating
+        #: For display, the titles that the texts start with, where no column has them.
+        self.titles: pd.Series | None = None
         #: How its task was split, so that a ranker can validate in the same way.
         self.protocol: Mapping[str, Any] = {}
         self._interactions = interactions.reset_index(drop=True).assign(

@@ -12,7 +12,7 @@ import pandas as pd
 from heldout.errors import InputError, plural
 from heldout.helpers.files import PathLike
 from heldout.qrels.labels.agreement import STATISTICS, overall
-from heldout.qrels.labels.documents import unlabelled
+from heldout.qrels.labels.documents import titles_in, unlabelled
 from heldout.qrels.labels.judgments import Judgments
 from heldout.qrels.labels.merging import PAIR, RULES, among, by_models, is_model, merge_votes
 from heldout.qrels.labels.reading import Sources, labelling_folder, read_judgments
@@ -67,6 +67,8 @@ def label_studio(
     folder = labelling_folder(export)
     if task is None and folder:
         task = unlabelled(folder)
+        if titles := titles_in(folder):
+            task.corpus.titles = task.corpus.column("text").map(titles)
     judgments = read_judgments(
         export, config=config, scale=scale, grades=grades, control=control, task=task
     )

@@ -27,14 +27,15 @@ def read_judgments(folder: Path, split: str) -> pd.DataFrame:
     return read_qrels(folder / "qrels" / f"{split}.tsv")
 
 
-def read_texts(folder: Path, name: str) -> pd.DataFrame:
+def read_texts(folder: Path, name: str, *, titles: bool = False) -> pd.DataFrame:
     """`text`, after any title and a space, by id. Identical repeats count once."""
     table = read_table(_part(folder, name), _TEXT_COLUMNS)
     rows = filled(table)
     texts = rows["text"].fillna("") if rows["text"].hasnans else rows["text"]
     if "title" in rows and rows["title"].notna().any():
         texts = (rows["title"] + " ").fillna("") + texts
-    return once_each(table, rows[["id"]].assign(text=texts), "id")
+    kept = rows.reindex(columns=["id", "title"] if titles else ["id"])
+    return once_each(table, kept.assign(text=texts), "id")
 
 
 def write_beir(task: Task, folder: Path) -> None:

@@ -9,7 +9,7 @@ from heldout.helpers.files import PathLike
 from heldout.qrels.folder import MANIFEST, load_task
 from heldout.qrels.published.beir_files import read_judgments, read_texts
 from heldout.qrels.published.downloads import data_folder
-from heldout.task import Task
+from heldout.task import Corpus, Task
 from heldout.task.ids import positions_in
 
 ADDRESS = "https://public.ukp.informatik.tu-darmstadt.de/thakur/BEIR/datasets/{name}.zip"
@@ -71,8 +71,11 @@ def beir(
         drop_own_document = known.lower() in DROPS_OWN_DOCUMENT
     own = pd.DataFrame({"query_id": queries.index, "item_id": queries.index})
     notice = "MS MARCO's test split is TREC DL 2019. BEIR's published figures use split='dev'."
+    documents = read_texts(folder, "corpus.jsonl", titles=True)
+    corpus = Corpus(documents[["text"]])
+    corpus.titles = documents["title"]
     return Task(
-        read_texts(folder, "corpus.jsonl"),
+        corpus,
         queries,
         qrels,
         name=name or (known if split == "test" else f"{known} {split}"),

@@ -55,7 +55,7 @@ class ExampleView {
   side(side) {
     const metric = this.task.columns[this.choice.column]?.[0];
     const run = named(this.task.systems, side.name) || this.task.examples.some((example) => example.sides[side.place][1]);
-    const missing = run ? "No list was kept for this one, or it was empty." : "It was not run here, so it has its old value and no list.";
+    const missing = side.list ? "It returned no results." : run ? "No list was kept for this one." : "It was not run here, so it has its old value and no list.";
     return make(this.sides[0] === side ? "div.first" : "div.second", {},
       make("h4.side", {}, make("span", {}, side.name), side.value != null && make("b", {}, `${metric} ${fixed(side.value, 3)}`)),
       side.seeds > 1 && make("p.note", {}, `The value is a mean of ${side.seeds} seeds. The list and the ranks are the first seed's.`),

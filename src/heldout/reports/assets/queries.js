@@ -9,7 +9,7 @@ function queriesOf(choice) {
     .filter((item) => [task.titles[item], ...(task.passages[item] ?? [])].some((text) => search.finds(text))));
   const found = task.examples.flatMap((example) => {
     const shown = sides.map((side) => example.sides[side.place]);
-    if ((slice >= 0 && !example.slices?.includes(slice)) || !shown.some(([, list, ranks]) => list || ranks || example.text || example.history)) return [];
+    if (slice >= 0 && !example.slices?.includes(slice)) return [];
     const itself = search.finds(nameOf(task, example)) || search.finds(example.text);
     const items = () => [shown.map(([, list]) => list ?? []), example.relevant ?? [], example.history?.map(([item]) => item) ?? []].flat(2);
     if (!search.empty && !itself && !items().some((item) => hits.has(item))) return [];
@@ -36,7 +36,8 @@ function showQueries(panel, choice) {
       open(example);
       list.querySelector("[aria-current=true]").focus({ preventScroll: true });
     },
-  }, make("span.clip", {}, choice.search.marked(nameOf(task, example))),
+  }, make("span.clip", {}, choice.search.marked(nameOf(task, example)),
+    example.n_history && make("span.muted", {}, ` · history of ${count(example.n_history)}`)),
   paired ? make(`span.${gain < 0 ? "bad" : gain > 0 ? "good" : "muted"}`, {}, gain ? signed(choice.sign(metric) * gain, 3) : "tied") : make("span.muted", {}, fixed(value, 3))));
   const listFirst = (length) => fill(list, found.slice(0, length).map(row), length < found.length
     && make("li", {}, make("button.more", { type: "button", tabindex: -1, onclick: () => listFirst(4 * length) }, "Show more")));
@@ -52,7 +53,8 @@ function showQueries(panel, choice) {
   };
   const orders = paired ? ["Largest losses first", "Largest wins first"] : ["Worst first", "Best first"];
   offer(panel.querySelector("[name=order]"), d3.zip(["losses", "wins", "name"], [...orders, `By ${task.nouns[0]}`]), choice.order);
-  panel.querySelector("[name=search]").value = choice.typed;
+  const box = panel.querySelector("[name=search]");
+  if (box.value !== choice.typed) box.value = choice.typed;
   const part = task.examples.length < task.size ? ` on this page, of ${count(task.size)} in the task` : "";
   panel.querySelector(".found").textContent = `${count(found.length)} of ${count(task.examples.length)} ${task.nouns[1]}${part}${metric ? `, by ${metric}` : ""}`;
   fill(panel.querySelector(".example"), opened ? new ExampleView(choice, opened).nodes() : make("p.muted", {}, `No ${task.nouns[0]} matches.`));

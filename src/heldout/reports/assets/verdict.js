@@ -55,7 +55,9 @@ function pairedFigures(paired, task) {
 }
 
 function whereItFell(choice, check) {
-  const { sentence, shares = [] } = check.where ?? {};
+  // Within a slice the loss may be even, and then what matters is that it is in that slice.
+  const whole = choice.other.checks.find((other) => other.metric === check.metric && !other.slice);
+  const { sentence, shares = [] } = [check.where, whole?.where].find((where) => where?.sentence) ?? check.where ?? {};
   if (!sentence && !shares.length) return null;
   const bar = (kind, share) => make(`span.bar.${kind}`, {}, make("i", { style: `width: ${100 * Math.min(Math.max(share, 0), 1)}%` }), percent(share));
   const slice = (share) => make("a", { href: addressOf(choice.with({ slice: share.name, query: null })), "data-focus": `share ${share.name}` }, share.name);
