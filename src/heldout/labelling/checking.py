@@ -16,6 +16,7 @@ from heldout.metrics import Metric, Needs, Positions
 from heldout.qrels.labels.judgments import Judgments
 from heldout.qrels.labels.merging import PAIR, is_model
 from heldout.ranking import Ranker, rank
+from heldout.ranking.lifetime import evaluation_scope
 from heldout.task import Task
 
 MERGED = "merged"
@@ -64,6 +65,7 @@ class LabelCheck:
         return "\n".join([title, table.to_string(float_format="%.3f", na_rep="none"), *verdict])
 
 
+@evaluation_scope()
 def check_labels(
     systems: Sequence[Ranker], task: Task, judgments: Judgments, metric: str = "ndcg@10"
 ) -> LabelCheck:
