@@ -154,6 +154,7 @@ def test_recboles_sequences_are_lists(saved):
         "<queries><query><qid>51</qid><content>R&amp;D &lt; 5</content></query>"
         "<query><qid>52</qid><content>red boots</content></query></queries>",
         "<DOC>\n<DOCNO> 51 </DOCNO>\nR&D < 5\n</DOC>\n<DOC>\n<DOCNO>52</DOCNO>\nred boots\n</DOC>",
+        "Topics of 2004\n\n<top>\n<num>51\n<title>R&D < 5\n<top><num>52<title>red boots",
         "51:R&D < 5\r\n52:red boots\r\n",
         "51\tR&D < 5\n52\tred boots\n",
     ],

@@ -71,8 +71,13 @@ def find_header(rows: Rows, separator: str, request: Request) -> int | None:
         # Prose may hold the names too, so a comment or spaced words must line up with the data.
         if (line not in data or separator == SPACES) and len(cells) != _width(data):
             continue
+        if separator != "\t" and any("\t" in cell for cell in cells):
+            continue
         if request.is_header(cells) and (line in data or line < min(data, default=0)):
             has_digit = re.search(r"\d", "".join(cells))
+            below = {n: row for n, row in data.items() if n > line}
+            if len(cells) > 1 == _width(below) and line > min(data, default=line):
+                continue
             if not (has_digit and any(fits(cells, way, request) for way in request.headerless)):
                 found[line] = line in data, len(request.places(cells))
     return max(found, key=found.__getitem__, default=None)

@@ -15,7 +15,7 @@ from heldout.tables import Column, Source, Table
 from heldout.tables.cells import NESTED
 from heldout.tables.columns import Request
 from heldout.tables.options import options_of
-from heldout.tables.spellings import ITEM_RIVALS
+from heldout.tables.spellings import ITEM_KEYS, ITEM_RIVALS, USER_IDS
 from heldout.task import content
 from heldout.task.ids import as_ids
 
@@ -122,3 +122,13 @@ def _with_images_checked(table: pd.DataFrame, kind: str) -> pd.DataFrame:
             "and captions, use heldout.qrels.coco."
         )
     return table
+
+
+def with_usual_ids(rows: pd.DataFrame) -> pd.DataFrame:
+    """Interactions whose users and items are under any of a log's headers for them."""
+    columns = (
+        Column("user_id", "id", USER_IDS, rivals=USER_IDS),
+        Column("item_id", "id", ITEM_KEYS, rivals=ITEM_RIVALS),
+    )
+    picks = Request("The table of interactions", columns).pick(list(rows))
+    return rows.rename(columns={rows.columns[pick.place]: pick.column.name for pick in picks})

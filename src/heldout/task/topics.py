@@ -15,6 +15,7 @@ from heldout.tables.spellings import QUERY_TEXTS
 # Tagged topics close few of their tags and escape nothing, so an XML parser cannot read them.
 _FIELD = re.compile(r"<(\w[\w-]*)([^<>]*)>((?:[^<]|<(?![\w/!]))*+)")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|<!--.*?(?:-->|\Z)", re.S)
+_TOPIC = re.compile(rb"(?im)(^|>)[ \t]*<(top>|top |topic |num>)")
 _ID_TAGS = ("num", "qid", "docno", "identifier", "number")
 _TEXT_TAGS = ("title", "en-title", "query", "content", "text", "desc", "description", "question")
 _LABEL = re.compile(r"(?i)^(number|topic|description):\s*")
@@ -25,7 +26,7 @@ def written_queries(source: Source, path: Path) -> pd.DataFrame | None:
     """The queries of a file in one of these forms, or None if it is a table."""
     options = options_of(source)
     with opened(path, options.encoding) as stream:
-        is_markup = MARKUP.match(stream.head)
+        is_markup = MARKUP.match(stream.head) or _TOPIC.search(stream.head[:4096])
         if not is_markup and (".txt" not in path.name.lower() or options.separator):
             return None
         try:

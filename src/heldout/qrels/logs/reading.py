@@ -13,7 +13,7 @@ from heldout.errors import InputError
 from heldout.qrels.logs.items import ITEM_ROLES, catalogue, filled
 from heldout.qrels.logs.log import COLUMNS, EVENT_TYPES, IDS, NAME_IT, Log, find_column
 from heldout.qrels.logs.missing_ids import with_ids
-from heldout.qrels.logs.times import are_dates, parse_times
+from heldout.qrels.logs.times import parse_times
 from heldout.tables import Column, Source, Table, read_table
 from heldout.tables import spellings as usual
 from heldout.tables.cells import inferred
@@ -124,9 +124,9 @@ def read_log(
     if "timestamp" in rows:
         if "date" in rows and not columns.get("timestamp"):
             rows["timestamp"], headers["timestamp"] = _date_and_time(table)
-        times = parse_times(rows["timestamp"], lambda n: table.where(rows.index[n]), time_format)
-        if not (columns.get("timestamp") or time_format or are_dates(times)):
+        if not (columns.get("timestamp") or time_format):
             _refuse_durations(table)
+        times = parse_times(rows["timestamp"], lambda n: table.where(rows.index[n]), time_format)
         # Replaced in place, as the times' text takes more memory than all the other columns.
         rows["timestamp"] = pd.Series(times, rows.index, copy=False)
         pa.default_memory_pool().release_unused()
@@ -211,13 +211,17 @@ def _refuse_lists(table: Table) -> None:
 
 def _refuse_durations(table: Table) -> None:
     """Small numbers give an order, unless they are seconds watched and another column has dates."""
-    for name in table.frame.columns.difference(COLUMNS):
-        cells = table.frame[name][:100].dropna()
-        timely = re.search(r"(?i)time|date|[\W_](at|on|ts)$|day|when", name)
-        if len(cells) and (timely or not pd.to_numeric(cells, errors="coerce").notna().all()):
+    first, header = table.frame[:100], table.headers["timestamp"]
+    small = pd.to_numeric(first["timestamp"].astype("str"), errors="coerce").max() < 10**7
+    others = (
+        first.columns.difference(COLUMNS) if small and plain_header(header) != "timestamp" else ()
+    )
+    for name in others:
+        cells = first[name].dropna().astype("str")
+        if len(cells) and not pd.to_numeric(cells, errors="coerce").min() < 10**9:
             try:
-                dated = are_dates(parse_times(cells, str))
+                parse_times(cells, str)
             except InputError as error:
-                dated = "could be" in str(error)
-            if dated:
-                raise undecided(table.label, "timestamp", table.headers["timestamp"], name)
+                if "could be" not in str(error):  # Dates whose day and month are unclear are dates.
+                    continue
+            raise undecided(table.label, "timestamp", header, name)

@@ -55,11 +55,6 @@ def parse_times(
         raise InputError(f"{place(fault.row)}: the timestamp{value} {fault}") from None
 
 
-def are_dates(times: Array) -> bool:
-    """Whether they are more than sequence numbers, which count as seconds of the early 1970s."""
-    return bool(times.max() >= np.datetime64(_EARLIEST_EPOCH, "s"))
-
-
 def parse_cut(moment: str | date | float, times: pd.Series) -> pd.Timestamp:
     """A moment at which to cut these times, written as a log's times may be."""
     text = moment.isoformat() if isinstance(moment, date) else str(moment)
