@@ -94,6 +94,7 @@ def test_a_text_that_was_named_gets_no_title_on_its_way_into_a_task(saved):
 
 def test_a_recommenders_titles_do_not_move_its_fingerprint():
     rows = pd.DataFrame(PAIRS, columns=["user_id", "item_id"])
+    rows = rows.set_axis(["userId", "movieId"], axis=1)
     assert list(Corpus({"a": {"title": "A"}, "b": {"title": "B"}}, rows).items) == ["title"]
 
 

@@ -14,7 +14,7 @@ from heldout.helpers.arrays import Array, Sparse, binary_matrix, places_in_row
 from heldout.task.entities import Entities, own_copy
 from heldout.task.fingerprint import hash_texts, mix
 from heldout.task.ids import as_categories, locate
-from heldout.task.indexing import Rows, indexed_by_id
+from heldout.task.indexing import Rows, indexed_by_id, with_usual_ids
 
 
 class Corpus(Entities):
@@ -39,9 +39,9 @@ class Corpus(Entities):
             raise InputError("The corpus is empty: there are no items to rank.")
         if interactions is None:
             interactions = pd.DataFrame({"user_id": [], "item_id": []}, dtype="str")
-        needed = {"user_id", "item_id"} | ({"rating"} if min_rating is not None else set())
-        if missing := needed - set(interactions):
-            raise InputError(f"The interactions need a {min(missing)} column.")
+        interactions = with_usual_ids(interactions)
+        if min_rating is not None and "rating" not in interactions:
+            raise InputError("The interactions need a rating column.")
         items_used = as_categories(interactions["item_id"], "The item_id")
         positions = locate(self.ids, items_used)
         if len(positions) and positions.min() < 0:

@@ -126,6 +126,8 @@ def _with_images_checked(table: pd.DataFrame, kind: str) -> pd.DataFrame:
 
 def with_usual_ids(rows: pd.DataFrame) -> pd.DataFrame:
     """Interactions whose users and items are under any of a log's headers for them."""
+    if {"user_id", "item_id"} <= set(rows):
+        return rows
     columns = (
         Column("user_id", "id", USER_IDS, rivals=USER_IDS),
         Column("item_id", "id", ITEM_KEYS, rivals=ITEM_RIVALS),
