@@ -37,7 +37,7 @@ def result_record(result: Result) -> ResultRecord:
 
 
 def task_record(result: Result, preview: Preview | None = None) -> TaskRecord:
-    return TaskRecord(**store_task(result), preview=plain(preview))
+    return cast(TaskRecord, {**store_task(result), "preview": plain(preview)})
 
 
 def run_record(

@@ -127,8 +127,7 @@ class Flips:
 
     @property
     def _blocks(self) -> list[tuple[int, int]]:
-        rows = range(self._permutations)
-        return [(span.start, len(rows[span])) for span in spans(len(rows), PERMUTATIONS)]
+        return [(s.start, s.stop - s.start) for s in spans(self._permutations, PERMUTATIONS)]
 
 
 def holm(p_values: Array) -> Array:
@@ -139,7 +138,7 @@ def holm(p_values: Array) -> Array:
     order = np.argsort(p_values, kind="stable")[: np.count_nonzero(~np.isnan(p_values))]
     adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
+    return np.asarray(np.minimum(adjusted, 1))
 
 
 def _both_ways(centre: float, flipped: Array) -> Array:
