@@ -103,7 +103,9 @@ def grade_pool(name="sheet.csv", grades=None, who="first"):
 def qrels():
     built = label_studio("set", single_annotator=True, min_agreement=None)
     assert "secret" not in json.dumps([built.notices, built.details, built.name])
-    return built.qrels.groupby("item_id")["grade"].agg(list).to_dict(), " ".join(built.notices)
+    return built.qrels.groupby("item_id", observed=True)["grade"].agg(list).to_dict(), " ".join(
+        built.notices
+    )
 
 
 def test_grades_of_a_rewritten_document_wait_for_its_return():

@@ -38,14 +38,15 @@ def pool(
         unjudged(system, task, depth, graded).assign(system=number)
         for number, system in enumerate(systems)
     )
-    pair, pairs = pd.MultiIndex.from_frame(tops[PAIR]).factorize()
+    pair = tops.groupby(PAIR, sort=False).ngroup().to_numpy(int)
+    pairs = tops[PAIR].drop_duplicates().astype("str")
     weights = np.zeros((len(pairs), len(systems)))
     weights[pair, tops["system"]] = worth(f"dcg@{depth}", *tops[["above", "tied"]].to_numpy(int).T)
     # In sorted order, the j-th of n weights is the larger in j pairs and the smaller in n - 1 - j.
     n = len(systems)
     weights.sort(axis=1)
     priority = (weights @ (2 * np.arange(n) - n + 1) / max(n * (n - 1) / 2, 1)).round(12)
-    table = pd.DataFrame(list(pairs), columns=PAIR, dtype="str").assign(priority=priority)
+    table = pairs.assign(priority=priority)
     order = np.lexsort((_shuffle(table), -weights.sum(axis=1), -priority))
     return table.iloc[order[:budget]].reset_index(drop=True)
 

@@ -98,7 +98,7 @@ def label_studio(
         "model_labelled": bool(models),
         "model_names": models,
         # A user's own prompt is their text, so only its hash goes on.
-        "prompts": {name: list(model["prompts"]) for name, model in judgments.models.items()},
+        "prompts": {who: [*m["prompts"]] for who, m in judgments.models.items() if m["prompts"]},
     }
     by_model = f"{len(qrels) - len(checked):,} of the {len(qrels):,} grades are a model's"
     label = "model-labelled" if all_models else "partly model-labelled"

@@ -126,7 +126,7 @@ def _graded(
     former: Pairs,
     where: Callable[[int], str],
 ) -> Judgments:
-    answers = rows["grade"].astype("str").str.strip().replace("", None).dropna()
+    answers = rows["grade"].dropna().astype("str").str.strip().loc[lambda given: given != ""]
     worth = {}
     for row, answer in answers.drop_duplicates().items():
         query, item = rows.loc[row, PAIR]
