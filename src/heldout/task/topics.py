@@ -60,11 +60,12 @@ def _topics(text: str, path: Path) -> pd.DataFrame:
             # NIST's qrels have 51 for the topic "Number: 051", and 1 for "Number: MB001".
             padded = re.match(r"\s*Number:\s*(?:MB)?0*(\d+)\s*$", content)
             topics[-1].setdefault(tag.lower(), padded[1] if padded else words)
-    rows: list[list[str | None]] = [
-        [next(filter(None, map(topic.get, tags)), None) for tags in (_ID_TAGS, (*_TEXT_TAGS, unit))]
-        for topic in topics
-    ]
-    for place, (key, query) in enumerate(rows or [[None, None]], 1):
+    rows = []
+    for place, topic in enumerate(topics or [{}], 1):
+        key, query = (
+            next(filter(None, map(topic.get, tags)), "") for tags in (_ID_TAGS, (*_TEXT_TAGS, unit))
+        )
+        rows.append((key, query))
         if not (key and query):
             lacks = "<title> or <query>" if key else "number"
             raise InputError(
