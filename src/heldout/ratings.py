@@ -10,6 +10,7 @@ from heldout.errors import InputError, RankerError
 from heldout.evaluation.provenance import origin, provenance
 from heldout.helpers.arrays import Array, spans
 from heldout.helpers.naming import call_name
+from heldout.helpers.text import TEXT
 from heldout.metrics import Metrics, Needs, parse_metrics
 from heldout.qrels.logs.log import Log
 from heldout.qrels.splits import rating_folds
@@ -64,9 +65,9 @@ class RatingTask:
             models.append(system.provenance())
             notices += system.notices()
 
-        rows = pd.concat(folds).astype({"user_id": "str", "item_id": "str"})
+        rows = pd.concat(folds).astype({"user_id": TEXT, "item_id": TEXT})
         rows = rows.sort_values(["user_id", "item_id", "rating"], ignore_index=True)
-        rows.index = rows.index.astype("str").str.zfill(len(str(len(rows)))).rename("query_id")
+        rows.index = rows.index.astype(TEXT).str.zfill(len(str(len(rows)))).rename("query_id")
         spreads = {
             f"{metric} sd over folds": float(np.std([metric.mean(f["error"]) for f in folds]))
             for metric in wanted
@@ -94,7 +95,7 @@ class RatingTask:
 
 def rating_errors(ranker: Ranker, corpus: Corpus, test: pd.DataFrame) -> Array:
     """A fitted ranker's absolute error on each row, with scores clipped to the rating scale."""
-    rows, users = test["user_id"].astype("str").factorize(sort=True)
+    rows, users = test["user_id"].astype(TEXT).factorize(sort=True)
     items = locate(corpus.ids, test["item_id"])
     pairs = pd.DataFrame({"query_id": test["user_id"], "item_id": test["item_id"]})
     queries = Task(corpus, pd.DataFrame({"user": users}, users), candidates=pairs).queries

@@ -13,6 +13,7 @@ import pandas as pd
 from heldout import parallel
 from heldout.errors import InputError, require
 from heldout.helpers.arrays import Array, spans
+from heldout.helpers.text import TEXT
 
 #: The most records that Chroma Cloud writes, reads or returns in one call.
 RECORDS_AT_ONCE = 300
@@ -55,7 +56,7 @@ class Collection:
         ]
         if not pages:
             raise InputError(f"The Chroma collection {name!r} is empty.")
-        ids = pd.Index([item for page in pages for item in page["ids"]], dtype="str")
+        ids = pd.Index([item for page in pages for item in page["ids"]], dtype=TEXT)
         return cls(index, ids, np.concatenate([page["embeddings"] for page in pages], dtype="f4"))
 
     def nearest(self, vectors: Array, k: int) -> list[Found]:

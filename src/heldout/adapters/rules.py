@@ -13,6 +13,7 @@ from scipy.sparse import csr_matrix
 from heldout.adapters.composite import Composite, PartsSource, with_candidates
 from heldout.errors import InputError, RankerError, plural
 from heldout.helpers.arrays import Array, binary_matrix
+from heldout.helpers.text import TEXT
 from heldout.ranking import Ranker, Scorer, TwoTower
 from heldout.ranking.blocks import Block
 from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
@@ -171,4 +172,4 @@ def _values(column: pd.Series) -> pd.Series:
 
 def _kind(values: pd.Series) -> str:
     kinds = dict.fromkeys("fiub", "numbers") | {"M": "times"}
-    return kinds.get(values.dtype.kind, "text" if values.dtype == "str" else "mixed values")
+    return kinds.get(values.dtype.kind, "text" if values.dtype == TEXT else "mixed values")

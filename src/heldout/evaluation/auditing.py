@@ -13,6 +13,7 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import contains, spans
+from heldout.helpers.text import TEXT
 from heldout.images import are_image_paths, image_digest
 from heldout.task import Corpus, Queries, Task
 from heldout.task.fingerprint import hash_texts
@@ -123,7 +124,7 @@ def _times(task: Task) -> Iterator[Finding]:
         if task.history is not None and "timestamp" in task.history:
             own, owners = task.history.rename(columns={"query_id": "user_id"}), task.queries.ids
         latest = own["timestamp"].groupby(own["user_id"], observed=True).max()
-        latest = latest.set_axis(latest.index.astype("str")).reindex(owners)
+        latest = latest.set_axis(latest.index.astype(TEXT)).reindex(owners)
         latest = latest.set_axis(asked.index)
         yield _finding(
             "own-later-rows",
@@ -232,10 +233,10 @@ def _copies(entities: Corpus | Queries) -> pd.Index:
 
 def _short_keys(table: pd.DataFrame) -> pd.Series:
     """A hash of each row's last few letters and image size, or 0 if it has neither."""
-    parts = [table["text"].astype("str").str[-40:]] if "text" in table else []
+    parts = [table["text"].astype(TEXT).str[-40:]] if "text" in table else []
     if "image" in table:
         parts.append(table["image"].map(_image_size, na_action="ignore").astype("Int64"))
-    keys = reduce(add, (part.astype("str").fillna("") for part in parts))
+    keys = reduce(add, (part.astype(TEXT).fillna("") for part in parts))
     return pd.Series(np.where(keys == "", np.uint64(0), hash_texts(keys)))
 
 

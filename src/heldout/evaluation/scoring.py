@@ -15,6 +15,7 @@ from heldout.errors import InputError, plural
 from heldout.evaluation import measuring
 from heldout.evaluation.provenance import provenance
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.metrics import (
     DEFAULT_METRICS,
     Measured,
@@ -182,7 +183,7 @@ class _Judgments:
         top = top.iloc[np.lexsort((hash_texts(top["item_id"]), -top["score"]))]
         top = top.sort_values("query_id", kind="stable")
         top["rank"] = top.groupby("query_id").cumcount() + 1
-        judged = self._pairs[np.append(chosen, False)[self._query]].astype({"query_id": "str"})
+        judged = self._pairs[np.append(chosen, False)[self._query]].astype({"query_id": TEXT})
         return top[top["rank"] <= depth].merge(judged, "left", ["query_id", "item_id"])
 
     def _notices(self, run: Run, positions: Positions, own: Array) -> Iterator[str]:

@@ -10,6 +10,7 @@ import scipy
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.labelling.placing import named
 from heldout.labelling.pooling import unjudged
 from heldout.metrics import Metric, Needs, Positions
@@ -151,7 +152,7 @@ def _really_swapped(level: float, lead: Array, own_lead: Array) -> bool:
 def _own_grades(task: Task, judgments: Judgments) -> dict[str, Array]:
     """By pseudonym, a grade or NaN for each entry of `task.judged`."""
     order = np.argsort(task.queries.ids.get_indexer(task.qrels["query_id"]), kind="stable")
-    pairs = pd.MultiIndex.from_frame(task.qrels[PAIR].astype("str").iloc[order])
+    pairs = pd.MultiIndex.from_frame(task.qrels[PAIR].astype(TEXT).iloc[order])
     grades = judgments.graded().pivot(index=PAIR, columns="annotator", values="grade")
     grades = grades.reindex(pairs)
     return {shown: grades[name].to_numpy() for name, shown in judgments.pseudonyms.items()}

@@ -8,6 +8,7 @@ import pandas as pd
 from heldout.errors import InputError
 from heldout.evaluation import top_results
 from heldout.evaluation.exporting import with_whole_ties
+from heldout.helpers.text import TEXT
 from heldout.qrels.labels.merging import PAIR, among
 from heldout.ranking import Ranker
 from heldout.task import Task
@@ -31,7 +32,7 @@ def placed(
     """
     if depth < 1:
         raise InputError(f"The depth must be 1 or more, not {depth}.")
-    top = top_results(system, task, depth + 1).astype(dict.fromkeys(PAIR, "str"))
+    top = top_results(system, task, depth + 1).astype(dict.fromkeys(PAIR, TEXT))
     listed, below = top[top["rank"] <= depth], top[top["rank"] > depth]
     cut = listed.merge(below[["query_id", "score"]])
     cut = cut if relevant is None else cut[among(cut, relevant)]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError
+from heldout.helpers.text import TEXT
 from heldout.labelling.placing import placed
 from heldout.qrels.labels.estimates import worth
 from heldout.qrels.labels.merging import PAIR, among
@@ -39,7 +40,7 @@ def pool(
         for number, system in enumerate(systems)
     )
     pair = tops.groupby(PAIR, sort=False).ngroup().to_numpy(int)
-    pairs = tops[PAIR].drop_duplicates().astype("str")
+    pairs = tops[PAIR].drop_duplicates().astype(TEXT)
     weights = np.zeros((len(pairs), len(systems)))
     weights[pair, tops["system"]] = worth(f"dcg@{depth}", *tops[["above", "tied"]].to_numpy(int).T)
     # In sorted order, the j-th of n weights is the larger in j pairs and the smaller in n - 1 - j.
@@ -59,7 +60,7 @@ def unjudged(system: Ranker, task: Task, depth: int, graded: pd.DataFrame) -> pd
 
 def blinded(pairs: pd.DataFrame) -> pd.DataFrame:
     """The pairs query by query, in an order that tells nothing of any system or rank."""
-    pairs = pairs[PAIR].astype("str").drop_duplicates()
+    pairs = pairs[PAIR].astype(TEXT).drop_duplicates()
     return pairs.iloc[np.lexsort((_shuffle(pairs), hash_texts(pairs["query_id"])))]
 
 

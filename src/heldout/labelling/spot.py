@@ -8,6 +8,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.labelling.placing import named, placed
 from heldout.metrics import Metric, Needs, Positions
 from heldout.qrels.labels.estimates import SpotCheck, worth
@@ -42,7 +43,7 @@ def spot_check(
     pool = pool.sort_values(PAIR, ignore_index=True)
 
     def column(table: pd.DataFrame, name: str) -> Array:
-        table = table.astype(dict.fromkeys(PAIR, "str")).drop_duplicates(PAIR)
+        table = table.astype(dict.fromkeys(PAIR, TEXT)).drop_duplicates(PAIR)
         return np.asarray(pool[PAIR].merge(table, "left", on=PAIR)[name], float)
 
     places = {

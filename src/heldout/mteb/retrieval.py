@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import require
+from heldout.helpers.text import TEXT
 from heldout.mteb.content import images_of
 from heldout.mteb.models import Part
 from heldout.task import Task
@@ -94,12 +95,12 @@ def _as_task(task: Any, data: Mapping[str, Any]) -> Task:
 
 
 def _pairs(pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
-    return pd.DataFrame(list(pairs), columns=["query_id", "item_id"], dtype="str")
+    return pd.DataFrame(list(pairs), columns=["query_id", "item_id"], dtype=TEXT)
 
 
 def _table(task: Any, dataset: Any, role: Any) -> pd.DataFrame:
     used = set(task.metadata.get_modalities(role)) & set(dataset.column_names)
-    table = pd.DataFrame(index=pd.Index(list(dataset["id"])).astype("str"))
+    table = pd.DataFrame(index=pd.Index(list(dataset["id"])).astype(TEXT))
     if "text" in used:
         # MTEB's own joining of titles, instructions and conversations, so that figures match.
         joined = require("mteb._create_dataloaders", "mteb")._retrieval_texts

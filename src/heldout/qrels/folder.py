@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from heldout.errors import DataUnavailable, InputError
 from heldout.helpers.files import PathLike, atomic, read_versioned
+from heldout.helpers.text import TEXT
 from heldout.qrels.published.beir_files import read_judgments, read_texts, write_beir
 from heldout.task import Corpus, Task
 from heldout.task.content import SETTLED
@@ -166,7 +167,7 @@ def _write_table(table: pd.DataFrame, path: Path) -> None:
 
 def _has_plain_text(side: pd.DataFrame) -> bool:
     """Whether BEIR's file holds the text column exactly: it has "" for a missing text."""
-    return "text" in side and side["text"].dtype == "str" and not side["text"].hasnans
+    return "text" in side and side["text"].dtype == TEXT and not side["text"].hasnans
 
 
 def _other_columns(side: pd.DataFrame, folder: Path) -> pd.DataFrame | None:

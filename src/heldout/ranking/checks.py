@@ -8,6 +8,7 @@ import scipy
 
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.ranking.interface import Ranker
 from heldout.ranking.tensors import to_host
 from heldout.task import Corpus, Queries
@@ -53,7 +54,7 @@ def numbers(
 
 def mislabelled(labels: pd.Index, ids: pd.Index) -> bool:
     """Whether a table's labels say that it is in another order than its positions are read in."""
-    named = labels.astype("str")
+    named = labels.astype(TEXT)
     # 0, 1, 2, ... are no labels at all, unless they are also the ids.
     unlabelled = labels.equals(pd.RangeIndex(len(labels))) and set(named) != set(ids)
     return not unlabelled and not named.equals(ids)

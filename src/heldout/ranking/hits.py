@@ -9,6 +9,7 @@ import pandas as pd
 
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Array, places_in_row, row_numbers
+from heldout.helpers.text import TEXT
 from heldout.ranking.checks import refuse_nan
 from heldout.ranking.interface import Searcher
 from heldout.task import Queries
@@ -29,7 +30,7 @@ class HitReader:
         rows = row_numbers(indptr)
         ids = np.fromiter(chain.from_iterable(ids for ids, _ in lists), object, indptr[-1])
         codes, distinct = pd.factorize(ids, use_na_sentinel=False)
-        items = self._ids.get_indexer(pd.Index(distinct, dtype=object).astype("str"))[codes]
+        items = self._ids.get_indexer(pd.Index(distinct, dtype=object).astype(TEXT))[codes]
         repeated = pd.Index(rows * len(self._ids) + items).duplicated()
         for wrong, fault in ((items < 0, ", an unknown id,"), (repeated, " twice")):
             if wrong.any():

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.reports.entities import count_images, entities, headings
 from heldout.reports.examples import answers_of, by_row, examples_of, grouped, passages_of, ranks_of
 from heldout.reports.schema import Entity, Findings, Preview
@@ -100,7 +101,7 @@ class Previewer:
     def _new_items(self, task: Task, wanted: set[str], pictured: set[str]) -> dict[str, Entity]:
         new = sorted(item for item in wanted if self._items.get(item, -1) < (item in pictured))
         self._items |= {item: item in pictured for item in new}
-        places = positions_in(task.corpus.ids, pd.Index(new, dtype="str"))
+        places = positions_in(task.corpus.ids, pd.Index(new, dtype=TEXT))
         table = task.corpus.shared_tables()[0].iloc[places[places >= 0]]
         if task.corpus.titles is not None:
             table = table.assign(title=task.corpus.titles.iloc[places[places >= 0]].to_numpy())

@@ -8,6 +8,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.results.result import Result, check_comparable
 from heldout.results.stats.terms import group_codes
 
@@ -73,8 +74,8 @@ def units_of(grid: Grid) -> Array | None:
 def unit_keys(result: Result, prefix: str = "") -> Array:
     """Each query's group or else its id, as text. A row's number gets the prefix."""
     if result.groups is not None:
-        return np.asarray(result.groups.astype(str), object)
-    ids = np.asarray(result.per_query.index.astype(str), object)
+        return np.asarray(result.groups.astype(TEXT), object)
+    ids = np.asarray(result.per_query.index.astype(TEXT), object)
     return ids if _has_ids(result) else prefix + ids
 
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.tables.cells import Cells, convert
 from heldout.tables.columns import Layout, Pick, Request, quoted
 from heldout.tables.header import Shape
@@ -196,5 +197,5 @@ def _categories(chunks: Sequence[pa.DictionaryArray]) -> pd.Categorical:
         np.append(renumbered[start:stop], kind.type(-1)).take(chunk.indices.fill_null(-1))
         for chunk, start, stop in zip(chunks, starts, starts[1:], strict=False)
     ]
-    ids = pd.Index(merged.dictionary.to_pandas(), dtype="str")
+    ids = pd.Index(merged.dictionary.to_pandas(), dtype=TEXT)
     return pd.Categorical.from_codes(np.concatenate(codes), ids, validate=False)

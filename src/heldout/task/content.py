@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError
+from heldout.helpers.text import TEXT
 from heldout.images import as_source
 from heldout.tables import Column, Source, Table, read_table
 from heldout.tables import spellings as usual
@@ -144,7 +145,7 @@ def joined_text(parts: pd.DataFrame, *, once: bool = False) -> pd.Series:
             part = " ".join(str(leaf).strip() for leaf in leaves(parsed_list(cell)))
             text = part if once and part.startswith(text) else f"{text} {part}".strip()
         texts.append(text)
-    return pd.Series(texts, parts.index, "str")
+    return pd.Series(texts, parts.index, TEXT)
 
 
 def feature_lists(cells: pd.Series) -> list[list[Any]]:
@@ -195,7 +196,7 @@ def _plain(cells: pd.Series, decimal: str | None) -> pd.Series:
         nested = isinstance(cell, NESTED)
         return json.dumps(cell, ensure_ascii=False, default=_listed) if nested else str(cell)
 
-    return cells.map(as_text, na_action="ignore").astype("str").where(cells.notna())
+    return cells.map(as_text, na_action="ignore").astype(TEXT).where(cells.notna())
 
 
 def _listed(value: Any) -> Any:

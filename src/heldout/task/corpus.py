@@ -11,6 +11,7 @@ import scipy
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array, Sparse, binary_matrix, places_in_row
+from heldout.helpers.text import TEXT
 from heldout.task.entities import Entities, own_copy
 from heldout.task.fingerprint import hash_texts, mix
 from heldout.task.ids import as_categories, locate
@@ -38,7 +39,7 @@ class Corpus(Entities):
         if not len(self):
             raise InputError("The corpus is empty: there are no items to rank.")
         if interactions is None:
-            interactions = pd.DataFrame({"user_id": [], "item_id": []}, dtype="str")
+            interactions = pd.DataFrame({"user_id": [], "item_id": []}, dtype=TEXT)
         interactions = with_usual_ids(interactions)
         if min_rating is not None and "rating" not in interactions:
             raise InputError("The interactions need a rating column.")
@@ -119,7 +120,7 @@ class Corpus(Entities):
         cells = self._column("features").reset_index(drop=True).explode().dropna().infer_objects()
         rows = cells.index.to_numpy()
         if cells.dtype.kind not in "fiub":
-            columns, labels = cells.astype("str").factorize(sort=True)
+            columns, labels = cells.astype(TEXT).factorize(sort=True)
             return binary_matrix(rows, columns, (len(self), len(labels)))
         lengths = np.bincount(rows, minlength=len(self))
         if (short := (lengths > 0) & (lengths < lengths.max())).any():

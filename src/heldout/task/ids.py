@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.tables import Column
 from heldout.tables.cells import canonical
 from heldout.tables.judgments import read_pairs
@@ -28,14 +29,14 @@ def as_ids(values: Any, what: str) -> pd.Index:
         index = index.astype("int64")
     if index.dtype.kind in "iu":
         # Arrow writes numbers ten times as fast as pandas does.
-        return pd.Index(pc.cast(pa.array(index), pa.large_string()), "str", name=index.name)
-    index = index.astype("str")
+        return pd.Index(pc.cast(pa.array(index), pa.large_string()), TEXT, name=index.name)
+    index = index.astype(TEXT)
     texts = pa.table({"id": index})["id"].combine_chunks().cast(pa.large_string())
     try:
         ids = canonical(texts, "id")
     except RowError as error:
         raise InputError(f"{what}: {error.problem}") from None
-    return index if ids is texts else pd.Index(ids.to_pandas(), "str", name=index.name)
+    return index if ids is texts else pd.Index(ids.to_pandas(), TEXT, name=index.name)
 
 
 def as_categories(column: pd.Series, what: str) -> pd.Categorical:
@@ -60,7 +61,7 @@ def positions_in(ids: pd.Index, wanted: pd.Index) -> Array:
     Only the shorter is hashed, so a few ids are found among millions in little time and memory.
     """
     longer, shorter = (ids, wanted) if len(ids) > len(wanted) else (wanted, ids)
-    texts = [pa.array(index.astype("str").array, pa.large_string()) for index in (longer, shorter)]
+    texts = [pa.array(index.astype(TEXT).array, pa.large_string()) for index in (longer, shorter)]
     found: Array = np.asarray(pc.index_in(*texts).fill_null(-1))
     if longer is wanted:
         return found

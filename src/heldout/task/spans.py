@@ -10,6 +10,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.tables import Column, Source, read_table
 from heldout.task.content import SETTLED
 from heldout.task.corpus import Corpus
@@ -113,7 +114,7 @@ def settled(spans: pd.DataFrame) -> pd.DataFrame:
 
 def with_spanned(qrels: pd.DataFrame, spans: pd.DataFrame, min_grade: float | None) -> pd.DataFrame:
     """The judgments, in which a document with a span is relevant."""
-    spanned = spans[_PAIR].drop_duplicates().astype(str)
+    spanned = spans[_PAIR].drop_duplicates().astype(TEXT)
     spanned = spanned.merge(qrels.astype(dict.fromkeys(_PAIR, str)), "left", _PAIR)
     denied = spanned[(spanned["grade"] <= 0) | (spanned["grade"] < (min_grade or 0))]
     for query, item, grade in denied.head(1).itertuples(index=False):
@@ -128,7 +129,7 @@ def with_spanned(qrels: pd.DataFrame, spans: pd.DataFrame, min_grade: float | No
 def without_spanned(qrels: pd.DataFrame, old: pd.DataFrame, new: Source) -> pd.DataFrame:
     """The judgments, less those of the documents that have lost their spans."""
     tables = (qrels, old, _read(new))
-    judged, before, after = (pd.MultiIndex.from_frame(each[_PAIR].astype(str)) for each in tables)
+    judged, before, after = (pd.MultiIndex.from_frame(each[_PAIR].astype(TEXT)) for each in tables)
     return qrels[~judged.isin(before) | judged.isin(after)]
 
 

@@ -12,6 +12,7 @@ import scipy
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array, Sparse, binary_matrix, contains
 from heldout.helpers.naming import call_name
+from heldout.helpers.text import TEXT
 from heldout.tables import Source
 from heldout.tables.judgments import judgment_table
 from heldout.task.corpus import Corpus
@@ -285,4 +286,4 @@ def _group_of_each(ids: pd.Index, groups: pd.Series) -> pd.Series:
     groups = _by_query(ids, groups)
     if groups.hasnans:
         raise InputError(f"The query {groups.isna().idxmax()!r} has no group.")
-    return groups.astype("str")
+    return groups.astype(TEXT)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.helpers.files import PathLike
+from heldout.helpers.text import TEXT
 from heldout.labelling.forms import BLANK, SCALES, scale_name, task_data
 from heldout.labelling.models.answers import read_grade
 from heldout.labelling.models.asking import ANSWERS, Answers, Model
@@ -79,7 +80,7 @@ def judge(
     mark = next(iter(recorded), "")
 
     own = earlier.votes[earlier.votes["annotator"] == name]
-    pairs = (read_pool(folder) if pairs is None else pairs)[PAIR].astype("str").drop_duplicates()
+    pairs = (read_pool(folder) if pairs is None else pairs)[PAIR].astype(TEXT).drop_duplicates()
     pairs = pairs[~among(pairs, own[own["prompt"].fillna("") == mark])]
     data = task_data(task, pairs, folder)
     prompts = [_filled(blank, each) for each in data]

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from heldout.helpers.text import TEXT
 from heldout.images import image_digest
 from heldout.qrels.labels.judgments import VOTE, Judgments, in_order
 from heldout.task import Task
@@ -104,4 +105,4 @@ def _plain(text: str) -> str:
 def _joined(query: pd.Series, item: pd.Series) -> pd.Series:
     both = zip(query, item, strict=True)
     sums = [f"q{a}d{b}" if isinstance(a, str) and isinstance(b, str) else "" for a, b in both]
-    return pd.Series(sums, query.index, "str")
+    return pd.Series(sums, query.index, TEXT)

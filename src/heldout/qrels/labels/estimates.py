@@ -11,6 +11,7 @@ import scipy
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.metrics import Metric, Positions
 from heldout.qrels.labels.merging import PAIR, merge_votes
 from heldout.qrels.labels.reading import read_grades
@@ -71,7 +72,7 @@ class SpotCheck:
             grades = read_grades(grades, Scale(), "people", None).votes
         if missing := [name for name in (*PAIR, "grade") if name not in grades]:
             raise InputError(f"The grades have no column {missing[0]!r}.")
-        given = grades.dropna(subset="grade").astype(dict.fromkeys(PAIR, "str"))
+        given = grades.dropna(subset="grade").astype(dict.fromkeys(PAIR, TEXT))
         numbers = pd.to_numeric(given["grade"], errors="coerce").astype(float)
         if not np.isfinite(numbers).all():
             raise InputError("A grade must be a number. Leave it empty if nobody gave one.")

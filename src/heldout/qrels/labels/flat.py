@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError
+from heldout.helpers.text import TEXT
 from heldout.qrels.labels.fields import by_role, roles
 from heldout.qrels.labels.scales import Scale, choose_control
 
@@ -49,7 +50,7 @@ def _answer_field(
     if scale.control is not None or not fields:
         return choose_control(fields, scale.control, source) if fields else ""
     keys = [known[role] for role in ("id", "query_id", "item_id") if role in known]
-    table = pd.DataFrame(rows, columns=[*keys, *fields]).astype("str")
+    table = pd.DataFrame(rows, columns=[*keys, *fields]).astype(TEXT)
     varies = table.groupby(keys, dropna=False).nunique().gt(1).any() if keys else {}
     varying = [name for name in fields if varies.get(name)]
     likely = [

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError, plural
+from heldout.helpers.text import TEXT
 from heldout.qrels.labels.agreement import MOST_GRADES, agreement, model_agreement
 from heldout.qrels.labels.merging import PAIR, by_models, is_model
 from heldout.qrels.labels.scales import whole
@@ -126,9 +127,9 @@ def vote_table(rows: pd.DataFrame | Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     """Votes in the standard columns and types. What a source does not give is missing."""
     if not isinstance(rows, pd.DataFrame):
         rows = pd.DataFrame(list(rows), dtype=object).rename(columns=dict(enumerate(COLUMNS)))
-    table = rows.reindex(columns=COLUMNS).astype(dict.fromkeys(VOTE, "str"))
+    table = rows.reindex(columns=COLUMNS).astype(dict.fromkeys(VOTE, TEXT))
     table = table.assign(**{name: table[name].str.normalize("NFC") for name in VOTE[:2]})
-    checksum = table["checksum"].astype("str")
+    checksum = table["checksum"].astype(TEXT)
     return table.assign(
         **{
             name: table[name].map(str, na_action="ignore").astype(object)

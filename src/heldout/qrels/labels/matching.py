@@ -6,6 +6,7 @@ from difflib import get_close_matches
 import pandas as pd
 
 from heldout.errors import InputError, plural
+from heldout.helpers.text import TEXT
 from heldout.qrels.labels.fields import id_from
 from heldout.task import Task
 
@@ -24,7 +25,7 @@ def matched(
     if task is None:
         return rows
     for kind, ids in (("query", task.queries.ids), ("item", task.corpus.ids)):
-        given = rows[f"{kind}_id"].astype("str")
+        given = rows[f"{kind}_id"].astype(TEXT)
         strange = given[ids.get_indexer(given) < 0].drop_duplicates()
         if strange.empty:
             continue

@@ -6,6 +6,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 
 PAIR = ["query_id", "item_id"]
 #: The lower median is the majority's grade where there is one, and settles a tie downwards.
@@ -49,6 +50,6 @@ def disagreements(votes: pd.DataFrame) -> pd.DataFrame:
 
 def among(pairs: pd.DataFrame, others: pd.DataFrame) -> Array:
     """For each row of `pairs`, whether `others` has its query and item."""
-    left, right = (pd.MultiIndex.from_frame(each[PAIR].astype("str")) for each in (pairs, others))
+    left, right = (pd.MultiIndex.from_frame(each[PAIR].astype(TEXT)) for each in (pairs, others))
     found: Array = left.isin(right)
     return found

@@ -7,6 +7,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.files import read_versioned, write_text
+from heldout.helpers.text import TEXT
 from heldout.qrels.labels.checksums import checksums
 from heldout.qrels.labels.merging import PAIR
 from heldout.task import Task
@@ -28,6 +29,6 @@ def read_pool(folder: Path, *, required: bool = True) -> pd.DataFrame:
     content = read_versioned(folder / POOL, "pool", 1) if (folder / POOL).exists() else {}
     try:
         pairs = pd.DataFrame(content.get("pairs"), columns=PAIR)
-        return pairs.assign(checksum=content.get("checksums", "")).astype("str")
+        return pairs.assign(checksum=content.get("checksums", "")).astype(TEXT)
     except ValueError as error:
         raise InputError(f"{folder / POOL} is damaged. Make the pool again.") from error

@@ -13,6 +13,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.files import PathLike
+from heldout.helpers.text import TEXT
 from heldout.qrels.labels.checksums import as_shown, standing
 from heldout.qrels.labels.documents import is_labelling_folder, unlabelled
 from heldout.qrels.labels.exports import read_export
@@ -126,13 +127,13 @@ def _graded(
     former: Pairs,
     where: Callable[[int], str],
 ) -> Judgments:
-    answers = rows["grade"].dropna().astype("str").str.strip().loc[lambda given: given != ""]
+    answers = rows["grade"].dropna().astype(TEXT).str.strip().loc[lambda given: given != ""]
     worth = {}
     for row, answer in answers.drop_duplicates().items():
         query, item = rows.loc[row, PAIR]
         worth[answer] = scale.grade(answer, f"{where(row)} (query {query!r}, item {item!r})")
     graded = rows.loc[answers.index].assign(grade=answers.map(worth))
-    names = graded.get("annotator", pd.Series(annotator, graded.index, "str"))
+    names = graded.get("annotator", pd.Series(annotator, graded.index, TEXT))
     # A name typed once as Bo and once as bo is one person.
     votes = vote_table(graded.assign(annotator=names.groupby(names.str.lower()).transform("first")))
     votes = matched(votes, task, where, former)

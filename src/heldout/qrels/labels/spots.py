@@ -9,6 +9,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.files import read_versioned, write_text
+from heldout.helpers.text import TEXT
 from heldout.metrics import Metric, Positions
 from heldout.qrels.labels.estimates import SpotCheck
 from heldout.qrels.labels.merging import PAIR
@@ -82,7 +83,7 @@ def in_words(task: Task) -> list[str]:
 def _as_drawn(check: SpotCheck, system: str, task: Task) -> dict[str, float]:
     """Figures that the system has on this task if it still ranks as it did at the draw."""
     above, tied = check.places[system]
-    places = task.qrels.astype(dict.fromkeys(PAIR, "str")).merge(
+    places = task.qrels.astype(dict.fromkeys(PAIR, TEXT)).merge(
         check.pool[PAIR].assign(above=above, tied=tied), "left", on=PAIR
     )
     grade = places["grade"].to_numpy()

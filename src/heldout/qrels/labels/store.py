@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from heldout.errors import InputError, plural
 from heldout.helpers.files import cache_folder, read_versioned, write_text
+from heldout.helpers.text import TEXT
 from heldout.qrels.labels.checksums import checksums
 from heldout.qrels.labels.judgments import ANSWER, VOTE, Judgments, latest, vote_table
 from heldout.qrels.labels.merging import PAIR, is_model
@@ -57,7 +58,7 @@ def add_to_store(path: Path, judgments: Judgments, task: Task | None) -> int:
             )
         votes = pd.concat([judgments.votes, judgments.set_aside], ignore_index=True)
         names = {pseudonym(name): name for name in votes["annotator"].unique()}
-        votes = votes.assign(annotator=votes["annotator"].map(pseudonym).astype("str"))
+        votes = votes.assign(annotator=votes["annotator"].map(pseudonym).astype(TEXT))
         if task is not None:
             history, votes = _with_checksums(history, votes, task, path.parent)
         # An answer without a time is new if it differs from the one that now stands.

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from heldout.errors import InputError
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.items import ITEM_ROLES, catalogue, filled
 from heldout.qrels.logs.log import COLUMNS, EVENT_TYPES, IDS, NAME_IT, Log, find_column
 from heldout.qrels.logs.missing_ids import with_ids
@@ -186,9 +187,9 @@ def _layout_notice(table: Table) -> str:
 def _date_and_time(table: Table) -> tuple[pd.Series, str]:
     """The time column and its header, joined to the date column if it holds only times of day."""
     times, header = table.frame["timestamp"], table.headers["timestamp"]
-    if times[:1].astype("str").str.match(r"\s*\d\d?:\d\d").all():
-        dates = table.frame["date"].astype("str").str.strip().str.removesuffix(" 00:00:00")
-        return dates + " " + times.astype("str").str.strip(), f"{table.headers['date']} + {header}"
+    if times[:1].astype(TEXT).str.match(r"\s*\d\d?:\d\d").all():
+        dates = table.frame["date"].astype(TEXT).str.strip().str.removesuffix(" 00:00:00")
+        return dates + " " + times.astype(TEXT).str.strip(), f"{table.headers['date']} + {header}"
     if header.casefold() == "time":
         raise InputError(
             f"{table.label} has both {table.headers['date']!r} and {header!r}. "
@@ -212,12 +213,12 @@ def _refuse_lists(table: Table) -> None:
 def _refuse_durations(table: Table) -> None:
     """Small numbers give an order, unless they are seconds watched and another column has dates."""
     first, header = table.frame[:100], table.headers["timestamp"]
-    small = pd.to_numeric(first["timestamp"].astype("str"), errors="coerce").max() < 10**7
+    small = pd.to_numeric(first["timestamp"].astype(TEXT), errors="coerce").max() < 10**7
     others = (
         first.columns.difference(COLUMNS) if small and plain_header(header) != "timestamp" else ()
     )
     for name in others:
-        cells = first[name].dropna().astype("str")
+        cells = first[name].dropna().astype(TEXT)
         if len(cells) and not pd.to_numeric(cells, errors="coerce").min() < 10**9:
             try:
                 parse_times(cells, str)

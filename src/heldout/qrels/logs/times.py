@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.written_dates import ORDERS, SPECIFY, Fault, are_digit_dates, written_times
 from heldout.tables.columns import quoted
 from heldout.tables.numbers import Numbers
@@ -46,7 +47,7 @@ def parse_times(
             f"{', '.join(known)}."
         )
     if times.dtype.kind not in "Miu":
-        times = times.astype(float if times.dtype.kind == "f" else "str")
+        times = times.astype(float if times.dtype.kind == "f" else TEXT)
     column = pa.table({"times": times})["times"]
     try:
         return _parse(column, time_format)

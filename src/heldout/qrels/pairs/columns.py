@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from heldout.errors import InputError
+from heldout.helpers.text import TEXT
 from heldout.qrels.pairs.building import MAX_SHARED, MIN_WORDS, Pair, pairs_task, short_hash
 from heldout.tables import Column, Source, Table, read_table
 from heldout.task import Task
@@ -57,6 +58,6 @@ def _given_ids(read: Table) -> list[str]:
 def _hashed_ids(queries: list[str], texts: list[str]) -> list[str]:
     """Ids that do not depend on the order of the rows."""
     cells = map("{} \0 {}".format, queries, texts)
-    hashes = pd.Series(list(map(short_hash, cells)), dtype="str")
+    hashes = pd.Series(list(map(short_hash, cells)), dtype=TEXT)
     copies = hashes.groupby(hashes).cumcount()
     return [f"{code}-{n + 1}" if n else code for code, n in zip(hashes, copies, strict=True)]

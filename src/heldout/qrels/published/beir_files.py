@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import DataUnavailable, InputError
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.items import filled, once_each
 from heldout.tables import Column, read_qrels, read_table
 from heldout.task import Task
@@ -67,7 +68,7 @@ def _part(folder: Path, name: str) -> Path:
 
 
 def _write_texts(entities: Entities, path: Path, **fixed: str) -> None:
-    texts = entities.column("text").astype("str").fillna("") if entities.has("text") else None
+    texts = entities.column("text").astype(TEXT).fillna("") if entities.has("text") else None
     encode = json.JSONEncoder(ensure_ascii=False).encode
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for id_, text in pd.Series("" if texts is None else texts, entities.ids).items():

@@ -8,6 +8,7 @@ import pandas as pd
 
 from heldout.errors import DataUnavailable, InputError
 from heldout.helpers.files import PathLike
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import Log
 from heldout.qrels.logs.reading import NO_HEADER, read_log
 from heldout.qrels.published.downloads import data_folder
@@ -70,7 +71,7 @@ def movie_table(ids: pd.Series, titles: pd.Series, genres: pd.Series) -> pd.Data
         for title, listed in zip(titles, map(", ".join, features), strict=True)
     ]
     columns = {"title": list(titles), "text": texts, "features": features}
-    return pd.DataFrame(columns, index=pd.Index(ids, name="item_id").astype("str"))
+    return pd.DataFrame(columns, index=pd.Index(ids, name="item_id").astype(TEXT))
 
 
 def _movies(path: Path) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError, plural
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.items import catalogue
 from heldout.qrels.logs.log import COLUMNS, Log
 from heldout.qrels.showings.context import context_columns
@@ -60,15 +61,15 @@ def impressions(
         )
     names = context_columns(shown, context)
     shown = _in_order(shown, names)
-    own_rows = pd.RangeIndex(len(shown)).astype("str")
-    shown["query_id"] = own_rows if weighted else shown["request_id"].astype("str")
+    own_rows = pd.RangeIndex(len(shown)).astype(TEXT)
+    shown["query_id"] = own_rows if weighted else shown["request_id"].astype(TEXT)
     first = shown.drop_duplicates("query_id").set_index("query_id")
     queries = first[names]
     if "user_id" in shown:
         queries = queries.assign(user=_or_anonymous(first["user_id"], "visitor"))
 
     past, notices = _training(train, shown, time_format)
-    used = shown["item_id"].cat.categories.union(past["item_id"].astype("str").unique())
+    used = shown["item_id"].cat.categories.union(past["item_id"].astype(TEXT).unique())
     gaps: list[str] = []
     if items is None and isinstance(train, Log):
         listed = train.items.reindex(train.items.index.union(used).rename("item_id"))
@@ -102,7 +103,7 @@ def _in_order(rows: pd.DataFrame, context: Iterable[str]) -> pd.DataFrame:
     """By time, and then by a hash, so that a row's number depends on no order in the file."""
     roles = ("user_id", "request_id", "item_id", "position", "propensity", "click")
     cells = rows[[name for name in (*roles, *context) if name in rows]]
-    cells = cells.astype({name: "str" for name in cells if cells[name].dtype == object})
+    cells = cells.astype({name: TEXT for name in cells if cells[name].dtype == object})
     keys = [pd.util.hash_pandas_object(cells, index=False).to_numpy()]
     keys += [rows["timestamp"].to_numpy()] if "timestamp" in rows else []
     return rows.iloc[np.lexsort(keys)].reset_index(drop=True)
@@ -111,7 +112,7 @@ def _in_order(rows: pd.DataFrame, context: Iterable[str]) -> pd.DataFrame:
 def _or_anonymous(users: pd.Series, kind: str) -> pd.Series:
     """A row without a user is somebody of its own."""
     return users.astype(object).where(
-        users.notna(), f"anonymous {kind} " + users.index.astype("str")
+        users.notna(), f"anonymous {kind} " + users.index.astype(TEXT)
     )
 
 
@@ -120,7 +121,7 @@ def _training(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The clicked training rows, without a user's own from their first showing on."""
     if train is None:
-        return pd.DataFrame({"user_id": [], "item_id": []}, dtype="str"), []
+        return pd.DataFrame({"user_id": [], "item_id": []}, dtype=TEXT), []
     if isinstance(train, Log):
         events = Events(train, None)
         rows, notices, context = events.rows[events.liked], [*events.log.notices], train.context

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from heldout.errors import InputError
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import find_column
 
 _ROLES = ("item_id", "click", "position", "propensity", "request_id", "user_id", "query_id", "user")
@@ -20,7 +21,7 @@ def context_columns(rows: pd.DataFrame, asked: str | Sequence[str]) -> list[str]
         if name is None or name in _ROLES:
             others = ", ".join(str(header) for header in rows if header not in _ROLES) or "none"
             raise InputError(f"{given!r} cannot be context. The columns that can are: {others}.")
-        if fault := _fault(rows, pd.Series(pd.factorize(rows[name].astype("str"))[0], rows.index)):
+        if fault := _fault(rows, pd.Series(pd.factorize(rows[name].astype(TEXT))[0], rows.index)):
             raise InputError(
                 f"The context column {name!r} {fault}, so it gives the answer away. "
                 "Context is what was known before the items were chosen."

@@ -8,6 +8,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.items import ITEM_ROLES, filled
 from heldout.qrels.logs.log import NAME_IT
 from heldout.qrels.logs.times import parse_times
@@ -48,7 +49,7 @@ def read_showings(
     for role in set(ignored) & set(rows):
         del rows[role]
     if "click" in rows:
-        words = rows["click"].astype("str").str.strip().str.lower()
+        words = rows["click"].astype(TEXT).str.strip().str.lower()
         clicks = pd.to_numeric(words.replace(_WORDS), errors="coerce").to_numpy(float)
         _check(table, np.isfinite(clicks), "click", "is not a number, such as 0 or 1")
         rows["click"] = np.maximum(clicks, 0)

@@ -5,6 +5,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array, places_in_row, row_numbers
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import find_column
 from heldout.qrels.logs.times import parse_times
 from heldout.qrels.splits.events import NEVER, Events
@@ -71,7 +72,7 @@ def _dates(
     dates = np.full(len(items), NEVER if end else -NEVER)
     if not name:
         return dates
-    given = (items[name].notna() & (items[name].astype("str").str.strip() != "")).to_numpy()
+    given = (items[name].notna() & (items[name].astype(TEXT).str.strip() != "")).to_numpy()
     if given.any():
         cells = items[name][given]
         read = parse_times(cells, lambda row: f"The {name!r} of item {cells.index[row]!r}")

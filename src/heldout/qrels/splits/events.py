@@ -11,6 +11,7 @@ from scipy.sparse import csr_matrix
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array, binary_matrix, spans
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import EVENT_TYPES, NAME_IT, Log, find_column
 from heldout.qrels.splits.refusals import without_refusals
 from heldout.task.fingerprint import hash_texts, mix
@@ -142,7 +143,7 @@ class Events:
         """One of these row numbers for each user, by a hash of its ids and then of `others`."""
         keys = [self.draws(seed, rows), self.user[rows]]
         if others is not None:
-            cells = others.iloc[rows].astype("str")
+            cells = others.iloc[rows].astype(TEXT)
             keys.insert(0, pd.util.hash_pandas_object(cells, index=False).to_numpy())
         rows = rows[np.lexsort(keys)]
         chosen: Array = rows[np.diff(self.user[rows], prepend=-1) > 0]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import COLUMNS, Log, find_column
 from heldout.tables.columns import plain_header
 
@@ -77,7 +78,7 @@ def without_refusals(log: Log, min_rating: float | None, label: str | Iterable[s
 def says_no(cells: pd.Series, kind: str = "verdict") -> Array:
     """Which cells turn their row down. A blank does not."""
     codes, values = pd.factorize(cells)
-    texts = pd.Series(values).astype("str").str.strip()
+    texts = pd.Series(values).astype(TEXT).str.strip()
     numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
     words = texts.str.lower().str.replace(r"[\W_]+", "", regex=True)
     if kind == "against":

@@ -9,6 +9,7 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import find_column
 from heldout.qrels.splits.events import Events, SliceBy
 from heldout.tables.columns import plain_header
@@ -52,7 +53,7 @@ def public_values(
         )
     cells = rows[name][held] if name in rows else items[name].reindex(rows["item_id"][held])
     # A cell that lists several labels, such as genres, counts for each of them.
-    labels = cells.reset_index(drop=True).explode().dropna().astype("str").str.strip()
+    labels = cells.reset_index(drop=True).explode().dropna().astype(TEXT).str.strip()
     labels = labels[labels != ""]
     places = {
         str(v): labels.index.to_numpy()[at] for v, at in labels.groupby(labels).indices.items()
@@ -98,8 +99,8 @@ def _people(events: Events, held: Array) -> list[Array]:
     people = [user]
     for name, cells in events.rows.items():
         # A flag such as `is_member` names nobody.
-        if _PERSON.fullmatch(plain_header(name)) and cells.astype("str").nunique() > 2:
-            texts = cells[held].astype("str").where(cells[held].notna(), "")
+        if _PERSON.fullmatch(plain_header(name)) and cells.astype(TEXT).nunique() > 2:
+            texts = cells[held].astype(TEXT).where(cells[held].notna(), "")
             people.append(np.where(texts == "", -1 - user, pd.factorize(texts)[0]))
     return people
 
@@ -109,7 +110,7 @@ def _may_name_a_visitor(events: Events, name: str) -> bool:
     rows, header = events.rows, plain_header(name)
     if _CATEGORY.fullmatch(header) and not _PERSON.fullmatch(header):
         return False
-    cells = rows[name].dropna().astype("str")
+    cells = rows[name].dropna().astype(TEXT)
     if (cells.groupby(rows["user_id"], observed=True).nunique() > 1).mean() > 0.5:
         return False
     values = pd.Series(cells.unique())
