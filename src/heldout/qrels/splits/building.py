@@ -41,7 +41,7 @@ class Cut:
     #: The rows before the task's end, if it has one.
     known: Array | None = None
     #: More columns for the training rows.
-    columns: Mapping[str, pd.Categorical] = field(default_factory=dict)
+    columns: Mapping[str, Array] = field(default_factory=dict)
     notices: Sequence[str] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     #: What else to try, if nothing is held out.
@@ -114,12 +114,15 @@ class Cut:
         met = np.bincount(events.item[self.known], minlength=len(events.items)) > 0
         return items[positions_in(events.items[met], items.index) >= 0]
 
-    def _rows(self, mask: Array, more: Mapping[str, pd.Categorical]) -> pd.DataFrame:
+    def _rows(self, mask: Array, more: Mapping[str, Array]) -> pd.DataFrame:
         rows, context = self.events.rows, self.events.log.context
-        rows = rows[[name for name in (*COLUMNS, *context) if name in rows]].assign(**more)[mask]
+        # Masking each array is faster than masking the table.
+        kept = {name: rows[name].array[mask] for name in (*COLUMNS, *context) if name in rows}
+        rows = pd.DataFrame(kept, copy=False)
         # The values that only held-out rows have would stay behind as categories.
-        coded = [name for name in (*context, *more) if rows[name].dtype == "category"]
-        return rows.assign(**{name: _used_only(rows[name].array) for name in coded})
+        coded = [name for name in context if rows[name].dtype == "category"]
+        used = {name: rows[name].cat.remove_unused_categories() for name in coded}
+        return rows.assign(**used, **{name: cells[mask] for name, cells in more.items()})
 
     def _history(self) -> pd.DataFrame | None:
         if self.history is None:
@@ -169,10 +172,3 @@ def title(protocol: str, settings: Mapping[str, Any]) -> str:
     """A protocol with those of its settings that are set, as a task's name has it."""
     said = {key: value for key, value in settings.items() if value != _UNSAID.get(key)}
     return call_name(protocol, **{k: v for k, v in said.items() if v or k == "min_rating"})
-
-
-def _used_only(values: pd.Categorical) -> pd.Categorical:
-    # pandas' own method sorts the codes, which is slow on millions of rows.
-    used = np.bincount(values.codes.astype(np.int64) + 1, minlength=len(values.categories) + 1) > 0
-    places = np.append(-1, np.cumsum(used[1:]) - 1)
-    return pd.Categorical.from_codes(places[values.codes + 1], values.categories[used[1:]])

@@ -5,7 +5,7 @@
 
 import copy
 from datetime import date
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,13 +18,14 @@ from heldout.qrels.splits.events import NEVER, Events, Options
 from heldout.qrels.splits.last_items import LastItems, SameTime
 from heldout.qrels.splits.windows import window
 from heldout.task import Task
-from heldout.task.ids import as_categories
+from heldout.task.fingerprint import hash_texts
+from heldout.task.ids import as_ids
 
 _UPGRADE = (
     "leave_one_out now ends a history before the user first met the answer, so this log's equal "
     "times or repeats no longer leak, and figures from before that are not comparable: renew the "
-    'baseline with --heldout-update --heldout-accept-falls, or pass same_time="keep" for the '
-    "rule that published tables use."
+    'baseline with --heldout-update --heldout-accept-falls, or pass same_time="keep", with the '
+    "task's present name as name=, for the rule that published tables use."
 )
 _KEEP = " If the rows share one time, as an order's do, pass same_time='keep' to complete baskets."
 
@@ -105,7 +106,7 @@ def next_item(
         hidden=last.hidden,
         history=rows & tested[sessions.user] & ~last.hidden,
         known=known,
-        columns={"session": ids},
+        columns={"session": ids.numbers()},
         notices=last.notices("session"),
         advice=_KEEP if last.hides_basket else "",
     ).task()
@@ -126,10 +127,9 @@ def next_basket(
     one moment are a basket.
     """
     events = Events(log, min_rating, **options)
-    user, ids = events.user, None if basket is None else _ids(events, basket, "basket")
-    codes = events.time if ids is None else ids.codes
-    named = None if ids is None else pd.DataFrame({"basket": ids})
-    chosen = events.one_each(events.latest(events.liked), seed, named)
+    user = events.user
+    codes = events.time if basket is None else _ids(events, basket, "basket").numbers()
+    chosen = events.one_each(events.latest(events.liked), seed, pd.DataFrame(codes, copy=False))
     last = np.full(len(events.users), NEVER)
     last[user[chosen]] = codes[chosen]
     in_basket = codes == last[user]
@@ -142,28 +142,42 @@ def next_basket(
         ~hidden,
         hidden & in_basket & events.liked,
         hidden=hidden,
-        columns={} if ids is None else {"basket": ids},
+        columns={} if basket is None else {"basket": codes},
     ).task()
 
 
-def _ids(events: Events, column: str, role: str) -> pd.Categorical:
-    cells = events.column(column, role)
-    if cells.dtype != "category" and (blank := (cells.isna() | (cells == "")).sum()):
+class _Ids(NamedTuple):
+    """A column of sessions or baskets. A Categorical would take long to check millions of names."""
+
+    codes: Array
+    names: pd.Index
+
+    def numbers(self) -> Array:
+        """For each row, a number that depends on its id alone, and is exact as a float."""
+        numbers: Array = (hash_texts(self.names) >> np.uint64(11)).view(np.int64)[self.codes]
+        return numbers
+
+
+def _ids(events: Events, column: str, role: str) -> _Ids:
+    codes, values = pd.factorize(events.column(column, role))
+    values = values.astype("str") if values.dtype.kind not in "fiu" else values
+    names = as_ids(values, f"The {role}")
+    if blank := np.append(names == "", True)[codes].sum():
         raise InputError(
             f"{events.log.name} has {plural(int(blank), 'row')} with no {column!r}. "
             f"Give each row its {role}, or remove it."
         )
-    return as_categories(cells.astype("str") if cells.dtype.kind == "M" else cells, f"The {role}")
+    return _Ids(codes, names)
 
 
-def _by_session(events: Events, ids: pd.Categorical, later: Array) -> Events:
+def _by_session(events: Events, ids: _Ids, later: Array) -> Events:
     """The same rows, with the sessions that have later ones as users. All others are user 0."""
-    active = np.bincount(ids.codes[later], minlength=len(ids.categories)) > 0
+    active = np.bincount(ids.codes[later], minlength=len(ids.names)) > 0
     rows = np.flatnonzero(active[ids.codes])
     keys = ids.codes[rows].astype(np.int64) * len(events.users) + events.user[rows]
     code, pairs = pd.factorize(keys)
     session, user = np.divmod(pairs, len(events.users))
-    names = ids.categories[session]
+    names = ids.names[session]
     if len(pairs) > active.sum():  # as where each user's sessions are numbered from 1
         names = events.users[user] + "/" + names
     order = names.argsort()

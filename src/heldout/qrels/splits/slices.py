@@ -56,7 +56,7 @@ class Slicer:
         self._add("tail", ~head, f"Held-out items outside {popular}.")
 
     def by_activity(self, corpus: Corpus, users: pd.Series) -> None:
-        rows = np.bincount(corpus.interactions["user_id"].array.codes)
+        rows = np.bincount(corpus.shared_tables()[1]["user_id"].array.codes)
         activity = np.append(rows, 0)[corpus.users.get_indexer(users)]
         known = activity > 0
         heavy = activity > (np.median(activity[known]) if known.any() else 0)
