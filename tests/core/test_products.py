@@ -14,9 +14,8 @@ from heldout.ranking import device, products, rank, sparse_products, sweep, vect
 @pytest.fixture(params=["one tile", "tiles", "shards", "torch"])
 def route(request, monkeypatch):
     if request.param != "one tile":
-        monkeypatch.setattr(sweep, "FIRST_TILE", 8)
-        monkeypatch.setattr(products, "_TILE_CELLS", 1024)
-        monkeypatch.setattr(products, "_DEVICE_CELLS", 1024)
+        for name in ("_TILING", "_DEVICE_TILING"):
+            monkeypatch.setattr(products, name, sweep.Tiling(first=8, widest=64, cells=512))
         monkeypatch.setattr(vectors, "HEAD_BYTES", 600)
     if request.param == "shards":
         monkeypatch.setattr(products, "_ITEMS_PER_JOB", 90)
@@ -110,7 +109,7 @@ def test_vectors_go_to_a_device_once_if_they_fit(monkeypatch, fitting):
     sent, send = [], device.send
     monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
     monkeypatch.setattr(products, "_DEVICE_HEIGHT", 200)
-    monkeypatch.setattr(products, "_DEVICE_CELLS", 200 * 1024)
+    monkeypatch.setattr(products, "_DEVICE_TILING", sweep.Tiling(1024, 1024, 200 * 1024))
     monkeypatch.setattr(device, "free_bytes", lambda _: 2 * fitting * 8 * 4)
     monkeypatch.setattr(device, "send", lambda x, there: sent.append(x.shape) or send(x, there))
     result = evaluate(ranker, task, "mrr")

@@ -150,5 +150,5 @@ class _Filling(PartsSource):
 
     def _rankable(self, queries: Queries) -> Array:
         if queries.candidates is None:
-            return self.n_items - np.diff(queries.excluded.indptr)
-        return np.diff((queries.candidates > queries.excluded).indptr)
+            return np.asarray(self.n_items - np.diff(queries.excluded.indptr))
+        return np.asarray(np.diff((queries.candidates > queries.excluded).indptr))

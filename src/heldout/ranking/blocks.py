@@ -53,11 +53,11 @@ class Block:
         """For each row, a score that its best `k` reach, and few others."""
         return counting.score_floor(self.scores, k)
 
-    def leaders(self, k: int, margins: Array, earlier: Any = None) -> Any:
+    def leaders(self, k: int, margins: Array, earlier: Any) -> Any:
         """Each row's best scores less its margin, merged with those of `earlier` blocks."""
         best = counting.group_maxima(self.scores, counting.groups_for(k))
         best -= margins[:, None]
-        return best if earlier is None else np.maximum(best, earlier, out=best)
+        return np.maximum(best, earlier, out=best)
 
     def reaching(self, floor: Array) -> tuple[Array, Array, Array]:
         """The row, column and score of each retrieved cell at or above its row's floor."""
@@ -67,10 +67,7 @@ class Block:
 
     def between(self, rows: Array, low: Array, high: Array) -> tuple[Array, Array]:
         """(`n`, column) of each cell of `rows[n]` that is from `low[n]` to `high[n]`."""
-        scores = self.scores[rows]
-        flags = counting.compared(np.greater_equal, scores, low)
-        flags &= counting.compared(np.less_equal, scores, high)
-        return counting.cells(flags)
+        return counting.between(self.scores, rows, low, high)
 
     def dense(self) -> Array:
         return self.scores

@@ -4,13 +4,17 @@ import math
 
 import numpy as np
 
-from heldout.helpers.arrays import Array, places_in_row
+from heldout.helpers.arrays import Array, places_in_row, spans
 
 # Sorting a row costs about as much as comparing it with this many thresholds.
 _SORT_COST = 10
 # The same for cutting a row down to the scores that can be within a cutoff.
 _NARROWING_COST = 3
 _GROUPS_PER_PLACE = 2.5
+# Sifting a row for many ranges costs as much as comparing it with this many.
+_SIFTING_COST = 10
+_BINS = 1 << 14
+_CELLS_IN_CACHE = 1 << 17
 # Flags are added as 64-bit words, 8 at a time. A byte would overflow after 255 words.
 _MOST_WORDS = 255
 
@@ -82,6 +86,41 @@ def cells(flags: Array) -> tuple[Array, Array]:
     flat = np.flatnonzero(flags)
     rows = flat // flags.shape[1]
     return rows, flat - rows * flags.shape[1]
+
+
+def between(scores: Array, rows: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """(`n`, column) of each of `scores[rows[n]]` from `low[n]` to `high[n]`. `rows` is sorted."""
+    found = []
+    per_row = np.bincount(rows)
+    few = np.flatnonzero(per_row[rows] <= _SIFTING_COST)
+    for span in spans(len(few), _CELLS_IN_CACHE // scores.shape[1]):
+        at, columns = _within(scores[rows[some := few[span]]], low[some], high[some])
+        found.append((some[at], columns))
+    for row in np.flatnonzero(per_row > _SIFTING_COST):
+        own = slice(first := rows.searchsorted(row), first + per_row[row])
+        near = _sifted(scores[row], low[own], high[own])
+        at, columns = _within(scores[row, near][None], low[own], high[own])
+        found.append((first + at, near[columns]))
+    at, columns = map(np.concatenate, zip(*found, strict=True))
+    return at, columns
+
+
+def _within(scores: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    return cells(compared(np.greater_equal, scores, low) & compared(np.less_equal, scores, high))
+
+
+def _sifted(row: Array, low: Array, high: Array) -> Array:
+    """The columns whose scores may be in one of these narrow ranges, found in one pass."""
+    least, most = low.min(), high.max()
+    # No range is as wide as a bin, so its two ends mark all of its bins.
+    step = max((most - least) / _BINS, 2 * (high - low).max())
+
+    def bins(scores: Array) -> Array:
+        return np.asarray((np.clip(scores, least - step, most + step) - least) / step, np.int32)
+
+    marked = np.zeros(2 * _BINS, bool)
+    marked[bins(low)] = marked[bins(high)] = True
+    return np.flatnonzero(marked.take(bins(row)))
 
 
 def groups_for(k: int) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from heldout import parallel
 from heldout.errors import InputError, require
-from heldout.helpers.arrays import Array
+from heldout.helpers.arrays import Array, spans
 from heldout.ranking.blocks import Block
 from heldout.ranking.counting import padded
 from heldout.ranking.tensors import is_tensor
@@ -101,9 +101,8 @@ class DeviceBlock(Block):
     def floor(self, k: int) -> Array:
         return _fetch(self._best(self.scores, k).amin(1))
 
-    def leaders(self, k: int, margins: Array, earlier: Any = None) -> Any:
+    def leaders(self, k: int, margins: Array, earlier: Any) -> Any:
         best = self._best(self.scores, k) - self._send(margins)[:, None]
-        earlier = best.new_full((len(best), k), -np.inf) if earlier is None else earlier
         return self._best(_torch().cat([best, earlier], 1), k)
 
     def reaching(self, floor: Array) -> tuple[Array, Array, Array]:
@@ -113,9 +112,13 @@ class DeviceBlock(Block):
         return rows, columns, _fetch(self.scores[found[:, 0], found[:, 1]])
 
     def between(self, rows: Array, low: Array, high: Array) -> tuple[Array, Array]:
-        scores = self.scores[self._send(rows)]
-        flags = (scores >= self._send(low)[:, None]) & (scores <= self._send(high)[:, None])
-        at, columns = _fetch(flags.nonzero()).T
+        found = []
+        for span in spans(len(rows), len(self.scores)):
+            scores = self.scores[self._send(rows[span])]
+            least, most = (self._send(limits[span])[:, None] for limits in (low, high))
+            found.append(_fetch(((scores >= least) & (scores <= most)).nonzero()))
+            found[-1][:, 0] += span.start
+        at, columns = np.concatenate(found).T
         return at, columns
 
     def dense(self) -> Array:

@@ -17,22 +17,23 @@ from heldout.ranking.interface import TwoTower
 from heldout.ranking.jobs import Job, Needs, Ranking
 from heldout.ranking.sources import BlockSource, masked
 from heldout.ranking.sparse_products import SparseItems
-from heldout.ranking.sweep import Sweep
+from heldout.ranking.sweep import Sweep, Tiling
 from heldout.ranking.twins import first_twins
 from heldout.ranking.vectors import HEAD_BYTES, Route, by_rows, exact_scores, lengths_of, survey
 from heldout.task import Corpus, Queries
 
 _QUERIES_AT_ONCE = 1 << 14
-_TILE_CELLS = 1 << 21
-# A job's queries: many where most will stop early, and few where each has many pairs to count.
-_TALL, _MEDIUM, _SHORT = 4096, 512, 128
-_MANY_PAIRS = 8
-# A top list does some work for each tile, so tiles are much wider than lists are long.
-_CELLS_PER_PLACE = 20
-# With fewer batches of queries than this, a large catalogue is shared out as well.
-_ENOUGH_JOBS = 16
+_TILING = Tiling(first=512, widest=8192, cells=1 << 21)
+_DEVICE_TILING = Tiling(first=2048, widest=1 << 16, cells=1 << 28)
+# Many queries to a job, since most may stop early.
+_JOB_HEIGHT, _DEVICE_HEIGHT = 4096, 1 << 14
+_LEAST_HEIGHT = 128
+_MANY_PAIRS = 10
+# The places in a job's top lists.
+_LISTED_AT_ONCE = 1 << 17
+# With fewer queries than this, a large catalogue is shared out as well.
+_ENOUGH_QUERIES = 8192
 _ITEMS_PER_JOB = 1 << 18
-_DEVICE_HEIGHT, _DEVICE_CELLS = 1 << 14, 1 << 28
 
 
 def product_source(ranker: TwoTower, corpus: Corpus) -> BlockSource:
@@ -75,9 +76,9 @@ class _DenseProducts(_Products):
         super().__init__(ranker, corpus, items)
         # A table's vectors lie column by column, and are slow to pick from.
         self._items = items = by_rows(items) if items.nbytes < HEAD_BYTES else items
-        self._lengths, hints, self._signed = survey(items)
-        self._refuse_infinite(self._lengths, corpus)
-        self._twin = first_twins(items, hints)
+        self._survey = survey(items)
+        self._refuse_infinite(self._survey.lengths, corpus)
+        self._twin = first_twins(items, self._survey.hints)
         self._copies = np.flatnonzero(self._twin != np.arange(self.n_items))
 
     def prepare(self, queries: Queries) -> Array:
@@ -85,7 +86,7 @@ class _DenseProducts(_Products):
         vectors = np.concatenate(batches, dtype=float_type(self._items, *batches))
         lengths = lengths_of(vectors)
         self._refuse_infinite(lengths, queries)
-        self._refuse_overflow(float(lengths.max()) * float(self._lengths.max()), vectors)
+        self._refuse_overflow(float(lengths.max()) * float(self._survey.lengths.max()), vectors)
         return vectors
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
@@ -110,30 +111,33 @@ class _DenseProducts(_Products):
         if queries.candidates is not None:
             return super().plan(queries, prepared, needs)
         device = device_for(len(queries) * self._items.size)
-        self.threads, self._cells = not device, _TILE_CELLS
+        self.threads = not device
         stops = bool(needs.cutoff or not needs.pairs_per_query)
         # Sorted vectors also have tighter margins, but past the head each job must gather them.
         by_length = stops or self._items.nbytes < HEAD_BYTES
-        self._route = Route(self._items, self._lengths, prepared.dtype, by_length, device)
-        height = _TALL if stops else _SHORT if needs.pairs_per_query > _MANY_PAIRS else _MEDIUM
+        twin = self._twin if len(self._copies) else None
+        self._route = Route(self._items, self._survey, twin, prepared.dtype, by_length, device)
+        first, widest, cells = _DEVICE_TILING if device else _TILING
+        # Each tile has a cost for each pair and list, and a query with many pairs stops late.
+        widest *= 4 if needs.pairs_per_query > _MANY_PAIRS and not device else 1
+        first *= max(int(needs.pairs_per_query), needs.k // 100, 1) if stops else widest
         if device:
             # Half of the device is for the items. Sorting a tile takes several times its size.
-            self._cells = min(free_bytes(device) // (32 * prepared.itemsize), _DEVICE_CELLS)
-            height = _DEVICE_HEIGHT
-        height = max(min(height, self._cells // (_CELLS_PER_PLACE * needs.k + 1)), 1)
+            cells = min(free_bytes(device) // (32 * prepared.itemsize), cells)
+        self._tiling = Tiling(first, widest, cells)
         if device:
-            return height, self.n_items
-        if self.n_items > _ITEMS_PER_JOB and len(queries) < _ENOUGH_JOBS * _MEDIUM:
-            return min(height, _MEDIUM), _ITEMS_PER_JOB
+            return min(_DEVICE_HEIGHT, 16 * _LISTED_AT_ONCE // (needs.k + 1) + 1), self.n_items
+        height = min(_JOB_HEIGHT, _LISTED_AT_ONCE // (needs.k + 1) + 1)
+        if self.n_items > _ITEMS_PER_JOB and len(queries) < _ENOUGH_QUERIES:
+            return height, _ITEMS_PER_JOB
         # Every core gets the same number of jobs.
         jobs = -(-len(queries) // (height * parallel.cores())) * parallel.cores()
-        return max(-(-len(queries) // jobs), min(height, _SHORT)), self.n_items
+        return max(-(-len(queries) // jobs), min(height, _LEAST_HEIGHT)), self.n_items
 
     def place(self, job: Job, needs: Needs) -> Ranking:
         if job.queries.candidates is not None:
             return super().place(job, needs)
-        twin = self._twin if len(self._copies) else None
-        return Sweep(self._route, twin, self._signed, job, needs, self._cells).run()
+        return Sweep(self._route, self._tiling, job, needs).run()
 
 
 class _SparseProducts(_Products):

@@ -5,12 +5,12 @@ reach its score, since a score is at most the product of two lengths. That bound
 Trained factors have a few long vectors and many short ones, so long ones go first.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from heldout.helpers.arrays import Array, spans
+from heldout.helpers.arrays import Array
 from heldout.ranking import device as devices
 from heldout.ranking.blocks import Block, entries
 from heldout.ranking.counting import groups_for
@@ -18,130 +18,145 @@ from heldout.ranking.jobs import Job, Needs, Ranking
 from heldout.ranking.top import NOTHING, Top, best, crowd, thinned
 from heldout.ranking.vectors import Route, by_rows, exact_scores, lengths_of, rounding
 
-#: The first tile's width. Each later one is as wide as all before it, while it fits.
-FIRST_TILE = 512
+_DOUBTS_AT_ONCE = 1 << 18
+
+
+class Tiling(NamedTuple):
+    """The first tile's width. Each later one is as wide as all before it, up to the widest."""
+
+    first: int
+    widest: int
+    #: The most scores to hold at once.
+    cells: int
+
+
+class _Tile(NamedTuple):
+    block: Block
+    #: The job's row of each of the block's, and the route's places of its columns.
+    rows: Array
+    places: slice
+    #: The job's row and the route's place of each excluded cell.
+    removed: tuple[Array, Array]
 
 
 class Sweep:
-    """One job's way along the route. `twin` gives each item's first copy, if any has one."""
+    """One job's way along the route."""
 
-    def __init__(
-        self, route: Route, twin: Array | None, signed: bool, job: Job, needs: Needs, cells: int
-    ) -> None:
-        self._route, self._twin, self._job, self._needs = route, twin, job, needs
-        self._vectors, self._cells = by_rows(job.prepared), cells
-        self._signed = signed or self._vectors.min() < 0
+    def __init__(self, route: Route, tiling: Tiling, job: Job, needs: Needs) -> None:
+        self._route, self._tiling, self._job, self._needs = route, tiling, job, needs
+        self._vectors = vectors = by_rows(job.prepared)
+        self._signed = route.signed or vectors.min() < 0
         self._judged = self._exact(job.rows, job.judged)
         self._above, self._tied = np.zeros((2, len(job.rows)), np.int64)
-        rows, items = entries(job.queries.excluded)
-        places = route.place[items]
-        ahead = (places >= job.items.start) & (places < job.items.stop)
-        self._excluded = rows[ahead], places[ahead]
         # For the lists: a score that each one's k best are known to reach, and the cells that may.
-        self._floor = np.full(len(self._vectors), -np.inf, self._vectors.dtype)
+        self._floor = np.full(len(vectors), -np.inf, vectors.dtype)
         self._contenders: list[Top] = []
-        self._leaders: Any = None
-        device = route.device
-        self._left = devices.send(self._vectors, device) if device else self._vectors
-        self._buffer = np.empty(0 if device else cells, self._vectors.dtype)
+        width = needs.k if route.device else groups_for(needs.k)
+        self._leaders = route.send(np.full((len(job.listed), width), -np.inf, vectors.dtype))
+        self._left = route.send(vectors)
+        self._buffer = np.empty(0 if route.device else tiling.cells, vectors.dtype)
 
     def run(self) -> Ranking:
-        job, height = self._job, len(self._vectors)
+        job, (first, widest, cells) = self._job, self._tiling
         start, stop = job.items.start, job.items.stop
-        sizes = stop - start - np.bincount(self._excluded[0], minlength=height)
+        rows, items = entries(job.queries.excluded)
+        places = self._route.place[items]
+        rows, places = _where((places >= start) & (places < stop), rows, places)
+        sizes = stop - start - np.bincount(rows, minlength=len(self._vectors))
         lengths, pairs, listed = lengths_of(self._vectors), np.arange(len(job.rows)), job.listed
         while start < stop:
             reach = lengths * self._route.longest[start]
-            margins = rounding(self._vectors, reach)
-            reach += 2 * margins
-            pairs = pairs[self._judged[pairs] <= reach[job.rows[pairs]]]
-            pairs = pairs[self._above[pairs] < (self._needs.cutoff or np.inf)]
-            unfinished = self._floor[listed] <= reach[listed]
-            if self._leaders is not None and not unfinished.all():
-                self._leaders = self._leaders[unfinished]
-            listed = listed[unfinished]
-            active = np.zeros(height, bool)
-            active[job.rows[pairs]] = active[listed] = True
-            if not (n_active := np.count_nonzero(active)):
+            self._margins = rounding(self._vectors, reach)
+            reach += 2 * self._margins
+            open_pairs = self._above[pairs] < (self._needs.cutoff or np.inf)
+            pairs = pairs[open_pairs & (self._judged[pairs] <= reach[job.rows[pairs]])]
+            if not (open_lists := self._floor[listed] <= reach[listed]).all():
+                listed, self._leaders = listed[open_lists], self._leaders[open_lists]
+            wanted, pair_rows = np.zeros(len(lengths), bool), job.rows[pairs]
+            wanted[pair_rows] = wanted[listed] = True
+            if not len(active := np.flatnonzero(wanted)):
                 break
-            width = self._width(start - job.items.start, int(n_active), len(listed) > 0)
-            tile, row_in_tile = slice(start, min(start + width, stop)), np.cumsum(active) - 1
-            block = self._product(np.flatnonzero(active), tile)
-            rows, places = self._excluded
-            here = (places < tile.stop) & active[rows]
-            later = (places >= tile.stop) & active[rows]
-            removed, self._excluded = (rows[here], places[here]), (rows[later], places[later])
-            block.remove(row_in_tile[removed[0]], removed[1] - start)
-            if len(pairs):
-                self._count(block, tile, pairs, row_in_tile, margins, removed)
-            if len(listed):
-                self._list(block.part(row_in_tile[listed]), tile, listed, margins[listed])
-            start = tile.stop
+            visited = start - job.items.start
+            # Narrow tiles pay only where queries leave, which shows early.
+            hopeless = (
+                visited > first and len(active) > 0.95 * len(lengths) and len(pairs) > len(listed)
+            )
+            width = widest if hopeless else min(max(visited, first), widest)
+            end = min(stop, self._route.much_shorter(start))
+            span = slice(start, start + width if start + width + width // 2 < end else end)
+            here = places < span.stop
+            gone, kept = (_where(x & wanted[rows], rows, places) for x in (here, ~here))
+            right = self._route.vectors(span)
+            parts = -(-len(active) * len(right) // cells)
+            for some in np.array_split(active, min(parts, len(active))):
+                ends = some[0], some[-1] + 1
+                own, lists, cut = (
+                    slice(*x.searchsorted(ends)) for x in (pair_rows, listed, gone[0])
+                )
+                tile = _Tile(self._product(some, right), some, span, (gone[0][cut], gone[1][cut]))
+                tile.block.remove(some.searchsorted(gone[0][cut]), gone[1][cut] - start)
+                if own.start < own.stop:
+                    self._count(tile, pairs[own])
+                if lists.start < lists.stop:
+                    self._list(tile, listed[lists], lists)
+            (rows, places), start = kept, span.stop
         return Ranking(self._above, self._tied, sizes * self._needs.retrieved, self._top())
 
-    def _width(self, visited: int, height: int, listing: bool) -> int:
-        unit = max(FIRST_TILE, groups_for(self._needs.k) * listing)
-        fitting = self._cells // height
-        stops = self._needs.cutoff or (listing and len(self._job.listed) == len(self._vectors))
-        return max((min(visited, fitting) if stops else fitting) // unit, 1) * unit
-
-    def _product(self, rows: Array, tile: slice) -> Block:
-        left = self._left if len(rows) == len(self._left) else self._left[rows]
-        right = self._route.vectors(tile)
+    def _product(self, rows: Array, right: Any) -> Block:
         if self._route.device:
-            return devices.product(left, right)
-        if len(self._buffer) < (size := len(left) * len(right)):
-            self._buffer = np.empty(size, left.dtype)
-        return Block(np.matmul(left, right.T, out=self._buffer[:size].reshape(len(left), -1)))
+            return devices.product(self._left[self._route.send(rows)], right)
+        if len(self._buffer) < (size := len(rows) * len(right)):
+            self._buffer = np.empty(size, right.dtype)
+        out = self._buffer[:size].reshape(len(rows), -1)
+        return Block(np.matmul(self._left.take(rows, axis=0), right.T, out=out))
 
-    def _count(
-        self,
-        block: Block,
-        tile: slice,
-        pairs: Array,
-        row_in_tile: Array,
-        margins: Array,
-        removed: tuple[Array, Array],
-    ) -> None:
+    def _count(self, tile: _Tile, pairs: Array) -> None:
         rows, scores, cutoff = self._job.rows[pairs], self._judged[pairs], self._needs.cutoff
+        in_tile, items = tile.rows.searchsorted(rows), self._route.order[tile.places]
         # Without signs nothing cancels, and so the many scores of 0 are exact.
-        margins = margins[rows] if self._signed else rounding(self._vectors, scores)
-        above, near = block.count(row_in_tile[rows], scores, cutoff, margins)
+        margins = self._margins[rows] if self._signed else rounding(self._vectors, scores)
+        above, near = tile.block.count(in_tile, scores, cutoff, margins)
         self._above[pairs] += above
         close = np.flatnonzero((near > 0) & (self._above[pairs] < (cutoff or np.inf)))
-        sure = (margins[close] == 0) | (near[close] == self._copies(pairs[close], tile, removed))
+        sure = (margins[close] == 0) | (near[close] == self._copies(tile, pairs[close]))
         self._tied[pairs[close[sure]]] += near[close[sure]]
         doubtful = close[~sure]
-        for span in spans(len(doubtful), self._cells // (4 * (tile.stop - tile.start))):
-            some = doubtful[span]
+        # A few at a time, since ties can make any number of cells doubtful.
+        ends = np.flatnonzero(np.diff(np.cumsum(near[doubtful]) // _DOUBTS_AT_ONCE)) + 1
+        for some in filter(len, np.split(doubtful, ends)):
             own, margin = scores[some], margins[some]
-            at, columns = block.between(row_in_tile[rows[some]], own - margin, own + margin)
-            exact = self._exact(rows[some][at], self._route.order[tile][columns])
-            self._above[pairs[some]] += np.bincount(at[exact > own[at]], minlength=len(some))
-            self._tied[pairs[some]] += np.bincount(at[exact == own[at]], minlength=len(some))
+            at, columns = tile.block.between(in_tile[some], own - margin, own + margin)
+            exact = self._exact(rows[some][at], items[columns])
+            self._above[pairs[some]] += np.bincount(at[exact > own[at]], minlength=len(own))
+            self._tied[pairs[some]] += np.bincount(at[exact == own[at]], minlength=len(own))
 
-    def _copies(self, pairs: Array, tile: slice, removed: tuple[Array, Array]) -> Array:
+    def _copies(self, tile: _Tile, pairs: Array) -> Array:
         """How often the tile holds each pair's very vector, on an item that is not excluded."""
-        items, route = self._job.judged[pairs], self._route
-        if self._twin is None or not len(pairs):
-            inside: Array = (route.place[items] >= tile.start) & (route.place[items] < tile.stop)
-            return inside
-        own, size = self._twin[items], len(self._twin)
-        gone = removed[0] * size + self._twin[route.order[removed[1]]]
-        held = _occurrences(own, self._twin[route.order[tile]])
-        copies: Array = held - _occurrences(self._job.rows[pairs] * size + own, gone)
-        return copies
+        items, route, twin = self._job.judged[pairs], self._route, self._route.twin
+        if twin is None or not len(pairs):
+            places = route.place[items]
+            return np.asarray((places >= tile.places.start) & (places < tile.places.stop))
+        gone = tile.removed[0] * len(twin) + twin[route.order[tile.removed[1]]]
+        held = _occurrences(twin[items], twin[route.order[tile.places]])
+        return np.asarray(
+            held - _occurrences(self._job.rows[pairs] * len(twin) + twin[items], gone)
+        )
 
-    def _list(self, block: Block, tile: slice, rows: Array, margins: Array) -> None:
-        k = self._needs.k
-        self._leaders = block.leaders(k, margins, self._leaders)
-        self._floor[rows] = floor = type(block)(self._leaders).floor(k)
+    def _list(self, tile: _Tile, rows: Array, slots: slice) -> None:
+        k, margins, twin = self._needs.k, self._margins[rows], self._route.twin
+        block = tile.block.part(tile.rows.searchsorted(rows))
+        self._leaders[slots] = leaders = block.leaders(k, margins, self._leaders[slots])
+        self._floor[rows] = floor = type(block)(leaders).floor(k)
         at, columns, scores = block.reaching(floor - margins)
-        found = Top(rows[at], self._route.order[tile][columns], scores + margins[at])
+        found = Top(rows[at], self._route.order[tile.places][columns], scores + margins[at])
         if (crowded := np.bincount(at, minlength=len(rows)) > crowd(k)).any():
             # Ties would otherwise pile up without bound.
             loose = np.flatnonzero((crowded & (margins > 0))[at])
-            found.score[loose] = self._exact(found.query[loose], found.item[loose], repeats=True)
+            items, size = found.item[loose], len(self._route.order)
+            codes, keys = pd.factorize(
+                found.query[loose] * size + (items if twin is None else twin[items])
+            )
+            found.score[loose] = self._exact(*np.divmod(keys, size))[codes]
             found = thinned(found, k, self._needs.priority)
         self._contenders.append(found)
 
@@ -150,12 +165,13 @@ class Sweep:
         exact = [top._replace(score=self._exact(top.query, top.item)) for top in parts]
         return best(exact, self._needs.k, self._needs.priority) if parts else NOTHING
 
-    def _exact(self, rows: Array, items: Array, repeats: bool = False) -> Array:
-        if repeats and self._twin is not None:
-            codes, keys = pd.factorize(rows * len(self._twin) + self._twin[items])
-            scores: Array = self._exact(*np.divmod(keys, len(self._twin)))[codes]
-            return scores
+    def _exact(self, rows: Array, items: Array) -> Array:
         return exact_scores(self._vectors, self._route.items, rows, items)
+
+
+def _where(mask: Array, rows: Array, places: Array) -> tuple[Array, Array]:
+    at = np.flatnonzero(mask)  # faster than the mask itself, twice
+    return rows[at], places[at]
 
 
 def _occurrences(wanted: Array, among: Array) -> Array:

@@ -23,6 +23,7 @@ _HINT_DIMENSIONS = 16
 HEAD_BYTES = 1 << 26
 # Sorting by length pays if the longest vector is this many times as long as the median.
 _WORTH_SORTING = 1.25
+_MUCH_LONGER = 64
 
 
 class Survey(NamedTuple):
@@ -72,7 +73,7 @@ def lengths_of(vectors: Array) -> Array:
 def exact_scores(queries: Array, items: Array, rows: Array, columns: Array) -> Array:
     """The dot product of each pair, summed in float64 and rounded to the queries' type."""
     scores = np.empty(len(rows), queries.dtype)
-    wide = queries.astype(float, order="C") if len(rows) > len(queries) else queries
+    wide = queries.astype(float, order="C") if len(rows) > 4 * len(queries) else queries
     for span in spans(len(rows), _NUMBERS_IN_CACHE // queries.shape[1]):
         left, right = _picked(wide, rows[span]), _picked(items, columns[span])
         scores[span] = np.einsum("ij,ij->i", left, right)
@@ -98,15 +99,21 @@ class Route:
     """The order in which item vectors are visited, and their way to where products are made."""
 
     def __init__(
-        self, items: Array, lengths: Array, dtype: Any, by_length: bool, device: str | None
+        self,
+        items: Array,
+        facts: Survey,
+        twin: Array | None,
+        dtype: Any,
+        by_length: bool,
+        device: str | None,
     ) -> None:
         self.items, self.device, self._dtype = items, device, dtype
-        self._sorted = (
-            by_length
-            and lengths.max() > _WORTH_SORTING * np.median(lengths)
-            # Vectors that must stay on disk are read in the order in which they lie there.
-            and items.nbytes < parallel.free_memory() / 2
-        )
+        #: Each item's first copy, if any item has one.
+        self.twin, self.signed, lengths = twin, facts.signed, facts.lengths
+        spread = _WORTH_SORTING if by_length else _MUCH_LONGER
+        # Vectors that must stay on disk are read in the order in which they lie there.
+        fits = items.nbytes < parallel.free_memory() / 2
+        self._sorted = fits and lengths.max() > spread * np.median(lengths)
         #: The item at each place of the route, and each item's place.
         self.order = self.place = np.arange(len(items))
         if self._sorted:
@@ -114,6 +121,11 @@ class Route:
             self.place[self.order] = np.arange(len(items))
         #: The greatest length from each place on.
         self.longest = np.maximum.accumulate(lengths[self.order[::-1]])[::-1]
+
+    def much_shorter(self, place: int) -> int:
+        """Where vectors get so short that this place's rounding would hide their differences."""
+        short = self.longest[::-1].searchsorted(self.longest[place] / _MUCH_LONGER)
+        return len(self.longest) - int(short)
 
     def vectors(self, places: slice) -> Any:
         head = self._head
@@ -127,5 +139,7 @@ class Route:
 
     def _fetched(self, places: slice) -> Any:
         vectors = self.items[self.order[places] if self._sorted else places]
-        vectors = vectors.astype(self._dtype, copy=False)
-        return devices.send(vectors, self.device) if self.device else vectors
+        return self.send(vectors.astype(self._dtype, copy=False))
+
+    def send(self, array: Array) -> Any:
+        return devices.send(array, self.device) if self.device else array
