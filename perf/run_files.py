@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from harness import SCRATCH, Row, best_of, main, run_process
+from harness import SCRATCH, Row, best_of, main, named, run_process
 from pyarrow import parquet
 
 FOLDER = SCRATCH / "run-files"
@@ -22,7 +22,7 @@ CASES = {
     "trec": ("TREC text", ".trec", {}),
     "strings": ("TREC text, string ids", ".trec", {"queries": 6000, "long_ids": True}),
     "shuffled": ("TREC text, lines shuffled", ".trec", {"queries": 2000, "shuffled": True}),
-    "long-ids": ("TREC text, ClueWeb-style ids", ".trec", {"queries": 2000, "long_ids": True}),
+    "long-lists": ("TREC text, top 50,000", ".trec", {"queries": 40, "depth": 50_000}),
     "deep": ("TREC text, 500 judgments a query", ".trec", {"queries": 2000, "judged": 500}),
     "ties": ("TREC text, 10 distinct scores", ".trec", {"queries": 2000, "levels": 10}),
     "short-lists": ("TREC text, top 20", ".trec", {"queries": 100_000, "depth": 20}),
@@ -151,7 +151,7 @@ def in_memory():
 
 
 def measure():
-    cases = [name for name in sys.argv[1:] if name in CASES] or CASES
+    cases = named(CASES)
     for case in cases:
         description, _, shape = CASES[case]
         qrels, run = paths(case)
@@ -170,7 +170,7 @@ def measure():
             "pytrec_eval",
             peer[0],
             seconds,
-            target=5 if case == "trec" else None,
+            target=5 if case in ("trec", "strings") else None,
             note=f"Peak memory {memory / 1e9:.2f} GB against {peer[1] / 1e9:.2f} GB.",
         )
     if "json" in cases:

@@ -4,7 +4,7 @@ The loop is timed on every tenth user (every fortieth, for the slowest) and scal
 """
 
 import numpy as np
-from harness import Row, best_of, main
+from harness import Row, best_of, main, named
 from surprise import SVD, KNNBasic, SlopeOne
 
 from heldout import evaluate
@@ -13,12 +13,17 @@ from heldout.adapters.surprise.estimates import reader_for
 from heldout.qrels import leave_one_out, movielens
 from heldout.ranking import ScoreReader
 
-ALGORITHMS = [
-    ("SVD", lambda: SVD(n_factors=50), 100, 10),
-    ("user k-NN", lambda: KNNBasic(verbose=False), 20, 10),
-    ("item k-NN", lambda: KNNBasic(sim_options={"user_based": False}, verbose=False), 20, 40),
-    ("Slope One", SlopeOne, None, 40),
-]
+ALGORITHMS = {
+    "SVD": ("SVD", lambda: SVD(n_factors=50), 100, 10),
+    "users": ("user k-NN", lambda: KNNBasic(verbose=False), 20, 10),
+    "items": (
+        "item k-NN",
+        lambda: KNNBasic(sim_options={"user_based": False}, verbose=False),
+        20,
+        40,
+    ),
+    "slope": ("Slope One", SlopeOne, None, 40),
+}
 
 
 def compared(label, algorithm, target, step, task):
@@ -42,7 +47,7 @@ def compared(label, algorithm, target, step, task):
 
 def measure():
     task = leave_one_out(movielens("latest-small"), min_rating=4, min_liked=6)
-    for label, make, target, step in ALGORITHMS:
+    for label, make, target, step in map(ALGORITHMS.get, named(ALGORITHMS)):
         yield compared(label, make(), target, step, task)
 
 
