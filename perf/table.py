@@ -36,7 +36,10 @@ OTHER = {
     "run-shapes": "run_files",
     "ease-peers": "ease",
     "surprise-all": "surprise_ranking",
-    **{name: name for name in ("search", "encode_kinds", "large_log", "large_report", "large_vectors")},
+    **{
+        name: name
+        for name in ("search", "encode_kinds", "large_log", "large_report", "large_vectors")
+    },
 }
 # These slow a current NumPy, or every import, or hold a side to one thread.
 UNSET = (

@@ -342,6 +342,19 @@ def test_gate(evaluate, baseline, task, monkeypatch):
     assert [result["system"] for result in suite.results()["results"]] == ["Model", "Model #2"]
 
 
+def test_a_result_is_held_to_a_stored_one_of_the_same_name(suite, monkeypatch):
+    suite.run("--heldout-update", "--heldout-report=yesterday")
+    suite.write("""
+from heldout import load_results
+
+def test_gate(evaluate, baseline, task):
+    baseline.check(evaluate(Model(), task), against=load_results("yesterday"), slices="cold")
+""")
+    suite.run().assert_outcomes(passed=1)
+    monkeypatch.setenv("BROKEN", "1")
+    suite.run().stdout.fnmatch_lines(["*against Model #2:", "*ndcg@10 fell*24 lost*"])
+
+
 OWN_METRIC = '''
 from heldout import Metric
 

@@ -31,7 +31,7 @@ class Names:
             return f"Two different tasks have the name {name!r}. Give each its own name=."
         earlier = self._systems.setdefault((name, system), [])
         for other in earlier:
-            if len({entry["configuration"], other["configuration"]} - {None}) > 1:
+            if configured_apart(entry, other):
                 return (
                     f"Two differently configured rankers have the name {system!r} on {name}. Text "
                     "arguments are no part of a name. Give each ranker its own name=."
@@ -46,6 +46,10 @@ class Names:
 
     def release(self, entry: Entry) -> None:
         self._systems[entry["result"]["task"], entry["result"]["system"]].remove(entry)
+
+
+def configured_apart(first: Entry, second: Entry) -> bool:
+    return len({first["configuration"], second["configuration"]} - {None}) > 1
 
 
 def same_outcome(first: Entry, second: Entry) -> bool:

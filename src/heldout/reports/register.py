@@ -3,7 +3,7 @@
 from weakref import WeakKeyDictionary
 
 from heldout.errors import InputError
-from heldout.reports.names import Entry, Names, same_outcome
+from heldout.reports.names import Entry, Names, configured_apart, same_outcome
 from heldout.reports.previews import Previewer
 from heldout.reports.records import result_record, task_record
 from heldout.results.linking import digests_of
@@ -20,7 +20,7 @@ class Register:
         self._previewers: WeakKeyDictionary[Task, Previewer] = WeakKeyDictionary()
         self._digests: dict[tuple[str, str, int], str] = {}
         self._scope: list[Entry] = []
-        self._versions: dict[tuple[str, str, str | None], list[Entry]] = {}
+        self._versions: dict[tuple[str, str], list[Entry]] = {}
 
     def end_scope(self, *, discard: bool = False) -> None:
         """Within a scope, such as a test, a retrained model may keep its name. Beyond it, not."""
@@ -38,8 +38,9 @@ class Register:
             configuration=result.origin.configuration,
             scores=scores,
         )
-        key = result.task.name, result.system, entry["configuration"]
-        versions = self._versions.setdefault(key, [])
+        known = self._versions.setdefault((result.task.name, result.system), [])
+        # Rankers that were constructed differently are no versions of each other.
+        versions = [] if any(configured_apart(entry, other) for other in known) else known
         number = next((n for n, v in enumerate(versions) if same_outcome(entry, v)), len(versions))
         if number == len(versions):
             versions.append(entry)
