@@ -1,28 +1,33 @@
-"""The report and the site in Chromium, opened from disk."""
+"""The report and the site, opened from disk in Chromium and Firefox, on a desktop and a phone."""
 
 import io
 import shutil
-from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
+import browsers
 import pytest
-from made_up_results import HOSTILE, result_of, run_of, shop
+from made_up_results import HOSTILE, result_of
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from regressions import DropsNumbers, Together, cinema, gated_run, manuals, verdict_of
 
 from heldout import Task, evaluate
-from heldout.adapters import EASE, Popularity, Random
+from heldout.adapters import BM25, Popularity, Random
+from heldout.cli import main
 from heldout.reports.boards import boards_of
+from heldout.reports.falls import link
 from heldout.reports.site import publish
 from heldout.reports.writing import write_report
 
 pytestmark = pytest.mark.browser
 
+METRICS = ["ndcg@10", "recall@10", "mrr", "map@10", "hit@5", "coverage@5", "gini@5", "novelty@5"]
 AGREEMENT = {
     "annotators": ["A", "B"],
     "cohen": [{"a": "A", "b": "B", "n": 9, "kappa": 0.42, "intervals": {"kappa": [0.1, 0.7]}}],
     "fleiss": {"kappa": None, "undefined": "every vote is the same"},
 }
+PHOTOS, LONG = f"photos {HOSTILE}", "Random_" * 12
 
 
 def picture(colour):
@@ -31,42 +36,35 @@ def picture(colour):
 
 
 @pytest.fixture(scope="module")
-def run():
-    store = shop("Product {} " + HOSTILE.replace("{d}", ""))
+def results():
+    return [evaluate(Together(n, name="shop"), cinema(), METRICS) for n in (0, 6)]
+
+
+@pytest.fixture(scope="module")
+def run(results):
     colours = ("red", "green", "blue")
     photos = Task(
         {colour: {"image": picture(colour)} for colour in colours},
         {colour: f"something {colour} {HOSTILE}" for colour in colours},
         {colour: {colour: 1, "red" if colour != "red" else "blue": 0} for colour in colours},
-        name=f"photos {HOSTILE}",
+        name=PHOTOS,
         details={"agreement": AGREEMENT, "credit": HOSTILE},
     )
-    rankers = [Popularity(), EASE(l2=1), Random(name=HOSTILE), *map(Random, (1, 2, 3))]
-    results = [evaluate(r, store, ["ndcg@10", "mrr", "coverage@5", "gini@5"]) for r in rankers]
-    results += [evaluate(ranker, store.sampled(5)) for ranker in rankers[:3]]
-    results += [evaluate(ranker, photos, ["hit@1"]) for ranker in rankers[2:4]]
-    results += [result_of(name, [n, 1], "rmse", task="stars") for n, name in enumerate("ab")]
-    return run_of(*results, tasks=[store, photos])
-
-
-@pytest.fixture(scope="module")
-def opened():
-    """Opens a file, and afterwards checks that it raised no error and asked for nothing else."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-        @contextmanager
-        def open_page(path, **options):
-            page, trouble = browser.new_page(**options), []
-            for event in ("console", "pageerror", "dialog"):
-                page.on(event, lambda what: trouble.append(what))
-            page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r))
-            page.goto(path.as_uri())
-            yield page
-            assert not trouble
-            page.close()
-
-        yield open_page
+    rankers = [Popularity(), Random(name=HOSTILE), Random(1, name=LONG), *map(Random, (2, 3))]
+    others = [evaluate(ranker, cinema(), METRICS) for ranker in rankers]
+    others += [evaluate(ranker, cinema().sampled(5)) for ranker in rankers[:2]]
+    others += [evaluate(ranker, photos, ["hit@1"]) for ranker in rankers[1:3]]
+    for index in (1, 2, 3):
+        for n, name in enumerate("ab"):
+            others.append(result_of(name, [n, index], "gini@5", task=f"weeks {index}"))
+            others[-1].task.details["window"] = {"series": "weeks", "index": index}
+    production = evaluate(BM25(name="production"), manuals())
+    return gated_run(
+        verdict_of(*results[::-1], slices=["light-users"]),
+        verdict_of(evaluate(DropsNumbers(), manuals()), production, stored=False),
+        others=[*others, production],
+        tasks=[cinema(), cinema().sampled(5), manuals(), photos],
+    )
 
 
 @pytest.fixture(scope="module")
@@ -74,110 +72,192 @@ def report(run, tmp_path_factory):
     return write_report(run, boards_of(run), tmp_path_factory.mktemp("report"))
 
 
-@pytest.fixture
-def page(opened, report):
-    with opened(report) as page:
+@pytest.fixture(scope="module", params=[browsers.chromium, browsers.firefox])
+def browser(request):
+    with request.param() as page:
         yield page
 
 
-def column(table, n):
-    return [float(text) for text in table.locator(f"td:nth-of-type({n}) .value").all_inner_texts()]
+@pytest.fixture(params=[1280, 375])
+def opened(request, browser, report):
+    """Opens a view, and afterwards checks that nothing raised an error or was asked for."""
+
+    def open_page(path=report, **state):
+        browser.open(path.as_uri() + link(**state), request.param)
+        return browser
+
+    yield open_page
+    assert not browser.run("sessionStorage.trouble")
 
 
-def test_the_leaderboard_sorts_best_first_and_filters(page):
-    task = page.locator("#task-2")
-    table = task.locator(".leaderboard")
-    assert column(table, 1) == sorted(column(table, 1), reverse=True)
-    gini = table.get_by_role("button", name="gini@5", exact=True)
-    gini.click()
-    rising = column(table, 6)
-    assert rising == sorted(rising)
-    expect(table.locator("[aria-sort=ascending]")).to_contain_text("gini@5")
-    gini.press("Enter")
-    assert column(table, 6) == rising[::-1] != rising
-    task.get_by_placeholder("Filter systems").fill("ease")
-    expect(table.locator("tbody tr:visible")).to_have_count(1)
-
-
-def test_a_definition_is_one_click_away(page):
-    page.get_by_role("button", name="What is rmse?").click()
-    expect(page.locator(":popover-open")).to_contain_text("Lower is better")
-
-
-def test_the_charts_follow_the_chosen_metric_and_slices(page):
-    task = page.locator("#task-2")
-    titles = task.locator("figcaption b")
-    wanted = ["cutoff k", "by slice", "against time", "against coverage@5", "against gini@5"]
-    expect(titles).to_contain_text(wanted)
-    dots = task.locator("svg[aria-label='ndcg@10 by slice'] circle")
-    expect(dots).to_have_count(12)
-    task.get_by_role("button", name="odd").click()
-    expect(dots).to_have_count(18)
-    task.get_by_label("Metric").select_option("mrr")
-    expect(titles.first).to_have_text("mrr against the cutoff k")
-    expect(page.locator("#task-3 figcaption b").first).to_contain_text("against sampled")
-
-
-def test_drilling_down_by_keyboard(page, run):
-    duel = page.locator("#task-2 .duel")
-    duel.locator("summary").press("Enter")
-    duel.get_by_label("First system").select_option(label="Random(seed=1)")
-    duel.get_by_label("Second system").select_option(label="Popularity")
-    expect(duel.locator(".outcome")).to_contain_text("Random(seed=1) is significantly worse.")
-    task = shop()
-    ours, theirs = (evaluate(r, task).per_query["ndcg@10"] for r in (Random(1), Popularity()))
-    tally = f"{(ours > theirs).sum()} won{(ours == theirs).sum()} tied{(ours < theirs).sum()} lost"
-    expect(duel.locator(".tally-labels")).to_have_text(tally)
-
-    duel.get_by_label("Order of the examples").select_option("losses")
-    expect(duel.locator(".hits").last.locator("li").first).to_have_class("relevant")
-    first = duel.locator(".example h3").inner_text()
-    duel.locator(".queries button").first.press("ArrowDown")
-    expect(duel.locator(".example h3")).not_to_have_text(first)
-    expect(duel.locator(".example")).to_contain_text("Latest history")
-
-    expect(duel.locator(".found")).to_have_text("60 of 60 examples")
-    duel.get_by_role("searchbox").fill("no such thing")
-    expect(duel.locator(".example")).to_have_text("No example matches.")
-
-
-def test_thumbnails_marks_and_agreement_show_and_markup_stays_text(page):
-    task = page.locator("#task-1")
-    task.locator(".duel summary").click()
-    task.locator(".duel").get_by_role("searchbox").fill("something GREEN")
-    expect(task.locator(".example h3")).to_have_text(f"something green {HOSTILE}")
-    hits = task.locator(".hits").first
-    assert sorted(hits.locator(".mark").all_inner_texts()) == [
-        "unjudged",
-        "✓ relevant",
-        "✕ not relevant",
+def test_a_reviewer_finds_that_light_users_get_no_ranking(opened, results):
+    page = opened()
+    assert "on the slice 'light-users' (50% of users)" in " ".join(page.texts(".finding .where"))
+    page.click(".finding .check", "ndcg@10 on light-users")
+    assert page.texts(".task .lead")[0].startswith("shop regressed")
+    assert page.text(".real .size") == "ndcg@10 on light-users: real fall."
+    assert "light-users" in page.text(".shares .named")
+    old, new = (result.slice("light-users").values("ndcg@10") for result in results)
+    assert page.texts(".tally-labels span") == [
+        f"{(new < old).sum()} lost",
+        f"{(new > old).sum()} won",
     ]
-    expect(hits.locator("img").first).to_have_js_property("naturalWidth", 128)
-    task.locator(".agreement summary").click()
-    expect(task.locator(".agreement table")).to_contain_text(["0.42", "every vote is the same"])
-    expect(page.locator("img[src=x]")).to_have_count(0)
+    assert page.texts(".query .bad")[:10] == [f"−{-loss:.3f}" for loss in sorted(new - old)[:10]]
+    assert page.text(".second .side") == "the baseline ndcg@10 1.000"
+    assert page.text(".ranks .first").endswith("tied for ranks 1 to 116")
+    assert "same score as 115 other items" in page.text(".tie")
+    assert "real fall" in page.text(".slices .change")
+    assert "light-users Users with" in page.text(".glossary")
+    page.choose("metric", "mrr")
+    assert page.text(".slices thead th:first-child") == "mrr"
 
 
-def test_it_fits_a_phone_in_the_dark(opened, report):
-    with opened(report, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
-        for summary in page.locator(".drawers > details > summary").all():
-            summary.click()
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        expect(page.locator("body")).to_have_css("background-color", "rgb(16, 17, 20)")
-        page.get_by_label("Switch between light and dark").click()
-        expect(page.locator("body")).to_have_css("background-color", "rgb(247, 247, 245)")
+def test_a_reviewer_finds_that_queries_with_numbers_return_nothing(opened):
+    page = opened(task="manuals")
+    assert "queries with a digit" in page.text(".where")
+    assert page.text(".example h3").startswith("find part")
+    assert page.text(".first .note") == "It returned no results."
+    assert page.texts(".second .relevant small")[0].startswith("About part")
+    assert page.texts(".ranks > *") == ["DropsNumbers: not in the top 100", "production: rank 1"]
 
 
-def test_the_site_draws_the_trend_and_breaks_it_where_the_task_changed(opened, run, tmp_path):
-    for day, version in enumerate("aabb", 1):
-        result = result_of(HOSTILE, [day / 10, 1], task="a task")
-        result = replace(result, task=replace(result.task, fingerprint=version))
-        publish(run_of(replace(result, provenance={"time": f"2000-01-0{day}"})), tmp_path)
-    with opened(publish(run, tmp_path)) as page:
-        trend = page.locator(".trend", has_text="a task")
-        expect(trend.locator("circle")).to_have_count(4)
-        expect(trend.locator("[aria-label=line] path")).to_have_count(2)
-        page.get_by_role("link", name="Open its report").click()
-        page.locator("#task-2 .duel summary").click()
-        expect(page.locator("#task-2 .outcome")).to_contain_text("won")
-        expect(page.locator("#task-2 .browser")).to_be_hidden()
+def test_a_link_keeps_its_state_through_a_reload_and_back(opened):
+    page = opened(task="cinema")
+    wanted = {"against": "Popularity", "metric": "mrr", "slice": "heavy-users"}
+    for name, value in wanted.items():
+        page.choose(name, value)
+    page.focus("[name=search]")
+    page.type("film")
+    page.focus(".query")
+    first = page.text(".example h3")
+    page.press("ArrowDown")
+    assert (user := page.text(".example h3")) != first
+    page.press("Enter")
+    assert page.texts(".query:focus[aria-current=true]")
+    page.choose("system", HOSTILE)
+    page.reload()
+    assert (page.chosen("system"), page.text(".example h3")) == (HOSTILE, user)
+    page.click("nav a", "manuals")
+    assert page.text("h1") == "manuals"
+    page.back()
+    page.back()
+    wanted |= {"system": "shop", "search": "film"}
+    assert {name: page.chosen(name) for name in wanted} == wanted
+    assert page.text(".example h3") == user
+    assert "the task gone, which this report does not have" in opened(task="gone").text("#lost")
+
+
+def test_search_needs_all_its_words_in_one_title(opened):
+    page = opened(
+        task="cinema", system="shop", against="Popularity", metric="mrr", search="toy story 3"
+    )
+    has_it = page.run("""(({examples, titles, systems}) => examples.filter((e) =>
+      [e.history.map(([item]) => item), e.relevant, ...['shop', 'Popularity'].map((name) =>
+        e.sides[systems.findIndex((each) => each.name === name)][1])].flat()
+      .includes(titles.indexOf('Toy Story 3 (2010)'))).length)(JSON.parse(data.textContent).tasks[0])""")
+    assert 0 < has_it < 240
+    assert page.text(".found").startswith(f"{has_it} of 240 users")
+    assert page.texts(".example mark")[:3] == ["Toy", "Story", "3"]
+    assert opened(task="cinema", search="love alien").text(".example") == "No user matches."
+    assert opened(task="cinema", search="toy soldiers 3").text(".example") == "No user matches."
+    assert opened(task="cinema", search="AMELIE").texts(".example mark")[0] == "Amélie"
+
+
+def test_two_systems_side_by_side_and_a_sampled_task(opened):
+    page = opened(task="cinema", system="Random(seed=2)", against="shop")
+    assert "Random(seed=2) is significantly worse." in page.text(".answers")
+    page = opened(task=cinema().sampled(5).name)
+    assert len(page.texts(".hits li")) == 20
+    assert "shop, which leads on the full catalogue, has no" in page.texts("figcaption")[0]
+
+
+def test_the_leaderboard_sorts_filters_and_defines(opened):
+    page = opened(task="cinema")
+    page.click(".sort", "gini@5")
+    rising = page.texts(".leaderboard td:nth-of-type(8) .value")
+    page.press("Enter")
+    assert page.texts(".leaderboard td:nth-of-type(8) .value")[::-1] == rising == sorted(rising)
+    page.click("[aria-label='What is gini@5?']")
+    assert "Lower is better" in page.text(":popover-open")
+    page.press("Escape")
+    page.focus(".filter")
+    page.type("shop")
+    assert "real fall" in page.text(".leaderboard tbody th")
+
+
+def test_pictures_enlarge_and_markup_stays_text(opened):
+    page = opened(task=PHOTOS, search="something GREEN")
+    assert page.text(".example h3") == f"something green {HOSTILE}"
+    assert sorted(page.texts(".first .mark")) == ["✓ relevant", "✕ not relevant"]
+    page.focus(".picture")
+    page.press("Enter")
+    [(natural, width)] = page.each("dialog img", "[it.naturalWidth, it.width]")
+    assert (natural, width >= 290) == (256, True)
+    page.press("Escape")
+    page.click(".agreement summary")
+    assert "0.42" in page.text(".agreement")
+    assert not page.run("document.querySelector('img[src=x]')")
+
+
+def test_no_view_has_anything_cut_off_in_either_theme(opened):
+    page = opened()
+    assert len(page.texts(".series circle")) == 6
+    light = page.each("body", "getComputedStyle(it).backgroundColor")
+    page.click("#theme")
+    assert page.each("body", "getComputedStyle(it).backgroundColor") != light
+    for address in page.each("nav a", "it.hash"):
+        page.run(f"location.hash = {address!r}")
+        page.each("section details", "it.open = true")
+        page.texts("h1")
+        too_wide = "it.scrollWidth > it.clientWidth + 1 && it.className + ':' + it.scrollWidth"
+        assert not any(page.each("html, .card, .scroll", too_wide)), address
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, results):
+    """`b` lacks the second commit, `shop` falls at the third, and the first is run again last."""
+    folder, (good, bad) = tmp_path_factory.mktemp("site"), results
+    for day, commit in enumerate([1, 2, 3, 4, 1], 1):
+        others = [
+            result_of("b", [0.5, 1], task="another"),
+            result_of("shop", [0, 1], task="another"),
+        ]
+        others += [replace(good, system="b")] * (commit != 2)
+        run = gated_run(verdict_of(bad if commit == 3 else good, good), others=others)
+        stamp = {"commit": f"c{commit}", "lineage": (f"2020-01-0{commit}", commit)}
+        front = publish(run | stamp | {"time": f"2030-01-0{day}"}, folder)
+    return front
+
+
+def test_the_site_opens_on_the_fall_and_its_points_open_their_runs(opened, site):
+    page = opened(site)
+    assert page.text("#latest code") == "c4"
+    [fall] = page.texts("#runs .fall")
+    assert page.chosen("task") == "cinema"
+    assert fall.startswith(f"shop: {page.chosen('metric')} -")
+    assert page.text("[aria-label=text] text").startswith("c3: -")
+    assert (len(page.texts(".points circle")), len(page.texts("[aria-label=line] path"))) == (7, 3)
+    colours = "[it.innerText.trim(), it.style.cssText]"
+    before = dict(page.each(".key button", colours))
+    page.choose("task", "another")
+    assert dict(page.each(".key button", colours)) == before
+    page.back()
+    page.choose("metric", "map@10")
+    page.click(".points [aria-label^='shop at c3']")
+    page.wait_for("/runs/")
+    assert "real fall" in page.text(".real .size")
+    assert "holds no single users" in page.text(".browser")
+    page.back()
+    assert (page.chosen("metric"), page.text("figcaption b")) == ("map@10", "map@10 by commit")
+
+
+def test_the_releases_results_and_site_open(opened, tmp_path):
+    stored = Path(
+        shutil.copytree(Path(__file__).parents[1] / "released/version-1", tmp_path / "old")
+    )
+    assert main(["report", str(stored / "last-run")]) == 0
+    assert main(["publish", str(stored / "last-run"), "--site", str(stored / "site")]) == 0
+    assert opened(stored / "site/index.html").texts(".points circle")
+    page = opened(stored / "last-run/index.html")
+    page.click("nav a", "leave-one-out")
+    assert page.texts(".hits li")
