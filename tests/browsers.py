@@ -1,4 +1,4 @@
-"""One small way to drive two browsers. Playwright cannot drive a stock Firefox, so Selenium does."""
+"""One way to drive two browsers. Playwright cannot drive a stock Firefox, so Selenium does."""
 
 import shutil
 from contextlib import contextmanager

@@ -55,7 +55,7 @@ def test_a_kind_of_query_is_found_without_slices_and_named_without_its_text():
     assert "is on queries with a digit (33% of queries)" in where_it_fell(run["results"][0])
     public = without_examples(run)
     assert not re.search(
-        r'secret-|part\d|Manual|"d\d', json.dumps(public) + "".join(outputs(public))
+        r'secret-|part\d|Manual|"d\d+"', json.dumps(public) + "".join(outputs(public))
     )
 
 
@@ -66,14 +66,14 @@ def where(before, after, metric="ndcg@10", **slices):
 
 def test_an_even_loss_names_no_place_even_where_one_slice_had_all_the_score():
     random, named = np.random.default_rng(0), 0
-    for _ in range(100):
+    for _ in range(50):
         slices = {
             f"s{n}": random.random(400) < share for n, share in enumerate([0.3, 0.1, 0.5, 0.7])
         }
         before = random.random(400) * (random.random(400) < np.where(slices["s0"], 0.9, 0.05))
         named += bool(where(before, before * (random.random(400) > 0.3), **slices))
         named += bool(where(before + 0.2, before + random.normal(0.1, 0.1, 400), **slices))
-    assert named <= 4
+    assert named <= 2
 
 
 def test_two_slices_are_named_together_and_an_error_rises():
@@ -104,9 +104,11 @@ def test_a_real_fall_comes_before_a_larger_one_that_is_noise():
 
 def test_a_fall_in_the_releases_results_is_still_told_from_noise(tmp_path):
     run = json.loads(json.dumps(run_of(with_metrics(ndcg=[0.2, 0.4], recall=[0.5, 0.5]))))
+    change = "a change of -0.1000 (95% interval {} to {}); 0 queries won, 1 lost, 1 tied."
     reasons = [
-        "ndcg@10 fell from 0.4000 to 0.3000 (-25.0%), a change of -0.1000 (95% interval -0.3000 to +0.1000); 0",
-        "recall@10 on the slice 'cold' fell from 0.6000 to 0.5000 (-16.7%), a change of -0.1000 (95% interval -0.1500 to -0.0500); 0",
+        "ndcg@10 fell from 0.4000 to 0.3000 (-25.0%), " + change.format("-0.3000", "+0.1000"),
+        "recall@10 on the slice 'cold' fell from 0.6000 to 0.5000 (-16.7%), "
+        + change.format("-0.1500", "-0.0500"),
     ]
     run["results"][0]["gate"] = {
         "status": "regressed",

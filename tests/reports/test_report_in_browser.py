@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import browsers
+import pandas as pd
 import pytest
 from made_up_results import HOSTILE, result_of
 from PIL import Image
@@ -102,7 +103,9 @@ def test_a_reviewer_finds_that_light_users_get_no_ranking(opened, results):
         f"{(new < old).sum()} lost",
         f"{(new > old).sum()} won",
     ]
-    assert page.texts(".query .bad")[:10] == [f"−{-loss:.3f}" for loss in sorted(new - old)[:10]]
+    assert page.texts(".query .bad")[:10] == [
+        f"\u2212{-loss:.3f}" for loss in sorted(new - old)[:10]
+    ]
     assert page.text(".second .side") == "the baseline ndcg@10 1.000"
     assert page.text(".ranks .first").endswith("tied for ranks 1 to 116")
     assert "same score as 115 other items" in page.text(".tie")
@@ -151,10 +154,10 @@ def test_search_needs_all_its_words_in_one_title(opened):
     page = opened(
         task="cinema", system="shop", against="Popularity", metric="mrr", search="toy story 3"
     )
-    has_it = page.run("""(({examples, titles, systems}) => examples.filter((e) =>
-      [e.history.map(([item]) => item), e.relevant, ...['shop', 'Popularity'].map((name) =>
-        e.sides[systems.findIndex((each) => each.name === name)][1])].flat()
-      .includes(titles.indexOf('Toy Story 3 (2010)'))).length)(JSON.parse(data.textContent).tasks[0])""")
+    seen, held = cinema().corpus.interactions, cinema().qrels
+    lists = [evaluate(ranker, cinema()).top for ranker in (Together(6), Popularity())]
+    rows = pd.concat([seen.rename(columns={"user_id": "query_id"}), held, *lists])
+    has_it = rows["query_id"][rows["item_id"] == "0"].nunique()
     assert 0 < has_it < 240
     assert page.text(".found").startswith(f"{has_it} of 240 users")
     assert page.texts(".example mark")[:3] == ["Toy", "Story", "3"]

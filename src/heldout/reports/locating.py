@@ -15,7 +15,7 @@ _FALSE_ALARMS = 0.02
 #: How many times faster than the rest a place must lose.
 _CONCENTRATION = 2.5
 _MOST_NAMED, _MOST_SHOWN = 3, 12
-#: A slice is the task's own word, so a kind must explain this much more to be named in its place.
+#: A slice is the task's own word, so a kind must stand out this much more to be named in its place.
 _KIND_HANDICAP = 1.25
 
 
@@ -70,38 +70,39 @@ def _concentrated(
     while len(named) < _MOST_NAMED and loss[left].sum() > 0.2 * loss.sum():
         rest = loss[left], worth[left], None if groups is None else groups[left]
         found = {
-            name: _explained(mask[left], loss[left]) / (1 if name in slices else _KIND_HANDICAP)
+            name: np.prod(sureness) / (1 if name in slices else _KIND_HANDICAP)
             for name, mask in places.items()
-            if _stands_out(mask[left], *rest, least)
+            if min(sureness := _sureness(mask[left], *rest)) > least
         }
         if not found:
             break
         named.append(max(found, key=found.__getitem__))
         left &= ~places[named[-1]]
-    return named if loss[~left].sum() > 0.5 * loss.sum() and left.mean() >= 0.1 else []
+
+    def carried(names: list[str]) -> float:
+        return float(loss[np.any([places[name] for name in names], axis=0)].sum() / loss.sum())
+
+    # An early choice may only have overlapped with the true place.
+    for name in named[:-1]:
+        if carried(others := [other for other in named if other != name]) > carried(named) - 0.05:
+            named = others
+    return named if named and carried(named) > 0.5 and left.mean() >= 0.1 else []
 
 
-def _stands_out(mask: Array, loss: Array, worth: Array, groups: Array | None, least: float) -> bool:
-    """Whether it lost beyond its share, both by its number of queries and by what they scored.
+def _sureness(mask: Array, loss: Array, worth: Array, groups: Array | None) -> list[float]:
+    """By how many standard errors it lost beyond its share of the queries, and of their score.
 
-    When every query loses a tenth, most of the loss is where most of the score was.
+    Both count: when every query loses a tenth, most of the loss is where most of the score was.
     """
-    if mask.all() or not mask.any():
-        return False
+    found = []
     for size in (np.ones(len(loss)), worth if worth.any() else np.ones(len(loss))):
         inside, outside = size[mask].sum(), size[~mask].sum()
-        if loss[mask].sum() * outside <= _CONCENTRATION * loss[~mask].sum() * inside:
-            return False
+        if loss[mask].sum() * outside <= _CONCENTRATION * max(loss[~mask].sum(), 0) * inside:
+            return [0]
         terms = (mask - inside / size.sum()) * (loss - size * loss.sum() / size.sum())
         terms = terms if groups is None else np.bincount(groups, terms)
-        if terms.sum() <= least * np.sqrt(np.square(terms).sum()):
-            return False
-    return True
-
-
-def _explained(mask: Array, loss: Array) -> float:
-    """The part of the losses' variance that lies between the place and the rest."""
-    return float(mask.mean() * (1 - mask.mean()) * (loss[mask].mean() - loss[~mask].mean()) ** 2)
+        found.append(float(terms.sum() / (np.linalg.norm(terms) or 1)))
+    return found
 
 
 def _prominence(share: Share) -> tuple[bool, float]:

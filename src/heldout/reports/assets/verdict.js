@@ -55,16 +55,18 @@ function pairedFigures(paired, task) {
 }
 
 function whereItFell(choice, check) {
-  // Within a slice the loss may be even, and then what matters is that it is in that slice.
-  const whole = choice.other.checks.find((other) => other.metric === check.metric && !other.slice);
-  const { sentence, shares = [] } = [check.where, whole?.where].find((where) => where?.sentence) ?? check.where ?? {};
-  if (!sentence && !shares.length) return null;
+  // The whole task's answer comes before a slice's. If this metric is too noisy for one, another may have it.
+  const wholes = choice.other.checks.filter((other) => !other.slice);
+  const found = [...new Set([wholes.find((other) => other.metric === check.metric), check])].filter((each) => each?.where?.sentence);
+  const { shares = [] } = (found[0] ?? check).where ?? {};
+  const told = found.length || !check.fell ? found : wholes.filter((other) => other.fell && other.where?.sentence).slice(0, 1);
+  if (!told.length && !shares.length) return null;
   const bar = (kind, share) => make(`span.bar.${kind}`, {}, make("i", { style: `width: ${100 * Math.min(Math.max(share, 0), 1)}%` }), percent(share));
   const slice = (share) => make("a", { href: addressOf(choice.with({ slice: share.name, query: null })), "data-focus": `share ${share.name}` }, share.name);
   const cells = (tag, ...contents) => contents.map((content) => make(tag, {}, content));
-  return make("div", {}, make("h3", {}, "Where?"), sentence && make("p.where", {}, sentence),
-    make("table.shares", {},
-      make("thead", {}, make("tr", {}, cells("th", "", `Of the ${choice.task.nouns[1]}`, "Of the loss"))),
+  return make("div", {}, make("h3", {}, "Where?"), told.map((each) => make("p.where", {}, each.where.sentence)),
+    shares.length > 0 && make("table.shares", {},
+      make("thead", {}, make("tr", {}, cells("th", labelOf(found[0] ?? check), `Of the ${choice.task.nouns[1]}`, "Of the loss"))),
       make("tbody", {}, shares.map((share) => make(share.named ? "tr.named" : "tr", {},
         make("th", { scope: "row" }, share.is_slice ? slice(share) : share.name, make("small", {}, share.means.map((mean) => fixed(mean)).join(" → "))),
         cells("td", bar("neutral", share.of_queries), bar(share.named ? "bad" : "neutral", share.of_loss)))))));
