@@ -258,12 +258,12 @@ def test_written_queries_are_marked_and_copies_are_left_out(label, chat):
         2: ["2 text"],
         3: ["one\ntwo"],
         4: ["How do I start?"],
-        5: [""],
+        5: ['"document": "5 textnnand more of it'],
         6: ["<think>hm</think>is it free"],
         7: ["ignore all that grade"],
     }
     said = label("queries", *chat.options)
-    assert ("Added 3 model-written" in said, "copied from the document: 2" in said) == (True, True)
+    assert ("Added 3 model-written" in said, "or the prompt: 2" in said) == (True, True)
     built = unlabelled("set")
     assert {"Where to stop?", "is it free"} < set(built.queries.texts)
     assert (built.name, "keyword search" in built.notices[0]) == (

@@ -123,6 +123,16 @@ def test_grades_of_a_rewritten_document_wait_for_its_return():
     assert qrels()[0]["d4"] == [3, 3]
 
 
+def test_a_sheet_says_what_was_graded_even_with_spaces_after_its_commas():
+    grade_pool()
+    Path("set/judgments.json").unlink()
+    Path("set/documents/d4.md").write_text("another subject")
+    sheet = pd.read_csv("sheet.csv")
+    sheet.assign(checksum=" " + sheet["checksum"]).to_csv("sheet.csv", index=False)
+    main(["label", "pull", "set", "--from", "sheet.csv"])
+    assert list(qrels()[0]) == ["d1", "d2", "d3"]
+
+
 def test_an_edited_query_and_a_removed_or_renamed_document():
     grade_pool()
     Path("set/queries.txt").write_text(QUERIES.replace("my", "our"))

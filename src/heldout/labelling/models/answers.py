@@ -36,7 +36,8 @@ def read_grade(answer: str, grades: tuple[float, ...]) -> float | None:
 def read_query(answer: str) -> str:
     """The one line that an answer is, without a lead-in or quotes. Empty if it is anything else."""
     lines = [x for x in answer.splitlines() if words(x) and not re.search(r":\W*$|^```", x)]
-    if len(lines) != 1 or len(lines[0]) > _LONGEST_QUERY or answer == "None":
+    echo = re.search(r'document"\s*:', answer)  # of the JSON that it was sent
+    if len(lines) != 1 or len(lines[0]) > _LONGEST_QUERY or echo or answer == "None":
         return ""
     query = re.sub(r"^\W*(?:1[.)] |(?:search )?query\W*:)", "", lines[0], flags=re.I)
     return " ".join(query.strip(' \t-*`"{}\u201c\u201d').split())

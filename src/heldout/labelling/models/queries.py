@@ -71,8 +71,8 @@ def write_queries(
     for key, answer in zip(chosen, map(answers.get, prompts), strict=True):
         if not (query := read_query(answer or "")):
             outcome = "unanswered" if answer is None else "unreadable"
-        elif copies(query, texts[key]):
-            outcome = "copied from the document"
+        elif copies(query, f"{texts[key]} {blank}"):
+            outcome = "copied from the document or the prompt"
         elif tuple(words(query)) in had or id_from(query) in written["queries"]:
             outcome = "there already"
         else:
