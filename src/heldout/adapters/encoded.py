@@ -13,6 +13,7 @@ from heldout.adapters.encoding.layouts import Layout
 from heldout.adapters.encoding.prompts import purpose
 from heldout.errors import RankerError, plural
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
@@ -83,5 +84,5 @@ def filled(rows: Corpus | Queries, modality: Modality) -> Array:
     column = rows.column(modality)
     if modality == "image":
         return np.asarray(column.notna())
-    texts = column.astype("string").str  # Not by a pattern, for which pandas copies every text.
-    return np.asarray(((texts.len() > 0) & ~texts.isspace()).fillna(False), bool)
+    texts = column.astype(TEXT).str  # Not by a pattern, for which pandas copies every text.
+    return np.asarray((texts.len() > 0) & texts.isspace().ne(True), bool)

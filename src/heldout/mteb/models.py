@@ -14,6 +14,7 @@ from heldout.adapters.encoding.inputs import Inputs, Role
 from heldout.adapters.encoding.prompts import Purpose, purpose
 from heldout.errors import RankerError, plural, require
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.mteb.content import images_of
 from heldout.ranking import Ranker, rank
 from heldout.task import Task
@@ -122,7 +123,7 @@ class EncoderModel(_Model):
                 vectors, cut = encoder.encode(Inputs.of(columns[modality], modality, role), "raw")
                 parts.append(self._ranker.shortened(vectors))
                 if modality == "text":
-                    texts = pd.Series(columns["text"], dtype="string").fillna("")
+                    texts = pd.Series(columns["text"], dtype=TEXT).fillna("")
                     self._remark("cut at the model's length limit", texts[cut])
                     self._remark("empty", texts[texts.str.strip() == ""])
         if not parts:

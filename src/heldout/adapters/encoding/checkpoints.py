@@ -152,11 +152,10 @@ def _snapshot(repository: str, revision: str | None) -> tuple[Path, bool]:
         info = hub.model_info(repository, revision=name, timeout=_HUB_TIMEOUT_SECONDS)
         files = _needed([file.rfilename for file in info.siblings])
         folder = Path(hub.snapshot_download(repository, revision=name, allow_patterns=files))
-        if "HF_ColBERT" in (
-            Checkpoint(str(folder)).settings("config.json").get("architectures") or ()
-        ):
+        config = Checkpoint(str(folder)).settings("config.json")
+        if config.get("architectures") == ["HF_ColBERT"]:
             with suppress(OSError):  # Its length limits, which a hub mirror may serve but not list.
-                hub.hf_hub_download(repository, "artifact.metadata", revision=name)
+                hub.hf_hub_download(repository, "artifact.metadata", revision=folder.name)
     except Exception as error:  # the hub's errors and its HTTP client's share no base
         folder = folder or _downloaded_by_others(hub, repository, name)
         status = http_status(error)

@@ -14,6 +14,7 @@ from heldout.adapters.encoding.cache import KEY
 from heldout.adapters.encoding.spilling import ROWS_AT_ONCE
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array, spans
+from heldout.helpers.text import TEXT
 from heldout.images import image_digest, read_image
 
 #: An input of "text+image" is a dict with those two keys, for a model that reads them together.
@@ -63,14 +64,14 @@ class Inputs:
         sizes: Array = np.full(len(self), _LEAST_CHARACTERS[self.modality])
         if self.modality != "text":
             return sizes
-        lengths = self.values.astype("string").str.len().fillna(0).to_numpy(int)
+        lengths = self.values.astype(TEXT).str.len().fillna(0).to_numpy(int)
         return np.asarray(np.maximum(sizes, lengths))
 
     def read(self) -> Sequence[Any]:
         """Strings, RGB images, or dicts of both."""
         if self.modality != "text":
             return _Images(self, read_image)
-        texts: list[str] = self.values.astype("string").fillna("").tolist()
+        texts: list[str] = self.values.astype(TEXT).fillna("").tolist()
         return texts
 
     def keys(self) -> Array:
