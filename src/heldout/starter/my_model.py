@@ -10,9 +10,12 @@ class MyModel(TwoTower):
     subclass Scorer and write `fit(corpus)` and `score(queries)`.
     """
 
-    def item_vectors(self, corpus):
+    def fit(self, corpus):
         seen = corpus.matrix()  # users x items, sparse; item j is corpus.ids[j]
-        return seen.T @ seen
+        self.together = seen.T @ seen
+
+    def item_vectors(self, corpus):
+        return self.together  # items x items
 
     def query_vectors(self, queries):
         return queries.history  # queries x items

@@ -16,6 +16,7 @@ permissions:
 
 env:
   # Where to install heldout from: a git+https address, or the address or path of a wheel.
+  # With extras: "heldout[bm25,text] @ ADDRESS", or "PATH[bm25,text]".
   HELDOUT_SOURCE: ""
 
 jobs:
