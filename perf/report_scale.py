@@ -10,8 +10,8 @@ import pandas as pd
 from heldout import Task, evaluate
 from heldout.adapters import Embeddings
 from heldout.reports.boards import boards_of
-from heldout.reports.previews import Previewer
-from heldout.reports.records import result_record, run_record, task_record
+from heldout.reports.records import run_record
+from heldout.reports.register import Register
 from heldout.reports.writing import write_report
 from heldout.results import baselines as store
 
@@ -32,20 +32,16 @@ def results():
     noisy = vectors.to_numpy()[answers] + random.standard_normal((QUERIES, 8), np.float32)
     for n in range(SYSTEMS):
         own = pd.DataFrame(noisy + 0.3 * random.standard_normal(noisy.shape, np.float32), queries)
-        yield task, evaluate(Embeddings(own, vectors, name=f"system {n}"), task)
+        ranker = Embeddings(own, vectors, name=f"system {n}")
+        yield ranker, evaluate(ranker, task)
 
 
 if __name__ == "__main__":
-    evaluated, previewer = list(results()), Previewer()
+    evaluated, register = list(results()), Register()
     with tempfile.TemporaryDirectory() as scratch:
         started = time.perf_counter()
-        run = run_record(
-            [result_record(result) for _, result in evaluated],
-            [
-                (task.name, task_record(r, previewer.news(task, r, r.system)))
-                for task, r in evaluated
-            ],
-        )
+        entries = [register.add(result) for _, result in evaluated]
+        run = run_record([e["result"] for e in entries], [("task", e["task"]) for e in entries])
         recorded = time.perf_counter()
         page = write_report(run, boards_of(run), Path(scratch))
         written = time.perf_counter()
@@ -54,4 +50,4 @@ if __name__ == "__main__":
         print(f"tests and page {written - recorded:.1f} s")
         for path in sorted(Path(scratch).iterdir()):
             print(f"{path.name} {path.stat().st_size / 1e6:.2f} MB")
-        assert page.stat().st_size < 10e6
+        assert page.stat().st_size < 5e6

@@ -152,7 +152,9 @@ def test_on_a_large_task_the_largest_wins_and_losses_open_within_any_budget(larg
     data = shown(run_of(*results, tasks=[task]), budget=1)
     examples = {example["row"]: example for example in data["examples"]}
     assert len(examples) == 10
-    for row in (*gains.nlargest(5).index, *gains.nsmallest(5).index):
+    extremes = [*gains.nsmallest(5), *gains.nlargest(5)]
+    assert sorted(gains[list(examples)]) == pytest.approx(sorted(extremes))
+    for row in examples:
         assert examples[row]["text"] == f"about q{row:03}"
         for system, (_, listed, _) in zip(data["systems"], examples[row]["sides"], strict=True):
             assert [data["titles"][n] for n in listed] == top_ten(

@@ -1,10 +1,11 @@
 """The queries that a page can open, with each system's and each reference's side of them."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -75,12 +76,44 @@ class Browser:
         tested = [m for m in board.metrics if any(m in r["values"] for r in board.results)]
         self._columns = [*((metric, None) for metric in tested), *own]
 
-    def data(self, budget: float) -> dict[str, Any]:
-        """The queries that must open, and as many others as fit in `budget` bytes."""
-        rows, needed = self._rows
-        while (size := size_of(data := self._data(rows))) > budget and len(rows) > needed:
-            rows = rows[: max(needed, int(0.95 * len(rows) * budget / size))]
-        return data
+    @property
+    def appetite(self) -> int:
+        """Roughly in proportion to the room that all its queries would take."""
+        return len(self._rows[0]) * len(self._sides)
+
+    def data(self, budget: float) -> tuple[dict[str, Any], int]:
+        """The queries that must open, others while `budget` bytes last, and the bytes used.
+
+        Pictures do not count, since there is a limit to them already.
+        """
+        (rows, needed), preview = self._rows, self._preview
+        known, size = preview["items"] if preview else {}, 0
+        places: dict[str, int] = {}
+        examples: list[dict[str, Any]] = []
+        items: list[Entity] = []
+        while len(examples) < len(rows) and (len(examples) < needed or size < budget):
+            examples.append(self._example(rows[len(examples)], places))
+            newest = list(islice(reversed(places), len(places) - len(items)))[::-1]
+            new = [known.get(item) or Entity(text="", image=None) for item in newest]
+            new = [{**e, "text": e["text"] or item} for e, item in zip(new, newest, strict=True)]
+            texts = [[entity["text"], entity.get("passage")] for entity in new]
+            size += len(json.dumps([examples[-1] | {"image": 0}, texts], separators=(",", ":")))
+            items += new
+        return {
+            "examples": sorted(examples, key=lambda example: example["row"]),
+            "columns": self._columns,
+            "sliceNames": list(self._members),
+            "cutoffs": [next((f["cutoff"] for f in s.findings), None) for s in self._sides],
+            "minGrade": preview and preview["min_grade"],
+            "titles": [item["text"] for item in items],
+            "passages": {n: item["passage"] for n, item in enumerate(items) if "passage" in item},
+            "images": {n: item["image"] for n, item in enumerate(items) if item["image"]},
+        }, size
+
+    @cached_property
+    def _labels(self) -> list[str] | None:
+        packed = self._preview and self._preview["labels"]
+        return json.loads(unpack(packed)) if packed else None
 
     @cached_property
     def _values(self) -> list[list[Array | None]]:
@@ -113,6 +146,17 @@ class Browser:
         others += np.random.default_rng(0).permutation(rows).tolist()
         return list(dict.fromkeys(needed + others)), max(len(set(needed)), 1)
 
+    @cached_property
+    def _opens(self) -> list[Array]:
+        """For each system, a mask of the queries with its list or ranks; and then one of all."""
+        masks = []
+        for side in self._sides[: len(self._board.results)]:
+            found = (side.record["top"], *(each["ranks"] for each in side.findings))
+            rows = [int(row) for rows in found for row in rows]
+            masks.append(np.full(self._board.task["n_queries"], not rows))
+            masks[-1][rows] = True
+        return [*masks, np.ones(self._board.task["n_queries"], bool)]
+
     def _extremes(
         self, rows: Array, pairs: list[tuple[int, int]], columns: list[Any], count: int
     ) -> Iterator[int]:
@@ -120,45 +164,34 @@ class Browser:
             for a, b in pairs:
                 first, second = self._values[a][column], self._values[b][column]
                 if first is not None and second is not None and len(first) == len(second):
-                    for gains in (second[rows] - first[rows], first[rows] - second[rows]):
-                        yield from rows[largest(gains, count)].tolist()
+                    # Against a reference, a query opens with the system's side alone.
+                    among = rows[(self._opens[a] & self._opens[min(b, len(self._opens) - 1)])[rows]]
+                    for gains in (second[among] - first[among], first[among] - second[among]):
+                        yield from among[largest(gains, count)].tolist()
 
-    def _data(self, rows: list[int]) -> dict[str, Any]:
-        preview, places = self._preview, dict[str, int]()
-        labels = json.loads(unpack(preview["labels"])) if preview and preview["labels"] else None
+    def _example(self, row: int, places: dict[str, int]) -> dict[str, Any]:
+        """Its items go by their number in `places`, to which new ones are added."""
 
-        def numbered(entries: Any) -> list[Any]:
-            return [[places.setdefault(item, len(places)), *rest] for item, *rest in entries]
+        def number(item: str) -> int:
+            return places.setdefault(item, len(places))
 
-        examples = []
-        for row in sorted(rows):
-            example: dict[str, Any] = dict(preview["examples"][str(row)]) if preview else {}
-            example["history"] = numbered(example.get("history", ()))
-            example["relevant"] = [n for (n,) in numbered(zip(example.get("relevant", ())))]
-            if labels and not example["text"].startswith(labels[row].removesuffix("…")):
-                example["label"] = labels[row]
-            example["slices"] = [n for n, mask in enumerate(self._members.values()) if mask[row]]
-            example["sides"], example["grades"] = [], {}
-            for side, columns in zip(self._sides, self._values, strict=True):
-                listed, ranks = side.listed(str(row)), side.ranks(str(row))
-                hits = numbered(listed or ())
-                example["grades"] |= {n: grade for n, grade in hits if grade is not None}
-                values = [None if each is None else short(each[row]) for each in columns]
-                items = None if listed is None else [n for n, _ in hits]
-                example["sides"].append([values, items, ranks and numbered(ranks)])
-            examples.append({"row": row} | {key: value for key, value in example.items() if value})
-        known = preview["items"] if preview else {}
-        items_shown = [known.get(item, Entity(text="", image=None)) for item in places]
-        return {
-            "examples": examples,
-            "columns": self._columns,
-            "sliceNames": list(self._members),
-            "cutoffs": [next((f["cutoff"] for f in s.findings), None) for s in self._sides],
-            "minGrade": preview and preview["min_grade"],
-            "titles": [e["text"] or item for e, item in zip(items_shown, places, strict=True)],
-            "passages": {n: e["passage"] for n, e in enumerate(items_shown) if "passage" in e},
-            "images": {n: e["image"] for n, e in enumerate(items_shown) if e["image"]},
-        }
+        example: dict[str, Any] = dict(self._preview["examples"][str(row)]) if self._preview else {}
+        example["history"] = [(number(item), rating) for item, rating in example.get("history", ())]
+        example["relevant"] = list(map(number, example.get("relevant", ())))
+        if self._labels and not example["text"].startswith(self._labels[row].removesuffix("…")):
+            example["label"] = self._labels[row]
+        example["slices"] = [n for n, mask in enumerate(self._members.values()) if mask[row]]
+        example["sides"], example["grades"] = [], {}
+        for side, columns in zip(self._sides, self._values, strict=True):
+            listed, ranks = side.listed(str(row)), side.ranks(str(row))
+            example["grades"] |= {
+                number(i): grade for i, grade in listed or () if grade is not None
+            }
+            values = [None if each is None else short(each[row]) for each in columns]
+            items = listed and [number(item) for item, _ in listed]
+            ranks = ranks and [(number(item), first, last) for item, first, last in ranks]
+            example["sides"].append([values, items, ranks])
+        return {"row": row} | {key: value for key, value in example.items() if value}
 
     def _findings(self, result: ResultRecord, name: str) -> list[Findings]:
         previews: list[Preview | None] = [result["gate"]["preview"] if result["gate"] else None]
@@ -169,14 +202,8 @@ class Browser:
         return any(r["slices"][part]["values"] for r in self._board.results if part in r["slices"])
 
 
-def size_of(data: dict[str, Any]) -> int:
-    """Pictures do not count, since there is a limit to them already."""
-    examples = [example | {"image": None} for example in data["examples"]]
-    return len(json.dumps(data | {"images": None, "examples": examples}, separators=(",", ":")))
-
-
 def short(number: float | None, digits: int = 4) -> float | None:
-    if number is None or not np.isfinite(number):
+    if number is None or not math.isfinite(number):
         return None
     return int(number) if number == int(number) else float(f"{number:.{digits}g}")
 

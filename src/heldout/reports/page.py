@@ -7,7 +7,7 @@ from typing import Any
 
 from heldout.metrics import Metric, Needs
 from heldout.reports.boards import Board
-from heldout.reports.browsing import Browser, short, size_of
+from heldout.reports.browsing import Browser, short
 from heldout.reports.falls import Reading, falls_of, readings_of
 from heldout.reports.overall import Group, groups_of
 from heldout.reports.overview import overview_of
@@ -43,13 +43,12 @@ def page_data(
 ) -> dict[str, Any]:
     """What the scripts draw from. Systems are in their leaderboard's order."""
     browsers = list(map(Browser, boards))
-    examples = [browser.data(budget) for browser in browsers]
+    examples: list[dict[str, Any]] = [{} for _ in boards]
     # What small tasks do not use of their share goes to the larger ones.
     claims = list(map(_claim, boards))
-    for n in sorted(range(len(boards)), key=lambda n: size_of(examples[n]) / claims[n]):
-        if size_of(examples[n]) > (share := budget * claims[n] / sum(claims)):
-            examples[n] = browsers[n].data(share)
-        budget, claims[n] = budget - size_of(examples[n]), 0
+    for n in sorted(range(len(boards)), key=lambda n: browsers[n].appetite / claims[n]):
+        examples[n], used = browsers[n].data(budget * claims[n] / sum(claims))
+        budget, claims[n] = budget - used, 0
     pictures: dict[str, int] = {}
     for data in examples:
         holders = [(data["images"], key) for key in data["images"]]

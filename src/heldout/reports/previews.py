@@ -43,15 +43,14 @@ class Previewer:
         shuffle = task.queries.shuffle[positions_in(task.queries.ids, ids)]
         first = np.argsort(shuffle)[:_PICTURED_EXAMPLES].tolist()
         self._earlier.pop(system, None)
-        extremes = {name: _extremes(result, other) for name, other in self._earlier.items()}
+        listed = np.zeros(len(ids), bool)
+        listed[by_row(ids, result.top)["row"]] = True
+        extremes = {name: _extremes(result, old, listed) for name, old in self._earlier.items()}
         parts = [self.of(task, result, system, sorted(set(first).union(*extremes.values())))]
-        if count_images(task) > _MANY_IMAGES or len(parts[0]["findings"][system]["ranks"]) < len(
-            ids
-        ):
-            parts += [
-                self.of(task, self._earlier[name], name, rows, listed=False)
-                for name, rows in extremes.items()
-            ]
+        every_row = count_images(task) > _MANY_IMAGES
+        for name, rows in extremes.items():
+            if lacking := [row for row in rows if every_row or not listed[row]]:
+                parts.append(self.of(task, self._earlier[name], name, lacking, listed=False))
         # Without its task, which must be free to go.
         self._earlier[system] = replace(result, origin=Origin(evidence=result.origin.evidence))
         return merged_previews(parts) | {"labels": labels}
@@ -147,9 +146,11 @@ def largest(gains: Array, count: int) -> list[int]:
     return list(rows[np.argsort(-sizes, kind="stable")[:count]].tolist())
 
 
-def _extremes(result: Result, other: Result) -> list[int]:
+def _extremes(result: Result, other: Result, listed: Array) -> list[int]:
+    """Of equal gains, those that already have lists are taken."""
     metric = next((name for name in result.per_query if name in other.per_query), None)
     if metric is None or len(result.per_query) != len(other.per_query):
         return []
-    gains = result.paired(other, metric).gains
-    return [*largest(gains, LARGEST), *largest(-gains, LARGEST)]
+    order = np.argsort(~listed, kind="stable")
+    gains = (result.per_query[metric].to_numpy() - other.per_query[metric].to_numpy())[order]
+    return list(order[largest(gains, LARGEST) + largest(-gains, LARGEST)].tolist())

@@ -7,7 +7,10 @@ function queriesOf(choice) {
   const sign = choice.sign(task.columns[column]?.[0]), slice = task.sliceNames.indexOf(choice.slice);
   const hits = new Set(search.empty ? [] : d3.range(task.titles.length)
     .filter((item) => [task.titles[item], ...(task.passages[item] ?? [])].some((text) => search.finds(text))));
-  const found = task.examples.flatMap((example) => {
+  // On a large task, a query may be here only for another pair of systems.
+  const opens = (example, side) => example.sides[side.place].slice(1).some(Boolean);
+  const needed = sides.slice(0, choice.other?.checks ? 1 : 2).filter((side) => task.examples.some((example) => opens(example, side)));
+  const found = task.examples.filter((example) => needed.every((side) => opens(example, side))).flatMap((example) => {
     const shown = sides.map((side) => example.sides[side.place]);
     if (slice >= 0 && !example.slices?.includes(slice)) return [];
     const itself = search.finds(nameOf(task, example)) || search.finds(example.text);
