@@ -37,8 +37,8 @@ class ScorerSource(BlockSource):
         held = filter(scipy.sparse.issparse, vars(ranker).values())
         self._converted = max((x.nnz for x in held if x.format == "csc"), default=0)
 
-    def block(self, queries: Queries) -> Block:
-        return self._block(self._scores(queries[:]), queries)
+    def scored(self, queries: Queries, prepared: Any) -> Block:
+        return masked(self._block(self._scores(queries), queries), queries)
 
     def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
         self._least = self._height = self.batch_size(queries)
@@ -50,10 +50,12 @@ class ScorerSource(BlockSource):
             part, scores = scored[0][span], _rows(scored[1], span)
             return place_in(masked(sparse_block(scores), part.queries), part, needs)
 
+        if len(job.queries) <= self._least:
+            return super().place(job, needs)
         done, start = list[Ranking](), 0
         while start < len(job.queries):
             batch = job[start : min(start + self._height, len(job.queries))]
-            scores, size = self._scores(batch.queries[:]), len(batch.queries)
+            scores, size = self._scores(batch.queries), len(batch.queries)
             if scipy.sparse.issparse(scores):
                 self._height = max(size * self._converted // (scores.nnz + 1), self._least)
             if scipy.sparse.issparse(scores) and size > self._least:
@@ -67,7 +69,8 @@ class ScorerSource(BlockSource):
 
     def _scores(self, queries: Queries) -> Any:
         shape = (len(queries), self.n_items)
-        given = self.ranker.score(queries)
+        # Its own copy of the batch, so that nothing it does can alter the masks.
+        given = self.ranker.score(queries[:])
         if counts_in_place(given) and given.shape == shape and not given.isnan().any():
             return given.detach()
         scores = numbers(self.ranker, "score", given, shape, queries)

@@ -34,7 +34,9 @@ class Queries(Entities):
 
     def __getitem__(self, rows: slice | Array) -> "Queries":
         """The queries at these positions, with matrices of their own."""
-        return Queries(self._table.iloc[rows], self._matrices, self._positions[rows], self.all_ids)
+        whole = isinstance(rows, slice) and rows == slice(None)
+        table = self._table if whole else self._table.iloc[rows]
+        return Queries(table, self._matrices, self._positions[rows], self.all_ids)
 
     def __reduce__(self) -> tuple[object, ...]:
         # A batch travels to a cluster worker with its own rows, not with the whole task's.
