@@ -113,6 +113,7 @@ class _Filter(PartsSource):
 class _Requirement:
     _items: pd.Series
     _known: Array
+    _single: bool
 
     def __init__(self, text: str) -> None:
         if not (match := _RULE.fullmatch(str(text).strip())):
@@ -127,6 +128,7 @@ class _Requirement:
         """The rule, ready for this corpus."""
         ready, column = copy.copy(self), corpus.column(self._attribute)
         ready._items, ready._known = _values(column), column.notna().to_numpy()
+        ready._single = ready._items.index.is_unique  # which threads may not ask at once
         if self._test in _COMPARISONS:
             ready._known = np.isin(np.arange(len(corpus)), ready._items.index)
         return ready
@@ -142,7 +144,7 @@ class _Requirement:
                 "Give both columns one type."
             )
         if self._test in _COMPARISONS:
-            if not (items.index.is_unique and wishes.index.is_unique):
+            if not (self._single and wishes.index.is_unique):
                 raise InputError(f"The rule {self.text!r} compares lists. Use has, in or lacks.")
             # Sorted codes compare as the values do, whatever their type.
             codes = pd.concat([items, wishes]).factorize(sort=True)[0]

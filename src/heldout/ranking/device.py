@@ -82,8 +82,8 @@ class DeviceBlock(Block):
             for limits in (thresholds - margins, thresholds + margins)
         )
         if low.shape[1] <= _MOST_PASSES:
-            above = torch.stack([(scores > x[:, None]).sum(1) for x in high.T], 1)
-            reach = torch.stack([(scores >= x[:, None]).sum(1) for x in low.T], 1)
+            above = torch.stack([_per_row(scores > x[:, None]) for x in high.T], 1)
+            reach = torch.stack([_per_row(scores >= x[:, None]) for x in low.T], 1)
         else:
             ordered = scores.sort().values
             above = scores.shape[1] - torch.searchsorted(ordered, high, right=True)
@@ -93,7 +93,7 @@ class DeviceBlock(Block):
         return counts[0], counts[1]
 
     def retrieved(self) -> Array:
-        return _fetch((self.scores > -np.inf).sum(1))
+        return _fetch(_per_row(self.scores > -np.inf))
 
     def part(self, rows: Array) -> Block:
         return self if len(rows) == len(self.scores) else DeviceBlock(self.scores[self._send(rows)])
@@ -130,6 +130,10 @@ class DeviceBlock(Block):
     @staticmethod
     def _best(scores: Any, k: int) -> Any:
         return scores.topk(min(k, scores.shape[1]), sorted=False).values
+
+
+def _per_row(flags: Any) -> Any:
+    return flags.sum(1, dtype=_torch().int32)  # torch would widen each flag to 64 bits
 
 
 def _fetch(tensor: Any) -> Array:

@@ -14,7 +14,7 @@ _NUMBERS_AT_ONCE = 1 << 18
 def row_hashes(rows: Array, seed: int = 0) -> Array:
     """A uint64 for each row, equal for equal rows."""
     # Adding zero turns -0.0 into 0.0.
-    words = np.ascontiguousarray(rows + np.float32(0)).view(np.uint32)
+    words = np.add(rows, 0, dtype=np.result_type(np.float32, rows.dtype), order="C").view(np.uint32)
     weights = np.random.default_rng(seed).integers(2**64, size=words.shape[1], dtype=np.uint64)
     hashes: Array = np.einsum("ij,j->i", words, weights)
     return hashes
