@@ -167,7 +167,8 @@ def _fit(ranker: Any, task: Task) -> None:
             "Searcher subclass; an encoder becomes one as Dense(encoder)."
         )
     check_trained_until(ranker, task)
-    ranker.fit(task.corpus)
+    with task.own_ids():
+        ranker.fit(task.corpus)
     check_trained_until(ranker, task)  # it may have learnt the date from a file, or built a part
 
 
@@ -177,7 +178,8 @@ def _beyond_positions(ranked: Ranked, metric: Metric) -> Measured:
     task, queries, placed = ranked.task, ranked.queries, ranked.positions
     judged = Judged(placed.query, ranked.item, placed.grade, placed.relevant)
     table = top_table(task, queries.ids, ranked.lists(metric.k or 0), judged)
-    return of_table(metric, table, task, queries.ids)
+    with task.own_ids():
+        return of_table(metric, table, task, queries.ids)
 
 
 def _check_metrics(metrics: list[Metric], task: Task) -> None:

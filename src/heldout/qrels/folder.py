@@ -14,6 +14,7 @@ from heldout.errors import DataUnavailable, InputError
 from heldout.helpers.files import PathLike, atomic, read_versioned
 from heldout.helpers.text import TEXT
 from heldout.qrels.published.beir_files import read_judgments, read_texts, write_beir
+from heldout.tables.cells import ids_as_stored
 from heldout.task import Corpus, Task
 from heldout.task.content import SETTLED
 from heldout.task.fingerprint import table_hash
@@ -82,7 +83,8 @@ def load_task(folder: PathLike, **changes: Any) -> Task:
         )
     saved = read_versioned(folder / MANIFEST, "task", VERSION)
     try:
-        task = Task(**_arguments(folder, saved) | changes)
+        with ids_as_stored():
+            task = Task(**_arguments(folder, saved) | changes)
         if not changes.keys() - {"name"} and task.fingerprint != saved["fingerprint"]:
             task.notices += () if _CHANGED in task.notices else (_CHANGED,)
         return task.sampled(**saved["sampled"]) if saved["sampled"] else task
@@ -145,10 +147,11 @@ def _tables(task: Task, folder: Path) -> dict[str, pd.DataFrame | None]:
     }
 
 
+@ids_as_stored()
 def _reads_back(task: Task, folder: Path) -> bool:
     """Whether BEIR's file holds the judgments exactly. It cannot hold an id like " 7" or "# 7"."""
     try:
-        return table_hash(read_judgments(folder, "test")) == table_hash(task.qrels)
+        return table_hash(read_judgments(folder, "test", "double")) == table_hash(task.qrels)
     except InputError:
         return False
 
@@ -225,7 +228,7 @@ def _arguments(folder: Path, saved: dict[str, Any]) -> dict[str, Any]:
         **{name: saved[name] for name in _SETTINGS},
         "corpus": Corpus(items, tables.get("train"), saved["min_rating"]),
         "queries": queries,
-        "qrels": tables["qrels"] if "qrels" in tables else read_judgments(folder, "test"),
+        "qrels": tables["qrels"] if "qrels" in tables else read_judgments(folder, "test", "double"),
         "slices": {s: members["query_id"][members["slice"] == s] for s in saved["slices"]},
         **{n: tables[n].set_index("query_id")[c] for n, c in by_query.items() if n in tables},
         **{n: tables.get(n) for n in ("excluded", "candidates", "answer_slices", "history")},

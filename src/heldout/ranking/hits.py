@@ -30,7 +30,10 @@ class HitReader:
         rows = row_numbers(indptr)
         ids = np.fromiter(chain.from_iterable(ids for ids, _ in lists), object, indptr[-1])
         codes, distinct = pd.factorize(ids, use_na_sentinel=False)
-        items = self._ids.get_indexer(pd.Index(distinct, dtype=object).astype(TEXT))[codes]
+        names = pd.Index(distinct, dtype=object).astype(TEXT)
+        if ((places := self._ids.get_indexer(names)) < 0).any():  # A service may decompose ids.
+            places = np.where(places < 0, self._ids.get_indexer(names.str.normalize("NFC")), places)
+        items = places[codes]
         repeated = pd.Index(rows * len(self._ids) + items).duplicated()
         for wrong, fault in ((items < 0, ", an unknown id,"), (repeated, " twice")):
             if wrong.any():

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,17 @@ NESTED = (list, tuple, set, np.ndarray, Mapping)
 _PADDING = " \t\r\n\u00a0\u202f\u200b\ufeff"
 _LIST_TYPES: dict[type, pa.DataType] = {str: pa.string(), float: pa.float64()}
 _LOST_DIGITS = "so it may have lost digits. Store ids as text, and export the table again."
+_AS_STORED = ContextVar("heldout_ids_as_stored", default=False)
+
+
+@contextmanager
+def ids_as_stored(kept: bool = True) -> Iterator[None]:
+    """Within it, ids are neither composed nor checked for rounding: fingerprints depend on them."""
+    token = _AS_STORED.set(kept)
+    try:
+        yield
+    finally:
+        _AS_STORED.reset(token)
 
 
 def convert(
@@ -67,6 +79,8 @@ def canonical(ids: pa.Array, name: str, *, typed: bool = False) -> pa.Array:
         ids = pc.utf8_trim(ids, _PADDING)
         if pc.any(pc.starts_with(ids, "'")).as_py():  # With it, `write_csv` stops a formula.
             ids = pc.replace_substring_regex(ids, r"^'('*\s*[=+\-@])", r"\1")
+    if _AS_STORED.get():
+        return ids
     if (content == ord("+")).any():
         rounded = pc.match_substring_regex(ids, r"^\d([.,]\d+)?[eE]\+[1-9]\d$")
         if (row := pc.index(rounded, True).as_py()) >= 0:

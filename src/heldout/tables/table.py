@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -138,7 +139,7 @@ def in_threads(function: Callable[[Part], Outcome], parts: Iterable[Part]) -> It
     with ThreadPoolExecutor(threads) as pool:
         try:
             for part in parts:
-                pending.append(pool.submit(function, part))
+                pending.append(pool.submit(copy_context().run, function, part))
                 if len(pending) > 2 * threads:
                     if pending[0].exception():
                         break

@@ -11,7 +11,7 @@ from heldout.errors import InputError
 from heldout.helpers.arrays import Array
 from heldout.helpers.text import TEXT
 from heldout.tables import Column
-from heldout.tables.cells import canonical
+from heldout.tables.cells import canonical, ids_as_stored
 from heldout.tables.judgments import read_pairs
 from heldout.tables.opening import RowError
 
@@ -37,6 +37,15 @@ def as_ids(values: Any, what: str) -> pd.Index:
     except RowError as error:
         raise InputError(f"{what}: {error.problem}") from None
     return index if ids is texts else pd.Index(ids.to_pandas(), TEXT, name=index.name)
+
+
+def follow_rule(*groups: Any) -> bool:
+    """Whether `as_ids` accepts these strings and leaves them as they are."""
+    try:
+        with ids_as_stored(False):
+            return all(as_ids(ids, "").equals(pd.Index(ids)) for ids in groups if len(ids))
+    except InputError:
+        return False
 
 
 def as_categories(column: pd.Series, what: str) -> pd.Categorical:

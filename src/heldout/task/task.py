@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -14,10 +15,11 @@ from heldout.helpers.arrays import Array, Sparse, binary_matrix, contains
 from heldout.helpers.naming import call_name
 from heldout.helpers.text import TEXT
 from heldout.tables import Source
+from heldout.tables.cells import ids_as_stored
 from heldout.tables.judgments import judgment_table
 from heldout.task.corpus import Corpus
 from heldout.task.fingerprint import digest, matrix_hash, table_hash
-from heldout.task.ids import as_ids, locate, pair_table, positions_in
+from heldout.task.ids import as_ids, follow_rule, locate, pair_table, positions_in
 from heldout.task.indexing import Rows, indexed_by_id
 from heldout.task.queries import Queries
 from heldout.task.sampling import draw_negatives
@@ -131,7 +133,14 @@ class Task:
         )
         if "spans" in changes and self.spans is not None and changes["spans"] is not None:
             changes.setdefault("qrels", without_spanned(self.qrels, self.spans, changes["spans"]))
-        return Task(**{**{name: getattr(self, name) for name in names}, **changes})
+        with self.own_ids():
+            return Task(**{**{name: getattr(self, name) for name in names}, **changes})
+
+    def own_ids(self) -> AbstractContextManager[None]:
+        """For reading what must match its ids, which a stored task may spell in any way."""
+        judged = self.qrels["item_id"].cat.categories
+        ids = (self.corpus.ids, self.corpus.users, self.queries.ids, judged)
+        return ids_as_stored(not follow_rule(*ids))
 
     def sampled(self, negatives: int = 100, *, seed: int | None = None) -> "Task":
         """Rank each held-out item among `negatives` uniformly drawn items only.

@@ -12,9 +12,11 @@ from heldout.errors import InputError, plural
 from heldout.images import SUFFIXES
 from heldout.qrels.folder import MANIFEST, load_task
 from heldout.qrels.labels.fields import id_from
+from heldout.qrels.labels.store import has_former_ids
 from heldout.qrels.labels.written import marked
 from heldout.qrels.logs.log import find_column
 from heldout.tables import Column, Source
+from heldout.tables.cells import ids_as_stored
 from heldout.tables.spellings import TITLES
 from heldout.task import Task
 from heldout.task.content import KEYS, SETTLED, read_entries, with_content
@@ -43,7 +45,8 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
             )
         if (path / MANIFEST).exists():
             return load_task(path)
-        return marked(unlabelled(documents_in(path), _only(path, "queries"), name), path)
+        with ids_as_stored(has_former_ids(path)):
+            return marked(unlabelled(documents_in(path), _only(path, "queries"), name), path)
     if (
         path
         and path.is_dir()
@@ -68,7 +71,8 @@ def titles_in(folder: Path) -> dict[str, str]:
     tables = [path for path in _named(folder, *_DOCUMENTS) if path.is_file()]
     if len(tables) != 1 or (folder / MANIFEST).exists():
         return {}
-    rows = _read_entries(tables[0], "item", titles=True)
+    with ids_as_stored():
+        rows = _read_entries(tables[0], "item", titles=True)
     return dict(rows.reindex(columns=["text", "title"]).dropna().to_numpy())
 
 

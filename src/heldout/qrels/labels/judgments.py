@@ -128,7 +128,6 @@ def vote_table(rows: pd.DataFrame | Iterable[tuple[Any, ...]]) -> pd.DataFrame:
     if not isinstance(rows, pd.DataFrame):
         rows = pd.DataFrame(list(rows), dtype=object).rename(columns=dict(enumerate(COLUMNS)))
     table = rows.reindex(columns=COLUMNS).astype(dict.fromkeys(VOTE, TEXT))
-    table = table.assign(**{name: table[name].str.normalize("NFC") for name in VOTE[:2]})
     checksum = table["checksum"].astype(TEXT).str.strip()
     return table.assign(
         **{

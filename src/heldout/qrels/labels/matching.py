@@ -30,6 +30,7 @@ def matched(
         if strange.empty:
             continue
         aliases = [(key.lstrip("0") or "0", key) for key in ids if key.isdecimal()]
+        aliases += [(key, key) for key in ids if not key.isascii()]  # in another Unicode form
         if kind == "query" and task.queries.has("text"):
             aliases += [(text, key) for key, text in task.queries.column("text").dropna().items()]
         meant = pd.Series([key for _, key in aliases], [id_from(alias) for alias, _ in aliases])

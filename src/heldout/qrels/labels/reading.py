@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
@@ -63,7 +64,8 @@ def read_judgments(
     if task is None and (folder := labelling_folder(sources)):
         task = unlabelled(folder)
     former = into and pd.concat([stored(into).votes[PAIR], read_pool(into, required=False)[PAIR]])
-    parts = {path: _read_file(path, name, known, task, former) for path, name in names.items()}
+    with nullcontext() if task is None else task.own_ids():
+        parts = {path: _read_file(path, name, known, task, former) for path, name in names.items()}
     if annotator:
         judgments = _combined([_named(part, annotator, path) for path, part in parts.items()])
     else:
@@ -114,7 +116,8 @@ def read_grades(
         column("annotator", required=False),
         column("checksum", required=False, blank=True),
     ]
-    table = read_table(source, columns, what="The grades", names={"grade": scale.control})
+    with nullcontext() if task is None else task.own_ids():
+        table = read_table(source, columns, what="The grades", names={"grade": scale.control})
     return _graded(table.frame, table.label, scale, annotator, task, former, table.where)
 
 

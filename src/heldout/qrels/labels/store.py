@@ -20,6 +20,7 @@ from heldout.qrels.labels.pools import read_pool
 from heldout.qrels.labels.scales import Scale, whole
 from heldout.task import Task
 from heldout.task.fingerprint import digest
+from heldout.task.ids import follow_rule
 
 JUDGMENTS = "judgments.json"
 FORMAT = "heldout-judgments"
@@ -44,6 +45,14 @@ def stored(folder: Path) -> Judgments:
     """All the folder's answers, whatever has become of their texts. It may have none yet."""
     path = folder / JUDGMENTS
     return read_store(path, Scale()) if path.exists() else Judgments(vote_table([]))
+
+
+def has_former_ids(folder: Path) -> bool:
+    """Whether the folder's answers date from when ids were taken in any spelling."""
+    if not (folder / JUDGMENTS).exists():
+        return False
+    content, history = _load(folder / JUDGMENTS)
+    return content["version"] == 1 or not follow_rule(*(history[name] for name in PAIR))
 
 
 def add_to_store(path: Path, judgments: Judgments, task: Task | None) -> int:

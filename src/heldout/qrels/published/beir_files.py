@@ -3,6 +3,7 @@
 import csv
 import json
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from heldout.errors import DataUnavailable, InputError
 from heldout.helpers.text import TEXT
 from heldout.qrels.logs.items import filled, once_each
-from heldout.tables import Column, read_qrels, read_table
+from heldout.tables import Column, TableFile, read_qrels, read_table
 from heldout.task import Task
 from heldout.task.entities import Entities
 
@@ -21,11 +22,13 @@ _TEXT_COLUMNS = (
 )
 
 
-def read_judgments(folder: Path, split: str) -> pd.DataFrame:
+def read_judgments(
+    folder: Path, split: str, quoting: Literal["double"] | None = None
+) -> pd.DataFrame:
     splits = sorted(path.stem for path in _part(folder, "qrels").glob("*.tsv"))
     if split not in splits:
         raise InputError(f"{folder} has no split {split!r}. It has: {', '.join(splits) or 'none'}.")
-    return read_qrels(folder / "qrels" / f"{split}.tsv")
+    return read_qrels(TableFile(folder / "qrels" / f"{split}.tsv", quoting=quoting))
 
 
 def read_texts(folder: Path, name: str, *, titles: bool = False) -> pd.DataFrame:
