@@ -1,7 +1,6 @@
 """A real Dask scheduler and worker processes, on loopback."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import threading
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from toys import Table, Vectors, task_of
@@ -84,7 +84,7 @@ class KillsItsWorker(Table):
         (self.folder / f"{os.getpid()}.pid").touch()
         if "q3000" in queries.ids and not (self.folder / "killed").exists():
             (self.folder / "killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return super().score(queries)
 
 

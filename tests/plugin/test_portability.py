@@ -1,6 +1,9 @@
 """Baselines' paths and the accept command, as Windows and macOS need them."""
 
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from made_up_results import result_of
@@ -59,3 +62,13 @@ def test_a_baseline_under_a_former_path_is_found_and_then_moved(tmp_path, name):
 )
 def test_windows_quoting(word, quoted):
     assert command_line(["pytest", word, "-m="], windows=True) == f"pytest {quoted} -m="
+
+
+def test_a_command_prints_any_script_into_a_pipe_of_windows_encoding(tmp_path):
+    (tmp_path / "qrels.txt").write_text("q 0 a 1\n")
+    (tmp_path / "検索.txt").write_text("q Q0 a 1 2.0 検索\n", encoding="utf-8")
+    command = [sys.executable, "-m", "heldout", "score", "qrels.txt", "検索.txt"]
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, cwd=tmp_path, env=windows, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert "検索" in done.stdout.decode()

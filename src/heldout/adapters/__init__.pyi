@@ -19,6 +19,10 @@ from .neural.autoencoder import Autoencoder as Autoencoder
 from .neural.multimodal import MultimodalTwoTower as MultimodalTwoTower
 from .neural.ncf import NeuralCF as NeuralCF
 from .neural.sequence import NextItem as NextItem
+from .peers.cornac import Cornac as Cornac
+from .peers.lenskit import LensKit as LensKit
+from .peers.pyterrier import PyTerrier as PyTerrier
+from .peers.rectools import RecTools as RecTools
 from .quantized import Quantized as Quantized
 from .ragged import MaxSim as MaxSim
 from .ragged import Sparse as Sparse

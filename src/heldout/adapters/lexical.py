@@ -14,6 +14,7 @@ from heldout import parallel
 from heldout.adapters.terms import Analyser, tokens
 from heldout.errors import InputError, RankerError, plural
 from heldout.helpers.arrays import Array, binary_matrix, spans
+from heldout.helpers.text import composed
 from heldout.ranking import Scorer
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
@@ -114,7 +115,7 @@ class BM25(Scorer):
         analyser = Analyser(self.language)
         column = pa.chunked_array(pa.array(texts.astype("string").fillna(""), pa.large_string()))
         if analyser.has_dotless_i:
-            column = pc.replace_substring(pc.utf8_normalize(column, "NFC"), "I", "\u0131")
+            column = pc.replace_substring(composed(column), "I", "\u0131")
         split = pc.ascii_split_whitespace(pc.ascii_lower(column.combine_chunks()))
         word_counts, words = _tally(split, pc.ascii_trim(split.flatten(), _PUNCTUATION))
         split = pa.array(map(tokens, words), pa.list_(pa.string()))

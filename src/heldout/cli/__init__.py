@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -25,6 +26,9 @@ def command() -> None:
     """The installed program."""
     # Collecting garbage while importing and while exiting takes a sixth of a small command's time.
     gc.set_threshold(100_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a pipe an encoding of 256 letters.
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -1,5 +1,6 @@
 """What produced a result: the system's settings, the code and the libraries."""
 
+import os
 import platform
 import subprocess
 import sys
@@ -75,7 +76,7 @@ def lineage(commit: str, folder: Path) -> tuple[str, int] | None:
 def _git(folder: Path, *arguments: str) -> str | None:
     command = ["git", *arguments]
     try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):
         return None
-    return done.stdout.strip()
+    return os.fsdecode(done.stdout).strip()

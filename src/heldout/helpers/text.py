@@ -1,7 +1,12 @@
-"""The one type of every column of text, on any pandas."""
+"""Columns of text that come out the same on every version of pandas and Arrow."""
+
+import unicodedata
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 #: Strings held by Arrow, with NaN for a gap. This is pandas 3's "str", but pandas 2 takes that name
 #: to mean Python objects, and writes a gap as "nan".
@@ -10,3 +15,10 @@ TEXT = (
     if pd.__version__.startswith("2.2.")
     else pd.StringDtype("pyarrow", na_value=np.nan)
 )
+
+
+def composed(texts: Any) -> Any:
+    """Arrow strings in Unicode's composed form, NFC, which older Arrows get backwards."""
+    distinct = pc.unique(texts).drop_null()
+    normal = [unicodedata.normalize("NFC", text) for text in distinct.to_pylist()]
+    return pc.take(pa.array(normal, texts.type), pc.index_in(texts, distinct))
