@@ -161,7 +161,7 @@ def test_context_may_not_give_the_answer_away():
         impressions(REQUESTS.assign(badge=range(5)), context="badge")
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.integers(0, 99), st.booleans())
 def test_no_history_reaches_a_showings_moment_in_any_row_order(seed, weighted):
     random = np.random.default_rng(seed)

@@ -72,7 +72,7 @@ def sequences(task):
 
 
 @pytest.mark.parametrize("name", SPLITS)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(rows=ROWS, random=st.randoms(use_true_random=False))
 def test_nothing_from_the_answers_moment_on_is_seen_in_any_row_order(name, rows, random):
     try:

@@ -57,7 +57,11 @@ def test_buy_again_knows_a_sessions_items():
     assert lists(BuyAgain(), next_item(read_log(ROWS[:5]), at="2024-03-03"))["u"] == "a bc"
 
 
-@pytest.mark.parametrize("ranker", [PureSVD(4), ALS(factors=4, l2=1), NextItem(epochs=15)], ids=str)
+@pytest.mark.parametrize(
+    "ranker",
+    [PureSVD(4), ALS(factors=4, l2=1), pytest.param(NextItem(epochs=15), marks=pytest.mark.full)],
+    ids=str,
+)
 def test_stock_models_read_the_session(ranker):
     """Each session stays on one of four shelves, and no session is on both sides of the cut."""
     random = np.random.default_rng(0)

@@ -10,6 +10,7 @@ import pandas as pd
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array, row_numbers
 from heldout.helpers.naming import call_name
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import COLUMNS
 from heldout.qrels.splits.availability import off_sale
 from heldout.qrels.splits.events import Events
@@ -136,7 +137,7 @@ class Cut:
         events, ids = self.events, self.events.users[asked]
         row = np.zeros(len(asked), np.int64)
         row[events.user[self.held]] = np.flatnonzero(self.held)
-        table = pd.DataFrame({"user": events.rows["user_id"].array[row[asked]].astype("str")}, ids)
+        table = pd.DataFrame({"user": events.rows["user_id"].array[row[asked]].astype(TEXT)}, ids)
         past, times = self.training if self.history is None else self.history, None
         if "timestamp" in events.rows:
             moments = events.earliest(self.held if self.hidden is None else self.hidden)
@@ -157,10 +158,10 @@ class Cut:
     def _check_context(self, context: pd.DataFrame, answer_rows: Array) -> None:
         """Refuse a column that was filled in from later rows, such as `next_item`."""
         rows = self.events.rows
-        answers = rows["item_id"].array[answer_rows].astype("str")
+        answers = rows["item_id"].array[answer_rows].astype(TEXT)
         for name, cells in context.items():
-            if np.mean(cells.astype("str").to_numpy() == answers) > 0.5 and len(cells) >= 10:
-                own = rows[name].astype("str") == rows["item_id"].astype("str")
+            if np.mean(cells.astype(TEXT).array == answers) > 0.5 and len(cells) >= 10:
+                own = rows[name].astype(TEXT) == rows["item_id"].astype(TEXT)
                 if not own.all():
                     raise InputError(
                         f"The context column {name!r} gives the answer away: for most queries it "

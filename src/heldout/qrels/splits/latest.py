@@ -12,6 +12,7 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import Log
 from heldout.qrels.splits.building import Cut
 from heldout.qrels.splits.events import NEVER, Events, Options
@@ -160,7 +161,7 @@ class _Ids(NamedTuple):
 
 def _ids(events: Events, column: str, role: str) -> _Ids:
     codes, values = pd.factorize(events.column(column, role))
-    values = values.astype("str") if values.dtype.kind not in "fiu" else values
+    values = values.astype(TEXT) if values.dtype.kind not in "fiu" else values
     names = as_ids(values, f"The {role}")
     if blank := np.append(names == "", True)[codes].sum():
         raise InputError(
