@@ -53,7 +53,7 @@ class _Packed(torch.nn.Module):
         x = padded[real]
         for layer, projection in zip(self.layers, self._projections, strict=True):
             heads, mixed = layer.attention.self.num_attention_heads, torch.empty_like(x)
-            parts = self._linear(x, *projection).split(sizes), mixed.split(sizes)
+            parts = self._linear(x, *projection).split(sizes), torch.split(mixed, sizes)
             for qkv, out, count, length in zip(*parts, counts, lengths, strict=True):
                 shape = (count, length, 3, heads, x.shape[1] // heads)
                 q, k, v = qkv.reshape(shape).permute(2, 0, 3, 1, 4)
