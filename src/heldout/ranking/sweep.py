@@ -22,7 +22,7 @@ _DOUBTS_AT_ONCE = 1 << 18
 
 
 class Tiling(NamedTuple):
-    """The first tile's width. Each later one is as wide as all before it, up to the widest."""
+    """The first tile's width. Later ones grow, up to the widest."""
 
     first: int
     widest: int
@@ -57,7 +57,7 @@ class Sweep:
         self._buffer = np.empty(0 if route.device else tiling.cells, vectors.dtype)
 
     def run(self) -> Ranking:
-        job, (first, widest, cells) = self._job, self._tiling
+        job, cells = self._job, self._tiling.cells
         start, stop = job.items.start, job.items.stop
         rows, items = entries(job.queries.excluded)
         places = self._route.place[items]
@@ -76,14 +76,7 @@ class Sweep:
             wanted[pair_rows] = wanted[listed] = True
             if not len(active := np.flatnonzero(wanted)):
                 break
-            visited = start - job.items.start
-            # Narrow tiles pay only where queries leave, which shows early.
-            hopeless = (
-                visited > first and len(active) > 0.95 * len(lengths) and len(pairs) > len(listed)
-            )
-            width = widest if hopeless else min(max(visited, first), widest)
-            end = min(stop, self._route.much_shorter(start))
-            span = slice(start, start + width if start + width + width // 2 < end else end)
+            span = self._next_tile(start, len(active), counting=len(pairs) > len(listed))
             here = places < span.stop
             gone, kept = (_where(x & wanted[rows], rows, places) for x in (here, ~here))
             right = self._route.vectors(span)
@@ -101,6 +94,17 @@ class Sweep:
                     self._list(tile, listed[lists], lists)
             (rows, places), start = kept, span.stop
         return Ranking(self._above, self._tied, sizes * self._needs.retrieved, self._top())
+
+    def _next_tile(self, start: int, active: int, *, counting: bool) -> slice:
+        """A narrow tile lets queries leave sooner, and each tile costs a top list some work."""
+        first, widest, _ = self._tiling
+        visited = start - self._job.items.start
+        width = max(visited // (2 if counting else 1) // first, 1) * first
+        if counting and visited > first and active > 0.95 * len(self._vectors):
+            width = widest  # nobody is leaving
+        end = min(self._job.items.stop, self._route.much_shorter(start))
+        stop = start + min(width, widest)
+        return slice(start, stop if stop + (stop - start) // 4 < end else end)
 
     def _product(self, rows: Array, right: Any) -> Block:
         if self._route.device:
