@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from heldout.helpers.text import composed
 from heldout.tables.columns import Column, quoted
 from heldout.tables.numbers import Numbers
 from heldout.tables.opening import RowError
@@ -86,7 +87,7 @@ def canonical(ids: pa.Array, name: str, *, typed: bool = False) -> pa.Array:
         if (row := pc.index(rounded, True).as_py()) >= 0:
             problem = f"is in a spreadsheet's scientific notation, {_LOST_DIGITS}"
             raise RowError(row, f"the {name} {quoted(ids[row])} {problem}")
-    return pc.utf8_normalize(ids, "NFC") if lowest < 0 else ids
+    return composed(ids) if lowest < 0 else ids
 
 
 def leaves(cell: Any) -> Iterator[Any]:

@@ -19,7 +19,7 @@ def bm25(task, folder):
 
 def test_the_top_lists_and_metrics_are_pyterriers_own(tmp_path, same_lists):
     task = beir("scifact")
-    pipeline = bm25(task, tmp_path) % 200 >> pt.apply.doc_score(lambda row: row["score"] * 2)
+    pipeline = bm25(task, tmp_path) >> pt.apply.generic(lambda run: run[run["rank"] < 200])
     topics = pd.DataFrame({"qid": list(task.queries.ids), "query": task.queries.texts})
     run = pipeline(topics)
     lists = run.sort_values("rank").groupby("qid")

@@ -1,5 +1,6 @@
 """What the adapters for other libraries' recommenders share: rows, names and notices."""
 
+import copy
 from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +30,7 @@ class PeerRecommender(Ranker):
         """Set `fitted`, and return the ids of the items that it knows, in the library's order."""
 
     def _described(self, detail: Detail) -> str:
-        return describe(self.model, detail)
+        return describe(portable(self.model), detail)
 
     def _call(self, *, exact: bool) -> str:
         model = self._described(Detail.EXACT if exact else Detail.NUMBERS)
@@ -66,6 +67,17 @@ class PeerRecommender(Ranker):
                 f"history of {plural(len(self._unread), 'query')}."
             )
         return found
+
+
+def portable(model: Any) -> Any:
+    """A copy to name it by, without what it filled in, such as this machine's number of cores."""
+    if isinstance(model, type) or not hasattr(model, "__dict__"):
+        return model
+    shown = copy.copy(model)
+    for key, value in vars(model).items():
+        if "threads" in key or key == "verbose" or (isinstance(value, dict) and not value):
+            del vars(shown)[key]
+    return shown
 
 
 def latest_of_each_pair(rows: pd.DataFrame) -> pd.DataFrame:

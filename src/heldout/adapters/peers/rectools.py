@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldout.adapters.peers.recommender import PeerRecommender
+from heldout.adapters.peers.recommender import PeerRecommender, portable
 from heldout.errors import RankerError, require
 from heldout.helpers.describing import Detail, describe
 from heldout.ranking import Searcher
@@ -53,9 +53,9 @@ class RecTools(PeerRecommender, Searcher):
         return [hits.get(user, []) for user in users]
 
     def _described(self, detail: Detail) -> str:
-        shown = copy.copy(self.model)
+        shown = portable(self.model)
         if wrapped := _wrapped(shown):
-            shown.model = wrapped
+            shown.model = portable(wrapped)
         return describe(shown, detail)
 
 
