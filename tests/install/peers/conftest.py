@@ -13,9 +13,12 @@ def movies():
     rows = corpus.interactions.astype({"user_id": object, "item_id": object})
     user = corpus.interactions["user_id"].cat.codes
     held = (user % 100 == 0) | ((user % 5 == 0) & (rows.index % 4 == 0))
-    answers = rows[held].groupby("user_id")["item_id"].agg(list).to_dict()
+    # Few films, since EASE inverts a matrix of them all. Some rare ones stay, to be new.
+    items = corpus.items[(corpus.counts() >= 20) | (np.arange(len(corpus)) % 50 == 0)]
+    kept = rows["item_id"].isin(items.index)
+    answers = rows[kept & held].groupby("user_id")["item_id"].agg(list).to_dict()
     queries = {user: {"user": user} for user in answers}
-    return Task(Corpus(corpus.items, rows[~held]), queries, answers)
+    return Task(Corpus(items, rows[kept & ~held]), queries, answers)
 
 
 @pytest.fixture(scope="session")

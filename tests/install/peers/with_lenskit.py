@@ -1,10 +1,12 @@
+from functools import partial
+
 import pytest
 from lenskit import recommend, topn_pipeline
 from lenskit.als import ImplicitMFScorer
 from lenskit.basic import BiasScorer, PopScorer
 from lenskit.data import ItemList, from_interactions_df
 from lenskit.knn import ItemKNNScorer
-from lenskit.metrics import NDCG, Hit, Precision, RecipRank
+from lenskit.metrics import NDCG, Hit, LogRankWeight, Precision, RecipRank
 from lenskit.training import TrainingOptions
 
 from heldout import evaluate
@@ -43,7 +45,8 @@ def test_the_top_lists_are_lenskits_own(make, wrap, movies, training, same_lists
 
 def test_the_metrics_are_lenskits_own_and_notices_count_what_is_new(movies, training, answers):
     lists = own_lists(als(), training, movies.queries.users, 10)
-    measures = {"ndcg@10": NDCG, "mrr@10": RecipRank, "precision@10": Precision, "hit@10": Hit}
+    ndcg = partial(NDCG, weight=LogRankWeight(offset=1))
+    measures = {"ndcg@10": ndcg, "mrr@10": RecipRank, "precision@10": Precision, "hit@10": Hit}
     result = evaluate(LensKit(als()), movies, list(measures))
     tests = {user: ItemList(list(items)) for user, items in answers.groupby("user_id")["item_id"]}
     for name, measure in measures.items():

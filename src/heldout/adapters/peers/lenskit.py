@@ -42,7 +42,8 @@ class LensKit(PeerRecommender, Scorer):
         for row, user in enumerate(queries.users):
             history = None
             if has_own[row]:
-                history = data.ItemList(list(self._corpus.ids[queries.history[row].indices]))
+                known = np.intersect1d(queries.history[row].indices, self._items)
+                history = data.ItemList(np.asarray(self._corpus.ids[known], object))
             query = data.RecQuery(None if pd.isna(user) else user, history_items=history)
             items, values = self._listed(query) if self._is_pipeline else self._scored(query)
             scores[row, items] = np.where(np.isnan(values), -np.inf, values)
