@@ -38,19 +38,19 @@ class Numbers:
     def _read(self, texts: pa.Array) -> tuple[pa.Array, str]:
         texts = pc.if_else(pc.equal(texts, ""), None, texts)
         fit = {mark: _fit(texts, mark) for mark in self._decimal or ".,"}
-        misfits = {mark: _first(pc.invert(rows)) for mark, rows in fit.items()}
+        misfits = {mark: first_row(pc.invert(rows)) for mark, rows in fit.items()}
         if not (marks := [mark for mark, row in misfits.items() if row < 0]):
             row, earlier = max(misfits.values()), min(misfits.values())
             problem = "is not a number."
             if any(rows[row].as_py() for rows in fit.values()):
                 problem = f"and the earlier {quoted(texts[earlier])} differ in decimal mark. {_SAY}"
             raise RowError(row, f"the {self.name} {quoted(texts[row])} {problem}")
-        commas = _first(pc.match_substring(texts, ",")) >= 0
+        commas = first_row(pc.match_substring(texts, ",")) >= 0
         mark = marks[0] if len(marks) == 1 else self._usual if commas else "."
         # Only a value such as 1,234.5 or 1,234,567 proves that the other mark groups thousands.
         grouped = pc.match_substring(texts, _OTHER[mark])
-        row = -1 if self._decimal else _first(grouped)
-        if row >= 0 and _first(pc.and_not(grouped, fit[_OTHER[mark]])) < 0:
+        row = -1 if self._decimal else first_row(grouped)
+        if row >= 0 and first_row(pc.and_not(grouped, fit[_OTHER[mark]])) < 0:
             beside = f", beside {quoted(texts[max(misfits.values())])}," * (len(marks) == 1)
             problem = f"may have a decimal mark or may group thousands. {_SAY}"
             raise RowError(row, f"the {self.name} {quoted(texts[row])}{beside} {problem}")
@@ -68,5 +68,5 @@ def _fit(texts: pa.Array, mark: str) -> pa.Array:
     )
 
 
-def _first(flags: pa.Array) -> int:
+def first_row(flags: pa.Array) -> int:
     return int(pc.index(flags, True).as_py())

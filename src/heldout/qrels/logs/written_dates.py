@@ -1,12 +1,13 @@
 """Times written as text, such as `2024-03-15T09:30Z`, `15.03.2024` or `Mar 15, 2024 9:30 AM`.
 
-Each value is cut into a date, a clock and a zone. A column has few distinct ones of each, and only
-those are parsed.
+Each value is cut into a date and a clock. A column has few distinct ones of each, and pandas parses
+only those, under a list of formats.
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from heldout.helpers.arrays import Array, spans
-from heldout.parallel import run
+from heldout.tables.opening import RowError
+from heldout.tables.table import in_threads
 
 #: The spellings of each order, once separators have become spaces.
 ORDERS = {
@@ -26,64 +28,41 @@ SPECIFY = "say so with --time-format {0} (in Python, time_format={0!r})."
 
 _PARTS = (
     r"(?i)^(?P<date>.*?)(?:[ T:_](?P<clock>\d\d?:\d\d(?::\d\d)?)(?P<fraction>[.,]\d+)?"
-    r"(?P<half>\s*[ap]\.?m\b\.?)?(?P<zone>\s*(?:z|utc|gmt|(?:utc|gmt)? ?[+-]\d\d(?::?\d\d)?))?"
+    r"(?P<zone>(?:\s*[ap]\.?m\b\.?)?\s*(?:z|utc|gmt|(?:utc|gmt)? ?[+-]\d\d(?::?\d\d)?)??)"
     r"(?P<year> \d{4})?)?$"
 )
 _WEEKDAY_OR_ORDINAL = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bat\b"
-_YEAR, _MONTH, _DAY = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
-_DIGIT_DATE = f"{_YEAR}{_MONTH}{_DAY}|({_DAY}{_MONTH}|{_MONTH}{_DAY}){_YEAR}"
-_MICROSECONDS = 10**6
-_ROWS_AT_ONCE = 1 << 19
-
-
-class Fault(Exception):
-    """What is wrong with the time in one row, as the rest of "the timestamp ..."."""
-
-    def __init__(self, row: int, problem: str) -> None:
-        super().__init__(problem)
-        self.row = row
-
-
-def are_digit_dates(*numbers: float) -> bool:
-    """Whether they are like 20240315 or 15032024."""
-    return all(n == int(n) and re.fullmatch(_DIGIT_DATE, f"{int(n):08}") for n in numbers)
+_CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
 
 def written_times(column: pa.ChunkedArray, order: str | None) -> Array:
-    if order in (None, "year-first"):
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):
-                column[:1].cast(iso := pa.timestamp("us", zone))  # fail fast
-                times: Array = column.cast(iso).cast(pa.timestamp("us")).to_numpy()
-                return times
-    pieces = [column[span] for span in spans(len(column), _ROWS_AT_ONCE)]
-    date, clock, zone, fraction = map(
-        pa.chunked_array, zip(*run(_cut, _PARTS, pieces), strict=True)
-    )
-    if date.null_count:
-        raise Fault(pc.index(date.is_null(), True).as_py(), "is not a time.")
-    total: Array = fraction.cast(pa.int64()).to_numpy().copy()
-    for part, seconds in ((date, partial(_dates, order=order)), (clock, _clocks), (zone, _offsets)):
-        chunks = part.unify_dictionaries().chunks
-        codes = np.concatenate([chunk.indices for chunk in chunks])
-        try:
-            distinct = seconds(chunks[0].dictionary.to_pandas().str.lower())
-        except Fault as fault:
-            raise Fault(int(np.argmax(codes == fault.row)), str(fault)) from None
-        total += (distinct.to_numpy(np.int64) * _MICROSECONDS)[codes]
-    return total.view("datetime64[us]")
+    for zone in (None, "UTC") if order in (None, "year-first") else ():
+        with suppress(pa.ArrowInvalid):
+            column[:1].cast(iso := pa.timestamp("us", zone))  # fail fast
+            return np.asarray(column.cast(iso).cast(pa.timestamp("us")))
+    pieces = in_threads(_cut, (column[span] for span in spans(len(column), 1 << 19)))
+    dates, clocks, fractions = map(pa.chunked_array, zip(*pieces, strict=True))
+    days = _by_distinct(partial(_dates, order=order), dates)
+    return np.asarray(days + _by_distinct(_clocks, clocks) + fractions.to_numpy().astype("m8[us]"))
 
 
-def _cut(pattern: str, piece: pa.ChunkedArray) -> tuple[pa.Array, ...]:
-    """Dictionaries of the dates, clocks and zones, and the microseconds."""
+def _cut(piece: pa.ChunkedArray) -> list[pa.Array]:
+    """Dictionaries of the dates and the clocks, and the microseconds."""
     values = pc.utf8_trim_whitespace(piece.cast(pa.string())).combine_chunks().dictionary_encode()
-    date, clock, fraction, half, zone, year = pc.extract_regex(values.dictionary, pattern).flatten()
-    join = pc.binary_join_element_wise
-    parts = [
-        part.dictionary_encode() for part in (join(date, year, ""), join(clock, half, ""), zone)
-    ]
+    date, clock, fraction, zone, year = pc.extract_regex(values.dictionary, _PARTS).flatten()
+    join = partial(pc.binary_join_element_wise, null_handling="replace")
+    parts = [join(*texts, "").dictionary_encode() for texts in ((date, year), (clock, zone))]
     parts.append(pc.utf8_rpad(pc.utf8_slice_codeunits(fraction, 1, 7), 6, "0").cast(pa.int32()))
-    return tuple(part.take(values.indices) for part in parts)
+    return [part.take(values.indices) for part in parts]
+
+
+def _by_distinct(parse: Callable[[pd.Series], pd.Series], part: pa.ChunkedArray) -> Array:
+    coded = part.combine_chunks()
+    try:
+        parsed = parse(coded.dictionary.to_pandas().str.lower())
+    except RowError as error:
+        raise RowError(pc.index(coded.indices, error.line).as_py(), error.problem) from None
+    return np.take(parsed.dt.as_unit("us").to_numpy(), coded.indices)
 
 
 def _dates(written: pd.Series, order: str | None) -> pd.Series:
@@ -104,7 +83,7 @@ def _dates(written: pd.Series, order: str | None) -> pd.Series:
     if not fitting:
         best = max((dates.notna() for _, dates in readings), key=pd.Series.sum)
         example = f"a date like {written[best.argmax()]!r}" if best.any() else "a date"
-        raise Fault(
+        raise RowError(
             int(best.argmin()),
             f"is not {example}. Use one format for the whole column, such as 2024-03-15 09:30:00, "
             "or give its strptime pattern with --time-format (in Python, time_format=).",
@@ -113,31 +92,27 @@ def _dates(written: pd.Series, order: str | None) -> pd.Series:
     for other, rival in fitting[1:]:
         if (differs := dates != rival).any():
             row = int(differs.argmax())
-            raise Fault(
+            raise RowError(
                 row,
                 f"could be {dates[row]:%d %B %Y} ({name}) or {rival[row]:%d %B %Y} ({other}), and "
                 f"no other row tells day from month or year. Choose one and {SPECIFY.format(name)}",
             )
-    return dates.dt.as_unit("s").astype("int64")
+    return dates
 
 
 def _clocks(written: pd.Series) -> pd.Series:
+    """The time since the date's midnight in UTC."""
     clocks = written.str.replace(r"[\s.]", "", regex=True).replace("", "0:00")
-    formats = ("%H:%M:%S", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
-    times = reduce(pd.Series.fillna, (pd.to_datetime(clocks, "coerce", format=f) for f in formats))
+    if (zoned := clocks.str.contains("[zug+-]")).any():
+        if not zoned.all():
+            problem = "differs from the first in having a time zone. Give all of them one, or none."
+            raise RowError(int((zoned != zoned[0]).argmax()), problem)
+        for old, new in (("(z|utc|gmt)$", "+00"), ("utc|gmt", ""), (r"([+-]\d\d)$", r"\1:00")):
+            clocks = clocks.str.replace(old, new, regex=True)
+    times = pd.Series(pd.NaT, clocks.index, "datetime64[us, UTC]")
+    for pattern in _CLOCKS:
+        left, pattern = clocks[times.isna()], pattern + "%z" * bool(zoned[0])
+        times = times.fillna(pd.to_datetime(left, format=pattern, errors="coerce", utc=True))
     if times.hasnans:
-        raise Fault(int(times.isna().argmax()), "has an impossible time of day.")
-    return (times - pd.Timestamp(1900, 1, 1)).dt.total_seconds()
-
-
-def _offsets(written: pd.Series) -> pd.Series:
-    """The seconds to add to reach UTC."""
-    if (odd := (written == "") != (written[0] == "")).any():
-        raise Fault(
-            int(odd.argmax()),
-            "cannot be compared with the first, as only one of them has a time zone. "
-            "Give all of them one, or none.",
-        )
-    fields = written.str.extract(r"([+-])(\d\d):?(\d\d)?")
-    hours, minutes = (fields[n].astype(float).fillna(0) for n in (1, 2))
-    return (hours * 60 + minutes) * np.where(fields[0] == "-", 60, -60)
+        raise RowError(int(times.isna().argmax()), "has an impossible time of day.")
+    return times - pd.Timestamp("1900-01-01", tz="UTC")
