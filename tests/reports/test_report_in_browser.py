@@ -218,7 +218,7 @@ def test_no_view_has_anything_cut_off_in_either_theme(opened):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, results):
-    """`b` lacks the second commit, `shop` falls at the third, and the first is run again last."""
+    """`b` lacks the second commit, `shop` is bad from the third, and the first is run again last."""
     folder, (good, bad) = tmp_path_factory.mktemp("site"), results
     for day, commit in enumerate([1, 2, 3, 4, 1], 1):
         others = [
@@ -226,7 +226,7 @@ def site(tmp_path_factory, results):
             result_of("shop", [0, 1], task="another"),
         ]
         others += [replace(good, system="b")] * (commit != 2)
-        run = gated_run(verdict_of(bad if commit == 3 else good, good), others=others)
+        run = gated_run(verdict_of(bad if commit >= 3 else good, good), others=others)
         stamp = {"commit": f"c{commit}", "lineage": (f"2020-01-0{commit}", commit)}
         front = publish(run | stamp | {"time": f"2030-01-0{day}"}, folder)
     return front
@@ -235,7 +235,7 @@ def site(tmp_path_factory, results):
 def test_the_site_opens_on_the_fall_and_its_points_open_their_runs(opened, site):
     page = opened(site)
     assert page.text("#latest code") == "c4"
-    [fall] = page.texts("#runs .fall")
+    _, fall = page.texts("#runs .fall")
     assert page.chosen("task") == "cinema"
     assert fall.startswith(f"shop: {page.chosen('metric')} -")
     assert page.text("[aria-label=text] text").startswith("c3: -")

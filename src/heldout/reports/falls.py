@@ -92,9 +92,11 @@ class Reading:
         return f"{text} That does not show that nothing was lost."
 
     def __str__(self) -> str:
+        """A fall, as a sentence."""
         check = self.check
+        moved = " fell" if check["after"] < check["before"] else ", where lower is better, rose"
         return (
-            f"{self.label} {'fell' if check['after'] < check['before'] else 'rose'} from "
+            f"{self.label}{moved} from "
             f"{check['before']:.4f} to {check['after']:.4f} ({self.change}) against "
             f"{check['against']}: {self.finding[1]}."
         )

@@ -41,7 +41,9 @@ def _front_page(steps: list[list[Run]]) -> str:
     # Newest first, so that of a step's runs the last to have a system gives its point.
     for number, (place, run) in reversed(list(enumerate(runs))):
         for name, task in run.summary["tasks"].items():
-            trend = tasks.setdefault(name, {"name": name, "metrics": {}, "systems": {}})
+            trend = tasks.setdefault(
+                name, {"name": name, "lower": task["lower"], "metrics": {}, "systems": {}}
+            )
             for system, metrics in task["systems"].items():
                 trend["metrics"] |= dict.fromkeys(metrics)
                 point = {"run": number, "version": task["fingerprint"][:8], "metrics": metrics}

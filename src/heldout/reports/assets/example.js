@@ -48,7 +48,7 @@ class ExampleView {
       make("h4", {}, `Relevant: ${total > items.length ? `${items.length} of ` : ""}${count(total)}`),
       make("ul.answered", {}, items.map((item) => make("li", {}, this.item(item, { brief: true }),
         make("span.ranks", {}, ranked.map((side) => make(this.sides[0] === side ? "span.first" : "span.second", {},
-          make("span.unseen", {}, `${side.name}: `), rank(item, side))))))),
+          ranked.length > 1 && make("span.clip", {}, `${side.name}:`), rank(item, side))))))),
     ];
   }
 

@@ -19,14 +19,20 @@ function pointsOf(system, metric) {
 
 function trendChart(task, metric, chosenRun) {
   const points = task.systems.filter((system) => system.on).flatMap((system) => pointsOf(system, metric));
-  const fallen = falls.filter((fall) => fall.task === task.name && fall.label === metric);
-  const chosen = fallen.find((fall) => fall.run.name === chosenRun) ?? fallen[0];
-  const fallAt = (p) => fallen.find((fall) => fall.run.step === p.step && fall.system === p.system.name);
+  const sign = task.lower.includes(metric) ? -1 : 1;
+  const dropped = (p) => p.from && sign * (p.from.value - p.value) > 0.005 * Math.abs(p.from.value);
+  const fallAt = (p) => falls.find((fall) => fall.task === task.name && fall.system === p.system.name
+    && fall.run.step === p.step && (fall.label === metric || dropped(p)));
+  // Runs stay red until a fall is mended or accepted. The commit to mark is the one where it happened.
+  const ringed = d3.sort(points.filter(fallAt), (p) => -p.step, (p) => falls.indexOf(fallAt(p)));
+  const asked = ringed.find((p) => fallAt(p).run.name === chosenRun) ?? ringed[0];
+  const origin = (p) => (!dropped(p) && p.from && fallAt(p.from) ? origin(p.from) : p);
+  const marked = asked ? [origin(asked)] : [];
+  const change = (p) => (dropped(p) ? `${((100 * (p.value - p.from.value)) / Math.abs(p.from.value)).toFixed(1)}%` : fallAt(p).change);
   const linkOf = (p) => (fallAt(p) ? fallAt(p).run.page + fallAt(p).link : p.run.page + addressOf({ task: task.name }));
-  const describe = (p) => `${p.system.name} at ${p.label}: ${metric} ${fixed(p.value)}${fallAt(p) ? `, ${fallAt(p).change}` : ""}`;
-  const place = { x: "step", y: "value" }, colour = (p) => p.system.colour;
-  const marked = present([chosen]), step = (fall) => fall.run.step, tone = (fall) => `var(--${fall.tone})`;
-  const late = chosen && step(chosen) >= DATA.steps.length / 2;
+  const describe = (p) => `${p.system.name} at ${p.label}: ${metric} ${fixed(p.value)}`;
+  const place = { x: "step", y: "value" }, colour = (p) => p.system.colour, tone = (p) => `var(--${fallAt(p).tone})`;
+  const late = marked[0]?.step >= DATA.steps.length / 2;
   return {
     title: `${metric} by commit`,
     note: "A point opens its run, and a ring is a fall. A line breaks where a system has no result, or the task changed."
@@ -38,16 +44,16 @@ function trendChart(task, metric, chosenRun) {
       x: stepAxis(DATA.steps.map((each) => each.label), width),
       y: axis(metric, { grid: true, nice: true, ticks: 5 }),
       marks: [
-        Plot.ruleX(marked, { x: step, stroke: tone, strokeDasharray: "3 3" }),
+        Plot.ruleX(marked, { x: "step", stroke: tone, strokeDasharray: "3 3" }),
         Plot.text(marked, {
-          x: step, text: (fall) => `${DATA.steps[step(fall)].label}: ${fall.change}`, fill: tone, fontWeight: 650,
+          x: "step", text: (p) => `${p.label}: ${change(p)}`, fill: tone, fontWeight: 650,
           frameAnchor: "top", textAnchor: late ? "end" : "start", dx: late ? -6 : 6,
         }),
         Plot.line(points.filter((p) => !p.dirty), { ...place, z: "line", stroke: colour, strokeWidth: 2 }),
         Plot.link(points.filter((p) => p.dirty && p.from), {
           x1: (p) => p.from.step, y1: (p) => p.from.value, x2: "step", y2: "value", stroke: colour, strokeDasharray: "1 4",
         }),
-        Plot.dot(points.filter(fallAt), { ...place, r: 9, stroke: (p) => tone(fallAt(p)), className: "rings" }),
+        Plot.dot(ringed, { ...place, r: 9, stroke: tone }),
         Plot.dot(points, {
           ...place, r: DATA.steps.length > 60 ? 2 : 4, stroke: colour, fill: (p) => (p.dirty ? "var(--card)" : colour(p)),
           href: linkOf, ariaLabel: describe, className: "points",
