@@ -126,8 +126,8 @@ def test_a_fall_in_the_releases_results_is_still_told_from_noise(tmp_path):
 @pytest.fixture
 def large(monkeypatch):
     """A task with far more queries than get lists, and a maker of rankers for it."""
-    monkeypatch.setattr(measuring, "_MOST_EXAMPLES", 30)
-    monkeypatch.setattr(measuring, "_FEWEST_EXAMPLES", 30)
+    monkeypatch.setattr(measuring, "_ALL_QUERIES", 30)
+    monkeypatch.setattr(measuring, "_SAMPLED_EXAMPLES", 30)
     queries, items = [f"q{n:03}" for n in range(600)], [f"d{n}" for n in range(40)]
     task = Task(items, {q: f"about {q}" for q in queries}, {q: ["d0"] for q in queries})
 

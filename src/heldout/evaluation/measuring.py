@@ -13,10 +13,9 @@ from heldout.results.building import build_result, mean_of
 from heldout.results.result import Result, TaskInfo
 
 EXAMPLE_DEPTH = 10
-# As many queries get lists as have this many scores between them, within these limits. If
-# that is not all of them, a sample is enough.
-_LISTED_SCORES, _FEWEST_EXAMPLES, _MOST_EXAMPLES = 20_000_000, 300, 5000
-_SAMPLED_EXAMPLES = 1000
+# Up to this many queries and scores, lists for all cost under a tenth of a second.
+_ALL_QUERIES, _ALL_SCORES = 5000, 20_000_000
+_SAMPLED_EXAMPLES = 300
 _CURVE_CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100)
 
 #: For the exact sampled protocol: each query's number of other items, and how many are drawn.
@@ -131,8 +130,6 @@ def depth_notices(metrics: Sequence[Metric], depth: int | None, n_items: int | N
 
 def example_queries(shuffle: Array, n_items: int = 10_000) -> Array:
     """A mask of the queries whose top lists are kept: the same ones for every system."""
-    examples = np.zeros(len(shuffle), bool)
-    count = np.clip(_LISTED_SCORES // max(n_items, 1), _FEWEST_EXAMPLES, _MOST_EXAMPLES)
-    count = count if count >= len(shuffle) else min(count, _SAMPLED_EXAMPLES)
-    examples[np.argsort(shuffle)[:count]] = True
+    examples = np.full(len(shuffle), len(shuffle) <= min(_ALL_QUERIES, _ALL_SCORES / n_items))
+    examples[np.argsort(shuffle)[:_SAMPLED_EXAMPLES]] = True
     return examples
