@@ -218,7 +218,7 @@ def test_no_view_has_anything_cut_off_in_either_theme(opened):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, results):
-    """`b` lacks the second commit, `shop` is bad from the third, and the first is run again last."""
+    """`b` lacks the second commit, `shop` is bad from the third, and the first is rerun last."""
     folder, (good, bad) = tmp_path_factory.mktemp("site"), results
     for day, commit in enumerate([1, 2, 3, 4, 1], 1):
         others = [
