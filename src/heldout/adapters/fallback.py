@@ -13,7 +13,7 @@ from heldout.helpers.arrays import Array, spans
 from heldout.ranking import Ranker, Ranking, TwoTower
 from heldout.ranking.blocks import Block
 from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
-from heldout.ranking.jobs import Job, Needs, stacked
+from heldout.ranking.jobs import Job, Wanted, stacked
 from heldout.ranking.sources import BlockSource, masked
 from heldout.ranking.top import joined
 from heldout.shipping import Tally
@@ -119,12 +119,12 @@ class _Filling(PartsSource):
                 )
         return masked(Block(filled), queries)
 
-    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+    def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
         if not self._tries_first:
             return super().plan(queries, prepared, needs)
         return self.parts[0].plan(queries, prepared[0], self._of_first(needs))[0], self.n_items
 
-    def place(self, job: Job, needs: Needs) -> Ranking:
+    def place(self, job: Job, needs: Wanted) -> Ranking:
         fill = super().place
         if not self._tries_first:
             return fill(job, needs)
@@ -145,7 +145,7 @@ class _Filling(PartsSource):
             top = top.where(np.argsort(top.query, kind="stable"))
         return Ranking(above, tied, sizes * needs.retrieved, top)
 
-    def _of_first(self, needs: Needs) -> Needs:
+    def _of_first(self, needs: Wanted) -> Wanted:
         return needs._replace(k=max(needs.k, 2), priority=self._priority, retrieved=True)
 
     def _rankable(self, queries: Queries) -> Array:

@@ -13,7 +13,7 @@ from heldout.errors import RankerError
 from heldout.helpers.arrays import Array, places_in_row, row_numbers, spans
 from heldout.ranking import Ranking, counting
 from heldout.ranking.blocks import Block, ListBlock, with_values
-from heldout.ranking.jobs import Job, Needs, place_in
+from heldout.ranking.jobs import Job, Wanted, place_in
 from heldout.ranking.sources import BlockSource
 from heldout.task import Queries
 
@@ -86,7 +86,7 @@ class RankFusion(_Fusion):
         self._reciprocals = 1 / (k + np.arange(1.0, self.n_items + 2))
         self._sums = np.append(0, np.cumsum(self._reciprocals, dtype=np.longdouble))
 
-    def place(self, job: Job, needs: Needs) -> Ranking:
+    def place(self, job: Job, needs: Wanted) -> Ranking:
         depth = max(needs.k, needs.cutoff or self.n_items * (len(job.rows) > 0), 1)
         # Past this rank in every part, an item has less than the heaviest part gives its `depth`.
         reach = int(self._weights.sum() * (self._k + depth) - self._k) + 1
@@ -107,7 +107,7 @@ class RankFusion(_Fusion):
             return ranking._replace(retrieved=Block(reduce(np.maximum, tables)).retrieved())
         return ranking
 
-    def _hopeful(self, tables: list[Array], job: Job, needs: Needs, depth: int) -> Array:
+    def _hopeful(self, tables: list[Array], job: Job, needs: Wanted, depth: int) -> Array:
         """The rows with a pair that may be within the depth. Counting shows that most are not."""
         if needs.pairs_per_query > _FEW_PAIRS:
             return job.rows

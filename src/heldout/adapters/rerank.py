@@ -13,7 +13,7 @@ from heldout.ranking import Ranker, Ranking
 from heldout.ranking.blocks import Block
 from heldout.ranking.counting import count, padded
 from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
-from heldout.ranking.jobs import Job, Needs, cut
+from heldout.ranking.jobs import Job, Wanted, cut
 from heldout.ranking.sources import masked
 from heldout.ranking.top import Top, best, top_of
 from heldout.shipping import Tally
@@ -84,10 +84,10 @@ class _Stages(PartsSource):
     def batch_size(self, queries: Queries) -> int:
         return self.parts[0].batch_size(queries)
 
-    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+    def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
         return self.parts[0].plan(queries, prepared[0], self._of_first(needs))[0], self.n_items
 
-    def place(self, job: Job, needs: Needs) -> Ranking:
+    def place(self, job: Job, needs: Wanted) -> Ranking:
         everyone = replace(job, listed=np.arange(len(job.queries)), prepared=job.prepared[0])
         above, tied, sizes, top = self.parts[0].place(everyone, self._of_first(needs))
         head = self._head(job.queries, top)
@@ -107,7 +107,7 @@ class _Stages(PartsSource):
         top = top.where(listed[top.query])
         return Ranking(above, tied, sizes, best([top], needs.k, self._priority))
 
-    def _of_first(self, needs: Needs) -> Needs:
+    def _of_first(self, needs: Wanted) -> Wanted:
         # One more than the depth shows whether a tie runs past it.
         k, cutoff = (max(n or 0, self._depth + 1) for n in (needs.k, needs.cutoff))
         return needs._replace(k=k, priority=self._priority, cutoff=needs.cutoff and cutoff)

@@ -8,7 +8,7 @@ from heldout import parallel
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Array, contains, spans
 from heldout.ranking.interface import PairScorer, Ranker, Scorer, Searcher, TwoTower, Wrapper
-from heldout.ranking.jobs import Job, Needs, Ranking, stacked
+from heldout.ranking.jobs import Job, Ranking, Wanted, stacked
 from heldout.ranking.products import product_source
 from heldout.ranking.scorers import ScorerSource
 from heldout.ranking.searching import SearchSource
@@ -53,7 +53,7 @@ def rank(
     prepared = source.prepare(queries)
     whole = Job(queries, slice(len(corpus)), query[reachable], item[reachable], listed, prepared)
     priority = corpus.shuffle if k else NOTHING.item
-    needs = Needs(min(k, len(corpus)), priority, cutoff, retrieved, len(reachable) / len(queries))
+    needs = Wanted(min(k, len(corpus)), priority, cutoff, retrieved, len(reachable) / len(queries))
 
     height, width = source.plan(queries, prepared, needs)
     batches, shards = spans(len(queries), height), list(spans(len(corpus), width))
@@ -109,13 +109,13 @@ def source_of(ranker: Ranker, corpus: Corpus, depth: int = DEFAULT_DEPTH) -> Blo
     raise RankerError(f"{ranker!r} must subclass TwoTower, Scorer, PairScorer or Searcher.")
 
 
-def _run_job(work: tuple[BlockSource, Needs], job: Job) -> Ranking:
+def _run_job(work: tuple[BlockSource, Wanted], job: Job) -> Ranking:
     source, needs = work
     # A fresh view, so that the batch's matrices are freed with the job.
     return source.place(replace(job, queries=job.queries[:]), needs)
 
 
-def _added(shards: list[Ranking], needs: Needs) -> Ranking:
+def _added(shards: list[Ranking], needs: Wanted) -> Ranking:
     """One batch's rankings of several spans of the catalogue as one."""
     if len(shards) == 1:
         return shards[0]

@@ -22,7 +22,7 @@ class Ranking(NamedTuple):
     top: Top
 
 
-class Needs(NamedTuple):
+class Wanted(NamedTuple):
     """What is the same for every job of a run. `rank` describes the fields."""
 
     k: int
@@ -79,7 +79,7 @@ def cut(prepared: Any, rows: slice | Array) -> Any:
     return None if prepared is None else prepared[rows]
 
 
-def place_in(block: Block, job: Job, needs: Needs) -> Ranking:
+def place_in(block: Block, job: Job, needs: Wanted) -> Ranking:
     """Do the job on a masked block that has all of its scores."""
     counts = block.count(job.rows, block.scores_of(job.rows, job.judged), needs.cutoff)
     sizes = block.retrieved() if needs.retrieved else np.zeros(len(job.queries), np.int64)

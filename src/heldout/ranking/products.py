@@ -14,7 +14,7 @@ from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
 from heldout.ranking.checks import float_type, name_of, numbers
 from heldout.ranking.device import device_for, free_bytes
 from heldout.ranking.interface import TwoTower
-from heldout.ranking.jobs import Job, Needs, Ranking
+from heldout.ranking.jobs import Job, Ranking, Wanted
 from heldout.ranking.sources import BlockSource, masked
 from heldout.ranking.sparse_products import SparseItems
 from heldout.ranking.sweep import Sweep, Tiling
@@ -107,7 +107,7 @@ class _DenseProducts(_Products):
             return super().batch_size(queries)
         return max(CELLS // (8 * int(np.diff(queries.candidates.indptr).max(initial=1))), 1)
 
-    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+    def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
         if queries.candidates is not None:
             return super().plan(queries, prepared, needs)
         device = device_for(len(queries) * self._items.size)
@@ -134,7 +134,7 @@ class _DenseProducts(_Products):
         jobs = -(-len(queries) // (height * parallel.cores())) * parallel.cores()
         return max(-(-len(queries) // jobs), min(height, _LEAST_HEIGHT)), self.n_items
 
-    def place(self, job: Job, needs: Needs) -> Ranking:
+    def place(self, job: Job, needs: Wanted) -> Ranking:
         if job.queries.candidates is not None:
             return super().place(job, needs)
         return Sweep(self._route, self._tiling, job, needs).run()

@@ -13,7 +13,7 @@ from heldout.ranking.blocks import Block, ListBlock, SharedBlock, entries, spars
 from heldout.ranking.checks import batch_name, float_type, mislabelled, numbers, refuse_nan
 from heldout.ranking.device import DeviceBlock, counts_in_place
 from heldout.ranking.interface import Scorer
-from heldout.ranking.jobs import Job, Needs, Ranking, place_in, stacked
+from heldout.ranking.jobs import Job, Ranking, Wanted, place_in, stacked
 from heldout.ranking.sources import BlockSource, masked
 from heldout.task import Queries
 
@@ -40,12 +40,12 @@ class ScorerSource(BlockSource):
     def scored(self, queries: Queries, prepared: Any) -> Block:
         return masked(self._block(self._scores(queries), queries), queries)
 
-    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+    def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
         self._least = self._height = self.batch_size(queries)
         batches = min(max(self._converted // _WORTH_A_BATCH, 1), _MOST_BATCHES_AS_ONE)
         return self._least * batches, self.n_items
 
-    def place(self, job: Job, needs: Needs) -> Ranking:
+    def place(self, job: Job, needs: Wanted) -> Ranking:
         def place_span(scored: tuple[Job, Any], span: slice) -> Ranking:
             part, scores = scored[0][span], _rows(scored[1], span)
             return place_in(masked(sparse_block(scores), part.queries), part, needs)

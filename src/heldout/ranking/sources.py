@@ -8,7 +8,7 @@ from heldout.helpers.arrays import Array, row_numbers, spans
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
 from heldout.ranking.checks import numbers, refuse_nan
 from heldout.ranking.interface import PairScorer
-from heldout.ranking.jobs import Job, Needs, Ranking, place_in
+from heldout.ranking.jobs import Job, Ranking, Wanted, place_in
 from heldout.task import Queries
 
 _PAIRS_AT_ONCE = 1 << 18
@@ -39,7 +39,7 @@ class BlockSource:
     def batch_size(self, queries: Queries) -> int:
         return min(max(CELLS // self.n_items, 4), 1024)
 
-    def plan(self, queries: Queries, prepared: Any, needs: Needs) -> tuple[int, int]:
+    def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
         """Get ready to `place`, and say how many queries and items a job should cover."""
         return self.batch_size(queries), self.n_items
 
@@ -47,7 +47,7 @@ class BlockSource:
         """What `place` needs, without what only this process needs."""
         return self
 
-    def place(self, job: Job, needs: Needs) -> Ranking:
+    def place(self, job: Job, needs: Wanted) -> Ranking:
         return place_in(self.scored(job.queries, job.prepared), job, needs)
 
 

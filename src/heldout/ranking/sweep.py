@@ -14,7 +14,7 @@ from heldout.helpers.arrays import Array
 from heldout.ranking import device as devices
 from heldout.ranking.blocks import Block, entries
 from heldout.ranking.counting import groups_for
-from heldout.ranking.jobs import Job, Needs, Ranking
+from heldout.ranking.jobs import Job, Ranking, Wanted
 from heldout.ranking.top import NOTHING, Top, best, crowd, thinned
 from heldout.ranking.vectors import Route, by_rows, exact_scores, lengths_of, rounding
 
@@ -42,7 +42,7 @@ class _Tile(NamedTuple):
 class Sweep:
     """One job's way along the route."""
 
-    def __init__(self, route: Route, tiling: Tiling, job: Job, needs: Needs) -> None:
+    def __init__(self, route: Route, tiling: Tiling, job: Job, needs: Wanted) -> None:
         self._route, self._tiling, self._job, self._needs = route, tiling, job, needs
         self._vectors = vectors = by_rows(job.prepared)
         self._signed = route.signed or vectors.min() < 0
