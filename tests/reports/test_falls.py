@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up_results import result_of, run_of
+from PIL import Image
 from projects import Project
 from regressions import DropsNumbers, Together, cinema, gated_run, manuals, verdict_of
 
 from heldout import Task, evaluate, load_results, report
 from heldout.adapters import BM25, Chunked, Embeddings, Random
 from heldout.evaluation import measuring
-from heldout.reports import exports
+from heldout.reports import exports, previews
 from heldout.reports.boards import boards_of
 from heldout.reports.falls import falls_of, where_it_fell
 from heldout.reports.locating import locate
@@ -202,6 +203,20 @@ def test_a_merge_drops_the_ranks_of_a_result_that_it_replaces():
     runs = [run_of(evaluate(Together(n, name="a"), cinema()), tasks=[cinema()]) for n in (0, 6)]
     runs[1]["tasks"]["cinema"]["preview"]["findings"] = {}
     assert not merge_runs(runs)["tasks"]["cinema"]["preview"]["findings"]
+
+
+def test_of_many_pictures_the_largest_wins_and_losses_have_theirs(monkeypatch):
+    monkeypatch.setattr(previews, "_MANY_IMAGES", 10)
+    monkeypatch.setattr(previews, "_PICTURED_EXAMPLES", 1)
+    images = {f"i{n}": {"image": Image.new("RGB", (8, 8), (n, 0, 0))} for n in range(250)}
+    task = Task(
+        images, {f"q{n}": "red" for n in range(40)}, {f"q{n}": [f"i{n}"] for n in range(40)}
+    )
+    run = run_of(*(evaluate(Random(seed), task, ["mrr"]) for seed in (0, 1)), tasks=[task])
+    extremes, everything = shown(run, budget=1), shown(run)
+    assert len(extremes["examples"]) == 10
+    assert len(extremes["images"]) == len(extremes["titles"])
+    assert len(everything["images"]) < len(everything["titles"])
 
 
 def test_chunks_show_with_the_answer_marked():

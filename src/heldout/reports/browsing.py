@@ -151,7 +151,7 @@ class Browser:
         """For each system, a mask of the queries with its list or ranks; and then one of all."""
         masks = []
         for side in self._sides[: len(self._board.results)]:
-            found = (side.record["top"], *(each["ranks"] for each in side.findings))
+            found: list[Any] = [side.record["top"], *(each["ranks"] for each in side.findings)]
             rows = [int(row) for rows in found for row in rows]
             masks.append(np.full(self._board.task["n_queries"], not rows))
             masks[-1][rows] = True
