@@ -9,6 +9,7 @@ from heldout import TableFile, read_qrels, score
 from heldout.cli import main
 from heldout.errors import InputError
 from heldout.qrels import load_task, read_log, unlabelled
+from heldout.qrels.labels import read_judgments
 
 
 @pytest.fixture
@@ -31,6 +32,10 @@ def qrels(source):
 
 def texts(source):
     return unlabelled(source, ["query"]).corpus.texts
+
+
+def grades(source):
+    return read_judgments(source).votes[["item_id", "grade"]].to_numpy().tolist()
 
 
 def times(source):
@@ -85,6 +90,13 @@ CASES = [
      {"header": ["query_id", "item_id", "grade", "n"]}, [["1", "400", 5], ["2", "410", 3]]),
     (qrels, "q 0 a 1\n#tag 0 b 1\n", "line 2.*comment or a row",
      {"comments": False}, [["q", "a", 1], ["#tag", "b", 1]]),
+    (qrels, "qid,doc,score,good\nq,a,9,0\nq,b,3,1\n", "'score' and 'good'",
+     {"columns": {"grade": "good"}}, [["q", "a", 0], ["q", "b", 1]]),
+    (log, "0 11 25\n1 43 57\n2 71 88\n", "times or items, not ratings",
+     {"header": ["user_id", "item_id", "rating"]},
+     [["0", "11", 25], ["1", "43", 57], ["2", "71", 88]]),
+    (grades, "query_id;item_id;grade\nq;café;1\n".encode("cp1252"), "--encoding",
+     {"encoding": "cp1252"}, [["café", 1]]),
     (texts, '1\t"We left\n2\tand came\n3\thome."\n', "line 1.*--quoting",
      {"quoting": "none"}, ['"We left', "and came", 'home."']),
     (texts, 'id,text\n1,"Sale\n2,Vinyl 12"\n', "line 2.*--quoting",
@@ -117,6 +129,7 @@ def test_both_readings_are_named_and_an_option_settles_it(
         (log, "1\t5\n3\t1 2 3 4\n", [["1", "5"], *(["3", item] for item in "1234")]),
         (texts, "1\tname, title, text\n2\ta, b, c\n", ["name, title, text", "a, b, c"]),
         (texts, "1;one, two\n2;three\n", ["one, two", "three"]),
+        (log, "| user | item |\n|---|:---:|\n| u | a |\n", [["u", "a"]]),
         (log, "1 5\n1 7\n", [["1", "5"], ["1", "7"]]),
         (log, "1 5\n2\n3 1 2 3 4\n", [["1", "5"], *(["3", item] for item in "1234")]),
         (qrels, "1 5\n3 1 2 3 4\n", [["1", "5", 1], *(["3", item, 1] for item in "1234")]),
@@ -142,14 +155,32 @@ def test_ids_that_a_spreadsheet_rounded_are_refused_at_every_door(saved, key):
 def test_a_list_in_a_cell_is_not_one_item(saved):
     with pytest.raises(InputError, match="line 2: the item_id '5,7,9' looks like a list"):
         read_log(saved("user\titem\n1\t5,7,9\n2\t3,4\n"))
+    with pytest.raises(InputError, match=r"line 2: .* is a list"):
+        read_qrels(saved("qid\tdoc\n1\t['a', 'b']\n2\t['c']\n"))
 
 
-def test_scores_that_rise_with_the_ranks_draw_a_notice(saved, capsys):
+def test_a_time_of_day_in_a_query_is_no_id(saved):
+    task = unlabelled({"id": ["a"], "text": ["x"]}, saved("10:30 train\n11:45 bus\n"))
+    assert task.queries.texts == ["10:30 train", "11:45 bus"]
+
+
+def test_agree_takes_the_options_that_its_messages_advise(saved):
+    sheet = "query_id;item_id;grade\nq;café;1\nq;thé;0\n".encode("cp1252")
+    command = ["agree", str(saved(sheet, "ann.csv")), str(saved(sheet, "bo.csv"))]
+    assert (main(command), main([*command, "--encoding", "cp1252"])) == (2, 0)
+
+
+def test_scores_that_rise_with_the_ranks_have_two_readings(saved, capsys):
     judged = saved("q 0 a 1\n", "qrels.txt")
     run = saved("q Q0 b 2 0.5 t\nq Q0 a 1 0.1 t\n", "run.txt")
     frame = pd.DataFrame({"qid": "q", "doc": ["a", "b"], "rank": [1, 2], "score": [0.1, 0.5]})
     for source in (run, frame):
-        assert "rise with its ranks" in score(judged, source, "mrr").notices[0]
+        with pytest.raises(InputError, match=r"rise with its ranks.*distance=score.*rank="):
+            score(judged, source, "mrr")
+    assert score(judged, TableFile(run, columns={"rank": None}), "mrr")["mrr"] == 0.5
+    assert score(judged, run, "mrr", convention="trec_eval")["mrr"] == 0.5
+    unranked = {"q": [[item, n / 10] for n, item in enumerate("abcde")]}
+    assert "rise down each list" in score(judged, unranked, "mrr").notices[0]
     assert "rise" not in str(score(judged, frame.assign(rank=[2, 1]), "mrr").notices)
     names = "run.txt=query_id,Q0,item_id,rank,distance,tag"
     assert main(["score", str(judged), str(run), "-m", "mrr", "--json", "--header", names]) == 0

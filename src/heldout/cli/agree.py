@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from heldout.cli.table_options import add_table_options, table_file
 from heldout.errors import plural
 from heldout.qrels.labels import Judgments, read_judgments, unlabelled
 from heldout.qrels.labels.agreement import STATISTICS, overall
@@ -57,6 +58,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         help="what an answer is worth; may be repeated",
     )
     parser.add_argument("--control", metavar="NAME", help="the control or column with the grades")
+    add_table_options(parser)
 
 
 def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -67,7 +69,8 @@ def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def run(arguments: argparse.Namespace) -> int:
     folder, options = labelling_folder(arguments.files), reading_options(arguments)
     task = unlabelled(folder) if folder else None
-    judgments = read_judgments(arguments.files, task=task, **options)
+    files = [table_file(file, arguments) for file in arguments.files]
+    judgments = read_judgments(files, task=task, **options)
     numbered = {name: f"user {name}" for name in judgments.annotators if name.isdecimal()}
     names = judgments.addresses if arguments.json else numbered | judgments.addresses
     figures = judgments.agreement(names)

@@ -120,7 +120,7 @@ class _Judgments:
 
     def score(self, source: Source, name: str, *, full: bool) -> Result:
         started = perf_counter()
-        run = read_run(source)
+        run = read_run(source, by_score=self._trec_eval)
         read = perf_counter()
         run.check_shares_queries(self._judged_queries)
         own = run.queries.get_indexer(self.queries)
@@ -215,7 +215,7 @@ def _checksum(run: Run) -> int:
 
 
 def _lists_again(source: Source, checksum: int, depth: int | None) -> pd.DataFrame:
-    run = read_run(source)
+    run = read_run(source, by_score=True)
     if _checksum(run) != checksum:
         raise InputError(f"{run.label} has changed since it was scored. Score it again.")
     return _lists(run, np.arange(len(run.queries)), depth)

@@ -39,12 +39,10 @@ _LAYOUTS = (
 _SUFFIXES = re.compile(
     r"(\.(txt|trec|run|res|csv|tsv|jsonl?|parquet|xlsx?|ods))?(\.(gz|bz2|xz|zst|lz4|zip))?$", re.I
 )
-_RISING = (
-    "The run's scores rise with its ranks, as distances do, so each list was read worst first. "
+_DISTANCES = (
     "If lower is better, name that column distance, as in --column distance=score or, for TREC "
-    "text, --header FILE=query_id,Q0,item_id,rank,distance,tag."
+    "text, --header FILE=query_id,Q0,item_id,rank,distance,tag (in Python, on a TableFile)."
 )
-_RANKS_CHECKED = 10_000
 _LINES_AT_ONCE = 1 << 16
 
 
@@ -86,8 +84,11 @@ class Run:
             )
 
 
-def read_run(source: Source) -> Run:
-    """A run from a file, a DataFrame, `{query: {item: score}}` or `{query: [items in order]}`."""
+def read_run(source: Source, *, by_score: bool = False) -> Run:
+    """A run from a file, a DataFrame, `{query: {item: score}}` or `{query: [items in order]}`.
+
+    With `by_score`, the scores give the order even if the ranks give the opposite one.
+    """
     table = read_pairs(source, "the run", (_SCORE, _RANK, _DISTANCE), _LAYOUTS)
     frame = table.frame
     if frame.empty:
@@ -96,7 +97,7 @@ def read_run(source: Source) -> Run:
     repeats = repeated(frame, keys)
     for row, query, item, *_ in repeats[repeats.duplicated(["query_id", "item_id"])].itertuples():
         raise table.error(row, f"query {query!r} lists the item {item!r} twice. Keep one of them.")
-    scores, notices = _scores(table)
+    scores, notices = _scores(table, by_score)
     ids, items = frame["query_id"].array, strings(frame["item_id"])
     query = ids.codes
     if scores.min() == -np.inf:
@@ -157,14 +158,14 @@ def _by_query(query: Array, n_queries: int) -> tuple[Array, Array | None]:
     return packed.searchsorted(np.arange(n_queries + 1) << 32), packed.astype(np.uint32)
 
 
-def _scores(table: Table) -> tuple[Array, tuple[str, ...]]:
+def _scores(table: Table, by_score: bool) -> tuple[Array, tuple[str, ...]]:
     """Scores, higher first, from whichever column gives the order, and any notice about them."""
     frame = table.frame
     if "score" in frame:
         scores = frame["score"].to_numpy()
         if table.layout in _LAYOUTS[2:] and _holds_ranks(table, scores):
             return -scores, ("The run's last column counts up for each query, so it is the rank.",)
-        return scores, (_RISING,) if _rises_with_rank(table, scores) else ()
+        return scores, _rising(table, scores, by_score)
     for name in ("distance", "rank"):
         if name in frame:
             return -frame[name].to_numpy(), ()
@@ -177,15 +178,27 @@ def _scores(table: Table) -> tuple[Array, tuple[str, ...]]:
     )
 
 
-def _rises_with_rank(table: Table, scores: Array) -> bool:
-    """Whether the ranks, which are otherwise ignored, contradict the scores in the first lists."""
-    written = table.glances.get("rank", pd.Series())[:_RANKS_CHECKED]
-    ranks = pd.to_numeric(written, errors="coerce").to_numpy(float)
+def _rising(table: Table, scores: Array, by_score: bool) -> tuple[str, ...]:
+    """Refuse scores that rise with the ranks in all the first lists. Without ranks, say so."""
+    ranked = "rank" in table.glances
+    try:
+        written = table.glances["rank"] if ranked else np.arange(min(len(scores), _LINES_AT_ONCE))
+        ranks = np.asarray(pa.table({"rank": written})["rank"].cast(pa.float64()))
+    except pa.ArrowException:
+        return ()
     query = table.frame["query_id"].array.codes[: len(ranks)]
     order = np.lexsort((ranks, query))
     follows = (np.diff(query[order]) == 0) & (np.diff(ranks[order]) > 0)
-    higher, lower = scores[order[1:][follows]], scores[order[:-1][follows]]
-    return bool((higher > lower).any() and (higher >= lower).all())
+    later, earlier = scores[order[1:][follows]], scores[order[:-1][follows]]
+    # A few lines may rise by chance.
+    if (later < earlier).any() or (later > earlier).sum() < (1 if ranked else 4):
+        return ()
+    if ranked and not by_score:
+        raise InputError(
+            f"The scores of {table.label} rise with its ranks, as distances do, so the two give "
+            f"opposite orders. {_DISTANCES} If higher is better, ignore the ranks: --column rank=."
+        )
+    return (f"The run's scores rise down each list, which was read from its end. {_DISTANCES}",)
 
 
 def _holds_ranks(table: Table, values: Array) -> bool:

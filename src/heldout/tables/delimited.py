@@ -14,7 +14,7 @@ from heldout.errors import InputError
 from heldout.tables import header
 from heldout.tables.columns import Request
 from heldout.tables.header import MORE, SPACES, Shape
-from heldout.tables.opening import LONGEST_LINE, NOT_UTF8, RowError, Stream, decoded
+from heldout.tables.opening import LONGEST_LINE, RowError, Stream, decoded
 from heldout.tables.options import say
 from heldout.tables.rows import Lines, first_rows, piece_of
 from heldout.tables.table import Piece, Table, assemble, unglanced
@@ -36,8 +36,6 @@ def read_delimited(stream: Stream, request: Request) -> Table:
                 break
     except RowError as error:
         raise error.within(request.label, "line", first.count(b"\n") + 1) from error
-    if b"\0" in first[:1024]:
-        raise InputError(f"{request.label} is neither Parquet nor Excel, and as text it {NOT_UTF8}")
     ways = [way for way in header.SEPARATORS if way == "\t" or way.encode() in first]
     samples = {}
     for way in [options.separator] if options.separator else ways:

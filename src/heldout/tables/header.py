@@ -156,7 +156,9 @@ def _separator(samples: Mapping[str, Rows], request: Request) -> str:
 
 def _headed(rows: Rows, line: int, separator: str, request: Request) -> Shape:
     names = _names(rows[line], separator)
-    picks, start = request.pick(names), line + 1
+    # Markdown and database clients draw a line under the header.
+    ruled = re.fullmatch(r"[\s:+|]*-{3}[-\s:+|]*", "".join(rows.get(line + 1, ())))
+    picks, start = request.pick(names), line + 1 + bool(ruled)
     above = [
         other
         for other, row in _data(rows, request).items()
@@ -225,26 +227,26 @@ def _is_like_the_rest(first: Row, rest: Sequence[Row]) -> bool:
         return len(cell) if len(cell) > 7 and re.search(r"\d", cell) else re.sub(r"\d+", "0", cell)
 
     return any(
-        is_number(cell) or cell.count(" ") > 3 or any(form(cell) == form(row[n]) for row in rest)
+        cell.count(" ") > 3 or is_number(cell) or any(form(cell) == form(row[n]) for row in rest)
         for n, cell in enumerate(first[: filled(first)])
     )
 
 
 def _no_table(rows: Rows, ids: Sequence[str], request: Request) -> InputError:
     line = max(rows, key=lambda n: (len(request.places(rows[n])), len(rows[n]) == _width(rows)))
-    row = rows[line]
+    row, naming = rows[line], say("header", [*(ids or ["id"]), "other"])
     if request.is_header(row) and not any(map(is_number, row)):
         return InputError(
             f"{request.label}, line {line + 1}: the header has {len(row)} fields, and most rows "
             f"have {_width(rows)}. Separate the fields with tabs or commas, and name every column."
         )
     if not request.headerless or request.places(row) or not re.search(r"\d", "".join(row)):
-        return request.lacks_column(row)
+        return request.lacks_column(row, f"If it has no header, name its columns: {naming}.")
     layouts = (", ".join(n for n in way if isinstance(n, str)) for way in request.headerless)
     return InputError(
         f"{request.label}, line {line + 1}: there is no header, and rows like "
         f"{quoted(' '.join(row))} fit none of these layouts: {'; '.join(dict.fromkeys(layouts))}. "
-        f"Add a header, or name the columns, as in {say('header', [*(ids or ['id']), 'other'])}."
+        f"Add a header, or name the columns, as in {naming}."
         + f" A last name of {MORE} reads each line as a list."
         * bool(ids[1:])
     )

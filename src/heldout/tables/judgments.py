@@ -76,7 +76,11 @@ def read_pairs(
     named = options_of(source).columns
     columns = (_QUERY, _ITEM, *(column for column in values if named.get(column.name, True)))
     nested = [column.name for column in columns[:3]]
-    return read_table(source, columns, what=what, headerless=layouts, nested=nested, others=others)
+    table = read_table(source, columns, what=what, headerless=layouts, nested=nested, others=others)
+    first = table.frame["item_id"][:100]
+    if len(first) and first.str.fullmatch(r"\[.*\]").all() and first.str.contains("[,'\"]").any():
+        raise table.error(0, f"{quoted(first[0])} is a list. Give each item a row of its own.")
+    return table
 
 
 def read_qrels(source: Source) -> pd.DataFrame:
@@ -139,7 +143,7 @@ def _check_grades(table: Table, named: bool) -> None:
             f"relevant, keep only the two ids, and if not, head the grades 'grade'. "
             f"{NAME_IT.format('grade')}"
         )
-    if scored and (rows["grade"] % 1).any():
+    if scored and ((rows["grade"] % 1).any() or rows["grade"].max() > 5):
         for name in others:
             if (cells := inferred(rows[name])).dtype.kind in "biu" and 1 < cells.nunique() <= 11:
                 raise undecided(table.label, "grade", header, name)

@@ -28,10 +28,6 @@ MOST_EXPANSION = 200
 _SMALL_FILE = 32 << 20
 BLOCK = 4 << 20
 BOM = b"\xef\xbb\xbf"
-NOT_UTF8 = (
-    'is not UTF-8. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8"), or name its encoding, '
-    f"as in {say('encoding', 'cp1252')}."
-)
 _NOT_DATA = r"(?i)/$|(^|/)(\.|__MACOSX|readme|licen[cs]e)"
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
@@ -164,7 +160,11 @@ def decoded(block: bytes) -> str:
     try:
         return block.decode()
     except UnicodeDecodeError as error:
-        raise RowError(block.count(b"\n", 0, error.start), f"the text {NOT_UTF8}") from error
+        raise RowError(
+            block.count(b"\n", 0, error.start),
+            'the text is not UTF-8. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8"), or '
+            f"name its encoding, as in {say('encoding', 'cp1252')}.",
+        ) from error
 
 
 def _last_unquoted_line_end(block: bytes) -> int:

@@ -15,7 +15,7 @@ from heldout.tables.columnar import read_arrow, read_frame, read_parquet
 from heldout.tables.columns import Column, Layout, Request
 from heldout.tables.delimited import read_delimited
 from heldout.tables.opening import opened
-from heldout.tables.options import options_of
+from heldout.tables.options import options_of, say
 from heldout.tables.records import read_json_table, read_values
 from heldout.tables.rows import read_workbook
 from heldout.tables.table import Table
@@ -71,6 +71,12 @@ def _read_file(path: Path, request: Request) -> Table:
             return read_workbook(stream, request)
         if MARKUP.match(stream.head) or stream.head[257:262] == b"ustar":
             raise InputError(f"{path} is XML, HTML or a tar archive. Give a table, such as CSV.")
+        if stream.head.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise InputError(
+                f"{path} is not UTF-8. Save it so, or say {say('encoding', 'utf-16')}."
+            )
+        if b"\0" in stream.head[:1024]:
+            raise InputError(f"{path} is neither UTF-8 text, Parquet nor Excel. Save it as one.")
         if _JSON.match(stream.head) or path.suffix in (".json", ".jsonl"):
             return read_json_table(stream, request)
         return read_delimited(stream, request)

@@ -34,7 +34,16 @@ TEXTS = (*BODIES, "overview", "plot", "summary", "abstract", "document", "doc", 
 IMAGES = ("image_path", "image_file", "img", "photo", "picture", "poster")
 FEATURES = ("genres", "genre", "tags", "categories", "category")
 #: What people did, which a model's `score` beside it must not be taken for.
-OUTCOMES = ("click", "clicked", "is_click", "purchased", "bought", "liked", "converted")
+OUTCOMES = (
+    "click",
+    "clicked",
+    "is_click",
+    "is_selected",
+    "purchased",
+    "bought",
+    "liked",
+    "converted",
+)
 
 #: What databases and programs write for "no value".
 NULLS = (

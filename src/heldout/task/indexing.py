@@ -55,7 +55,10 @@ def given_texts(items: Rows) -> pd.Series | None:
 
 
 def _key(kind: str) -> Column:
-    return Column(f"{kind}_id", "key", ("id", *content.KEYS[kind]), rivals=ITEM_RIVALS)
+    advice = "If there are no ids, heldout.qrels.unlabelled names each row after its text."
+    return Column(
+        f"{kind}_id", "key", ("id", *content.KEYS[kind]), rivals=ITEM_RIVALS, advice=advice
+    )
 
 
 def _keyed(entities: Any, key: Column) -> pd.DataFrame:

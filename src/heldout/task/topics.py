@@ -19,7 +19,7 @@ _TOPIC = re.compile(rb"(?im)(^|>)[ \t]*<(top>|top |topic |num>)")
 _ID_TAGS = ("num", "qid", "docno", "identifier", "number")
 _TEXT_TAGS = ("title", "en-title", "query", "content", "text", "desc", "description", "question")
 _LABEL = re.compile(r"(?i)^(number|topic|description):\s*")
-_NUMBERED = re.compile(r"(\w*-?\d+):(?:\d:)?(.*\S.*)")
+_NUMBERED = re.compile(r"(?!\d\d?:\d\d\b)(\w*-?\d+):(?:\d:)?(.*\S.*)")
 
 
 def written_queries(source: Source, path: Path) -> pd.DataFrame | None:

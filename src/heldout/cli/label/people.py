@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 
 from heldout.cli.agree import reading_options
+from heldout.cli.table_options import table_file
 from heldout.errors import HeldoutError, InputError, plural
 from heldout.labelling import Project
 from heldout.labelling import serve as serving
@@ -61,7 +62,8 @@ def pull(arguments: Namespace) -> None:
         if not (arguments.scale or arguments.config):
             options["scale"] = before.declared
         whose = arguments.annotator
-        new = read_judgments(arguments.files, task=task, annotator=whose, into=folder, **options)
+        files = [table_file(file, arguments) for file in arguments.files]
+        new = read_judgments(files, task=task, annotator=whose, into=folder, **options)
         if new.set_aside.empty:
             new.graded()
         added = add_to_store(path, new, task)

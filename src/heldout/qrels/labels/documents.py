@@ -12,7 +12,8 @@ from heldout.errors import InputError, plural
 from heldout.images import SUFFIXES
 from heldout.qrels.folder import MANIFEST, load_task
 from heldout.qrels.labels.fields import id_from
-from heldout.qrels.labels.store import has_former_ids
+from heldout.qrels.labels.former import former_entries
+from heldout.qrels.labels.store import is_former
 from heldout.qrels.labels.written import marked
 from heldout.qrels.logs.log import find_column
 from heldout.tables import Column, Source
@@ -45,8 +46,10 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
             )
         if (path / MANIFEST).exists():
             return load_task(path)
-        with ids_as_stored(has_former_ids(path)):
-            return marked(unlabelled(documents_in(path), _only(path, "queries"), name), path)
+        files = {"item": documents_in(path), "query": _only(path, "queries")}
+        with ids_as_stored(former := is_former(path)):
+            entries, asked = (former_entries(f, kind) if former else f for kind, f in files.items())
+            return marked(unlabelled(entries, asked, name), path)
     if (
         path
         and path.is_dir()
@@ -71,8 +74,9 @@ def titles_in(folder: Path) -> dict[str, str]:
     tables = [path for path in _named(folder, *_DOCUMENTS) if path.is_file()]
     if len(tables) != 1 or (folder / MANIFEST).exists():
         return {}
-    with ids_as_stored():
-        rows = _read_entries(tables[0], "item", titles=True)
+    with ids_as_stored(former := is_former(folder)):
+        source = former_entries(tables[0], "item") if former else tables[0]
+        rows = _read_entries(source, "item", titles=True)
     return dict(rows.reindex(columns=["text", "title"]).dropna().to_numpy())
 
 

@@ -25,8 +25,9 @@ from heldout.qrels.labels.merging import PAIR
 from heldout.qrels.labels.pools import read_pool
 from heldout.qrels.labels.scales import Scale
 from heldout.qrels.labels.store import FORMAT, JUDGMENTS, read_store, stored
-from heldout.tables import Column, Source, read_json, read_qrels, read_table
+from heldout.tables import Column, Source, TableFile, read_json, read_qrels, read_table
 from heldout.tables.opening import opened
+from heldout.tables.options import options_of
 from heldout.task import Task
 
 Sources: TypeAlias = PathLike | Iterable[PathLike]
@@ -60,12 +61,13 @@ def read_judgments(
         into: The folder that is pulling these files, whose past ids are no mistakes.
     """
     known = Scale.of(config, scale, grades, control)
-    names = _annotator_names(_files(sources))
+    files = _files(sources)
+    names = _annotator_names(list(files))
     if task is None and (folder := labelling_folder(sources)):
         task = unlabelled(folder)
     former = into and pd.concat([stored(into).votes[PAIR], read_pool(into, required=False)[PAIR]])
     with nullcontext() if task is None else task.own_ids():
-        parts = {path: _read_file(path, name, known, task, former) for path, name in names.items()}
+        parts = {path: _read_file(files[path], names[path], known, task, former) for path in files}
     if annotator:
         judgments = _combined([_named(part, annotator, path) for path, part in parts.items()])
     else:
@@ -144,8 +146,8 @@ def _graded(
     return Judgments(latest(votes, source), scale.grades, +empty)
 
 
-def _files(sources: Sources) -> list[Path]:
-    files: dict[Path, Path] = {}
+def _files(sources: Sources) -> dict[Path, TableFile]:
+    files: dict[Path, TableFile] = {}
     for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
         if not isinstance(source, str | os.PathLike):
             raise InputError(f"Judgments are read from paths, not from a {type(source).__name__}.")
@@ -157,10 +159,10 @@ def _files(sources: Sources) -> list[Path]:
         elif path.is_dir():
             found = sorted(f for f in path.glob("[!.]*") if f.is_file() and f.suffix != ".xml")
         # The same file twice would agree with itself perfectly.
-        files |= {each.resolve(): each for each in found}
+        files |= {each.resolve(): replace(options_of(source), path=each) for each in found}
     if not files:
         raise InputError("There is no file of judgments to read. Name one or more.")
-    return list(files.values())
+    return {Path(file): file for file in files.values()}
 
 
 def _annotator_names(files: list[Path]) -> dict[Path, str]:
@@ -175,9 +177,9 @@ def _annotator_names(files: list[Path]) -> dict[Path, str]:
 
 
 def _read_file(
-    path: Path, annotator: str, scale: Scale, task: Task | None, former: Pairs
+    file: TableFile, annotator: str, scale: Scale, task: Task | None, former: Pairs
 ) -> Judgments:
-    with opened(path) as stream:
+    with opened(path := Path(file), file.encoding) as stream:
         head = stream.head
     if FORMAT.encode() in head[:100]:
         kept = read_store(path, scale)
@@ -187,13 +189,13 @@ def _read_file(
         return of_task(export, str(path), task, former)
     try:
         ids = [column(role, required=False, blank=True) for role in (*PAIR, "annotator")]
-        rows = read_table(path, ids, others=True).frame
+        rows = read_table(file, ids, others=True).frame
     except InputError:
         # No header of ours: TREC qrels, or a fault that this reader reports as well.
-        rows = read_qrels(path)
+        rows = read_qrels(file)
         return _graded(rows, str(path), scale, annotator, task, former, lambda _: str(path))
     if roles(rows).keys().isdisjoint(BOOKKEEPING) or "annotator" not in rows:
-        return read_grades(path, scale, annotator, task, former)
+        return read_grades(file, scale, annotator, task, former)
     records = rows.astype(object).where(rows.notna(), None).to_dict("records")
     return of_task(read_export(records, str(path), scale), str(path), task, former)
 

@@ -16,11 +16,10 @@ from heldout.helpers.text import TEXT
 from heldout.qrels.labels.checksums import checksums
 from heldout.qrels.labels.judgments import ANSWER, VOTE, Judgments, latest, vote_table
 from heldout.qrels.labels.merging import PAIR, is_model
-from heldout.qrels.labels.pools import read_pool
+from heldout.qrels.labels.pools import POOL, read_pool
 from heldout.qrels.labels.scales import Scale, whole
 from heldout.task import Task
 from heldout.task.fingerprint import digest
-from heldout.task.ids import follow_rule
 
 JUDGMENTS = "judgments.json"
 FORMAT = "heldout-judgments"
@@ -47,12 +46,12 @@ def stored(folder: Path) -> Judgments:
     return read_store(path, Scale()) if path.exists() else Judgments(vote_table([]))
 
 
-def has_former_ids(folder: Path) -> bool:
-    """Whether the folder's answers date from when ids were taken in any spelling."""
-    if not (folder / JUDGMENTS).exists():
-        return False
-    content, history = _load(folder / JUDGMENTS)
-    return content["version"] == 1 or not follow_rule(*(history[name] for name in PAIR))
+def is_former(folder: Path) -> bool:
+    """Whether version 1 began the folder's labelling, which its judgments then remember."""
+    if (folder / JUDGMENTS).exists():
+        content = read_versioned(folder / JUDGMENTS, "judgments", _VERSION)
+        return bool(content.get("begun_in", content["version"]) == 1)
+    return (folder / POOL).exists() and "checksums" not in read_versioned(folder / POOL, "pool", 1)
 
 
 def add_to_store(path: Path, judgments: Judgments, task: Task | None) -> int:
@@ -86,6 +85,7 @@ def add_to_store(path: Path, judgments: Judgments, task: Task | None) -> int:
         head = {
             "format": FORMAT,
             "version": _VERSION,
+            **({"begun_in": 1} if is_former(path.parent) else {}),
             "scale": scale or None,
             "left_out": judgments.left_out if pulled else content.get("left_out", {}),
             "notices": list(dict.fromkeys([*content.get("notices", ()), *judgments.notices])),

@@ -170,16 +170,13 @@ def _fallback_notices(table: Table, named: Mapping[str, object]) -> list[str]:
 def _layout_notice(table: Table) -> str:
     rows = table.frame
     ratings = pd.to_numeric(rows["rating"], errors="coerce") if "rating" in rows else pd.Series([0])
-    # A line of three items for each user has this shape too, but a rating has few values.
-    if ratings.min() > HIGHEST_RATING or (
-        "timestamp" in rows
-        and ratings[:999].nunique() > 200
-        and rows["user_id"][:999].is_unique
-        and not (ratings[:999] % 1).any()
-    ):
+    # A line of items for each user has this shape too, but a rating has few values.
+    listed = len(rows) == len(rows["user_id"].cat.categories) > 2 and not (ratings % 1).any()
+    if ratings.min() > HIGHEST_RATING or (listed and ratings.max() > 10):
         raise InputError(
             f"{table.label} has no header, and its third column looks like times or items, not "
-            f"ratings. Name the columns, as in {say('header', [*IDS, 'timestamp'])}."
+            f"ratings. Name the columns, as in {say('header', [*IDS, 'timestamp'])}. If each "
+            "line is a list of items, the names are user_id,item_id,..."
         )
     return f"{NO_HEADER} Its columns were read as {', '.join(table.frame)}."
 

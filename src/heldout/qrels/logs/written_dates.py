@@ -28,7 +28,7 @@ SPECIFY = "say so with --time-format {0} (in Python, time_format={0!r})."
 
 _PARTS = (
     r"(?i)^(?P<date>.*?)(?:[ T:_](?P<clock>\d\d?:\d\d(?::\d\d)?)(?P<fraction>[.,]\d+)?"
-    r"(?P<zone>(?:\s*[ap]\.?m\b\.?)?\s*(?:z|utc|gmt|(?:utc|gmt)? ?[+-]\d\d(?::?\d\d)?)??)"
+    r"(?P<zone>(?:[\s\pZ]*[ap]\.?m\b\.?)?\s*(?:z|utc|gmt|(?:utc|gmt)? ?[+-]\d\d(?::?\d\d)?)??)"
     r"(?P<year> \d{4})?)?$"
 )
 _WEEKDAY_OR_ORDINAL = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bat\b"
@@ -102,7 +102,7 @@ def _dates(written: pd.Series, order: str | None) -> pd.Series:
 
 def _clocks(written: pd.Series) -> pd.Series:
     """The time since the date's midnight in UTC."""
-    clocks = written.str.replace(r"[\s.]", "", regex=True).replace("", "0:00")
+    clocks = written.str.replace("[\\s\u00a0\u202f.]", "", regex=True).replace("", "0:00")
     if (zoned := clocks.str.contains("[zug+-]")).any():
         if not zoned.all():
             problem = "differs from the first in having a time zone. Give all of them one, or none."
