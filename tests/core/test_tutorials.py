@@ -79,7 +79,7 @@ def test_the_images_files_run(project):
     for file in ("adapters/my_search.py", "benchmarks/test_candidates.py"):
         old = "from heldout.adapters import ClipEncoder,"
         project.edit(file, old, "from colours import ClipEncoder\nfrom heldout.adapters import")
-    assert "3 passed" in project.pytest("--heldout-update").stdout
+    assert "4 passed" in project.pytest("--heldout-update").stdout
     assert {r["metrics"]["hit@1"] for r in project.results()["results"]} == {1}
 
 

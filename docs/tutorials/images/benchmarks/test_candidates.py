@@ -8,8 +8,6 @@ SIGLIP = Dense(ClipEncoder("ViT-B-16-SigLIP", "webli"), name="SigLIP")
 SMALL = Quantized(SIGLIP, "binary", rescore=20, name="SigLIP, binary")
 
 
-@pytest.mark.parametrize("direction", ["text-to-image", "image-to-text"])
-def test_candidates(evaluate, direction):
-    task = coco("coco-114", direction)
-    for ranker in (CLIP, SIGLIP, SMALL):
-        evaluate(ranker, task, ["hit@1", "hit@5"])
+@pytest.mark.parametrize("ranker", [CLIP, SIGLIP, SMALL], ids=str)
+def test_candidates(evaluate, ranker):
+    evaluate(ranker, coco("coco-114"), ["hit@1", "hit@5"])
