@@ -13,7 +13,6 @@ from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from heldout.errors import HeldoutError, InputError
@@ -29,6 +28,7 @@ _SMALL_FILE = 32 << 20
 BLOCK = 4 << 20
 BOM = b"\xef\xbb\xbf"
 _NOT_DATA = r"(?i)/$|(^|/)(\.|__MACOSX|readme|licen[cs]e)"
+_WHOLE_ROWS = re.compile(rb'(?:(?:[^"\n]++|"[^"]*+")*+\n)*+')
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
@@ -82,7 +82,8 @@ class Stream:
             rest += more[end:]
             if quoting != "none" and b'"' in block and len(block) < LONGEST_LINE:
                 plain = re.sub(rb"\\.", b"__", block) if quoting == "backslash" else block
-                end = _last_unquoted_line_end(plain) if plain.count(b'"') % 2 else len(block)
+                rows = plain.count(b'"') % 2 and _WHOLE_ROWS.match(plain)
+                end = rows.end() if rows else len(block)
                 block, rest = block[:end], block[end:] + rest
             if block:
                 yield block
@@ -165,11 +166,3 @@ def decoded(block: bytes) -> str:
             'the text is not UTF-8. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8"), or '
             f"name its encoding, as in {say('encoding', 'cp1252')}.",
         ) from error
-
-
-def _last_unquoted_line_end(block: bytes) -> int:
-    content = np.frombuffer(block, np.uint8)
-    quotes = np.flatnonzero(content == ord('"'))
-    ends = np.flatnonzero(content == ord("\n"))
-    outside = ends[quotes.searchsorted(ends) % 2 == 0]
-    return int(outside[-1]) + 1 if len(outside) else 0
