@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from heldout.helpers.arrays import Array
 from heldout.helpers.text import composed
 from heldout.tables.columns import Column, quoted
 from heldout.tables.numbers import Numbers
@@ -22,6 +23,8 @@ Cells = Any
 NESTED = (list, tuple, set, np.ndarray, Mapping)
 _PADDING = " \t\r\n\u00a0\u202f\u200b\ufeff"
 _LIST_TYPES: dict[type, pa.DataType] = {str: pa.string(), float: pa.float64()}
+_ANY_NUMBER = Column("", "number")
+_CODE = r"(?i)^\s*(0\d|\+|[a-z])|\d{16}|\de\d"
 _LOST_DIGITS = "so it may have lost digits. Store ids as text, and export the table again."
 _AS_STORED = ContextVar("heldout_ids_as_stored", default=False)
 
@@ -112,18 +115,14 @@ def inferred(cells: pd.Series, decimal: str | None = None) -> pd.Series:
         return cells
     with suppress(RowError):
         for part in (cells[:64], cells):  # The first few nearly always tell.
-            texts = _strings(_to_arrow(part, Column("", "number")), Column("", "number"))
+            texts = _strings(_to_arrow(part, _ANY_NUMBER), _ANY_NUMBER)
             texts = pc.if_else(pc.is_in(texts, pa.array(NULLS, texts.type)), None, texts)
-            if pc.any(
-                pc.match_substring_regex(texts, r"(?i)^\s*(0\d|\+|[a-z])|\d{16}|\de\d")
-            ).as_py():
+            if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
                 return cells
-            values = Numbers("", decimal)(texts).to_numpy(False)
-        if not np.isnan(values).all():
-            whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
-            return pd.Series(
-                values.astype(np.int64) if whole else values, cells.index, name=cells.name
-            )
+            values = pd.Series(Numbers("", decimal)(texts).to_numpy(False), part.index)
+        whole = ((values.abs() < 2**53) & (values % 1 == 0)).all()
+        if values.count():
+            return values.astype(np.int64 if whole else float).rename(cells.name)
     return cells
 
 
@@ -149,22 +148,22 @@ def _text(value: Any, row: int, column: Column) -> str | None:
     if pd.isna(value):
         return None
     if isinstance(value, float | np.floating) and column.is_id:
-        if not (float(value).is_integer() and abs(value) < 2 ** (np.finfo(type(value)).nmant + 1)):
-            raise RowError(row, f"the {column.name} {value} is stored as a float, {_LOST_DIGITS}")
-        value = int(value)
+        value = _whole(np.array([value]), column, row)[0]
     return str(value).encode(errors="backslashreplace").decode()
+
+
+def _whole(floats: Array, column: Column, first: int = 0) -> pa.Array:
+    """pandas turns a column of whole numbers into floats when it meets a gap: 7.0 was 7."""
+    inexact = np.abs(floats) >= 2.0 ** (np.finfo(floats.dtype).nmant + 1)
+    for row in np.flatnonzero(inexact | (np.ceil(floats) > floats))[:1]:
+        problem = f"the {column.name} {floats[row]} is stored as a float, {_LOST_DIGITS}"
+        raise RowError(first + int(row), problem)
+    return pa.array(floats, from_pandas=True).cast(pa.int64())
 
 
 def _strings(cells: pa.Array, column: Column) -> pa.Array:
     if pa.types.is_floating(cells.type) and column.is_id:
-        # pandas turns a column of whole numbers into floats when it meets a gap: 7.0 was 7.
-        with suppress(pa.ArrowException):
-            whole = pa.array(cells.to_numpy(False), from_pandas=True).cast(pa.int64())
-            if (pc.max(pc.abs(whole)).as_py() or 0) < 2 ** (
-                24 if cells.type.bit_width < 64 else 53
-            ):
-                return whole.cast(pa.string())
-        return pa.array([_text(v, row, column) for row, v in enumerate(cells.to_numpy(False))])
+        cells = _whole(cells.to_numpy(False), column)
     with suppress(pa.ArrowException):
         return cells if cells.type == pa.large_string() else cells.cast(pa.string())
     return pa.array([_text(v, row, column) for row, v in enumerate(cells.to_pylist())], "string")

@@ -42,11 +42,8 @@ def read_delimited(stream: Stream, request: Request) -> Table:
         text, mark = _with_one_byte(first, way)
         quoting = options.quoting or _quoting(text, mark) or "none"
         samples[way] = first_rows(_split(text, mark, quoting, strict=False), request)
-    if any(
-        len(row) > _MOST_FIELDS
-        for way in samples.keys() - {SPACES}
-        for row in [*samples[way].values()][:1]
-    ):
+    tops = (next(iter(samples[way].values()), ()) for way in samples.keys() - {SPACES})
+    if max(map(len, tops), default=0) > _MOST_FIELDS:
         raise InputError(f"{request.label} has more than the limit of {_MOST_FIELDS:,} columns.")
     if not request.needed and len(samples) > 1:
         samples.pop(SPACES, None)  # Any sentence might pass for a header.
@@ -65,9 +62,8 @@ def _with_one_byte(block: bytes, separator: str) -> tuple[bytes, str]:
     if separator == SPACES:
         block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
         block = block.replace(b"\t", b" ")
-        gap = np.frombuffer(block, np.uint8) <= ord(" ")
+        gap = (content := np.frombuffer(block, np.uint8)) <= ord(" ")
         if b'"' not in block and (gap[:1].any() or (gap[1:] & gap[:-1]).any()):
-            content = np.frombuffer(block, np.uint8)
             after_gap = np.append(True, gap[:-1])
             block = content[~(after_gap & (content == ord(" ")))].tobytes().replace(b" \n", b"\n")
     return block, separator

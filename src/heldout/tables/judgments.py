@@ -27,18 +27,11 @@ _QUERY = Column(
     rivals=("user_id", *usual.QUERY_TEXTS, *usual.USER_IDS),
     advice=NAME_IT.format("query_id"),
 )
+_DOCUMENTS = (*usual.DOCUMENT_IDS, *usual.ITEM_KEYS, "doc", "document", "passage", "id")
 _ITEM = Column(
     "item_id",
     "key",
-    (
-        *usual.DOCUMENT_IDS,
-        *usual.ITEM_KEYS,
-        "doc",
-        "document",
-        "passage",
-        "id",
-        *usual.ITEM_SPELLINGS,
-    ),
+    (*_DOCUMENTS, *usual.ITEM_SPELLINGS),
     rivals=usual.ITEM_RIVALS,
     advice=NAME_IT.format("item_id"),
 )
@@ -113,18 +106,12 @@ def judgment_table(source: Source | None) -> pd.DataFrame:
     if (infinite := np.isinf(qrels["grade"])).any():
         raise table.error(infinite.idxmax(), "the grade is infinite.")
     repeats = repeated(qrels, pair_keys(qrels))
-    distinct = repeats.drop_duplicates()
-    for row, query, item, grade in distinct[
-        distinct.duplicated(["query_id", "item_id"])
-    ].itertuples():
-        raise table.error(
-            row,
-            f"query {query!r} has conflicting grades for item {item!r}: {grade:g} here, and "
-            "another before. Keep one of them.",
-        )
-    if repeats.empty:
-        return qrels
-    return qrels.drop(repeats.index.difference(distinct.index)).reset_index(drop=True)
+    again = repeats.index[repeats.duplicated(["query_id", "item_id"])]
+    for row in again.difference(repeats.index[repeats.duplicated()]):
+        query, item, grade = qrels.loc[row]
+        problem = f"query {query!r} has conflicting grades for item {item!r}: {grade:g} here"
+        raise table.error(row, f"{problem}, and another before. Keep one of them.")
+    return qrels.drop(again).reset_index(drop=True) if len(again) else qrels
 
 
 def _check_grades(table: Table, named: bool) -> None:

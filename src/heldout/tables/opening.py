@@ -70,9 +70,8 @@ class Stream:
             if newline != b"\n":
                 more = more.replace(newline, b"\n")
             end = more.rfind(b"\n") + 1
-            if len(rest) - rest.rfind(b"\n") + (more.find(b"\n") if end else len(more)) > (
-                LONGEST_LINE
-            ):
+            longest = len(rest) - rest.rfind(b"\n") + (more.find(b"\n") if end else len(more))
+            if longest > LONGEST_LINE:
                 raise RowError(
                     rest.count(b"\n"),
                     f"the line is longer than the limit of {LONGEST_LINE >> 20} MB. "

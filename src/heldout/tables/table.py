@@ -99,17 +99,13 @@ def assemble(
     except RowError as error:
         raise error.within(request.label, unit, first) from error
     used = {name: pick.header for name, pick in picks.items()}
-    unused = [
-        str(h) for h in (shape.headers if shape else headers) if str(h).strip() not in used.values()
-    ]
+    titles = (str(header).strip() for header in (shape.headers if shape else headers))
+    unused = [title for title in titles if title and title not in used.values()]
+    glanced = [name for name, pick in picks.items() if pick.column.unless in picks]
+    glances = {n: _joined([c[n] for c in chunks if n in c][:2], "raw") for n in glanced}
+    picks = {name: pick for name, pick in picks.items() if name not in glanced}
     layout = shape.layout if shape else None
-    glances = {}
-    for name in picks.keys() - {pick.column.name for pick in unglanced([*picks.values()])}:
-        glances[name] = _joined([c[name] for c in chunks if name in c][:2], "raw")
-        del picks[name]
-    table = Table(
-        pd.DataFrame(), request.label, used, [*filter(None, unused)], layout, glances, unit, numbers
-    )
+    table = Table(pd.DataFrame(), request.label, used, unused, layout, glances, unit, numbers)
     columns: dict[str, Any] = {}
     for name, (column, *_) in sorted(picks.items(), key=lambda item: not item[1].column.is_id):
         cells = [
