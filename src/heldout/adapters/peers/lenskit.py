@@ -44,7 +44,7 @@ class LensKit(PeerRecommender, Scorer):
             if has_own[row]:
                 known = np.intersect1d(queries.history[row].indices, self._items)
                 history = data.ItemList(np.asarray(self._corpus.ids[known], object))
-            query = data.RecQuery(None if pd.isna(user) else user, history_items=history)
+            query = data.RecQuery(user_id=None if pd.isna(user) else user, history_items=history)
             items, values = self._listed(query) if self._is_pipeline else self._scored(query)
             scores[row, items] = np.where(np.isnan(values), -np.inf, values)
         self._unserved.update(queries.ids[(scores == -np.inf).all(axis=1)])
