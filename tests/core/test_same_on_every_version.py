@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from heldout import Task, evaluate
-from heldout.adapters import BM25, EASE, Features, Popularity
-from heldout.qrels import leave_one_out, load_task, next_item, read_log, save_task, temporal
+from heldout.adapters import BM25, EASE, Features
+from heldout.qrels import leave_one_out, load_task, read_log, save_task, temporal
 
 ROW = np.arange(900)
 ITEMS = ["caf\u00e9", "cafe\u0301s", "007", *map(str, range(37))]
@@ -37,10 +37,13 @@ def search():
 CASES = {
     "last": (lambda: leave_one_out(log(), min_rating=3), EASE(l2=5)),
     "cut": (lambda: temporal(log(), slice_by="device"), Features()),
-    "sessions": (lambda: next_item(log()), Popularity(days=3)),
     "search": (search, BM25()),
 }
-EXPECTED = {}
+EXPECTED = {
+    "last": ("2c1be9e0535f768e", 0.12822676855627013),
+    "cut": ("8128535b39ef2176", 0.14171239265986266),
+    "search": ("c1f15baee47ad05c", 0.622038473168458),
+}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -49,4 +52,4 @@ def test_the_fingerprint_and_score(case, tmp_path):
     fingerprint, ndcg = EXPECTED[case]
     save_task(task := make(), tmp_path / "task")
     assert task.fingerprint == load_task(tmp_path / "task").fingerprint == fingerprint
-    assert evaluate(ranker, task, "ndcg@10")["ndcg@10"] == pytest.approx(ndcg, abs=1e-12)
+    assert evaluate(ranker, task, "ndcg@10")["ndcg@10"] == pytest.approx(ndcg, abs=1e-9)

@@ -51,7 +51,9 @@ def test_holm_matches_statsmodels():
 
 def test_intervals_match_scipy_and_jeffreys():
     values = np.random.default_rng(0).beta(1, 4, 500)
-    theirs = stats.bootstrap([values], np.mean, n_resamples=2000, rng=0).confidence_interval
+    theirs = stats.bootstrap(
+        [values], np.mean, n_resamples=2000, random_state=0
+    ).confidence_interval
     assert mean_interval(values) == pytest.approx(tuple(theirs), abs=0.002)
     jeffreys = stats.beta(3.5, 37.5).ppf([0.025, 0.975])
     assert mean_interval(np.arange(40) < 3) == pytest.approx(jeffreys, abs=0.01)

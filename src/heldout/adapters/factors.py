@@ -120,7 +120,8 @@ class PureSVD(_Factorization):
     def _factorize(self, matrix: csr_matrix) -> tuple[Array, Array]:
         matrix = matrix.astype(float)
         if self.factors < min(matrix.shape):
-            users = svds(matrix, self.factors, rng=0, return_singular_vectors="u")[0]
+            start = np.random.default_rng(0).standard_normal(min(matrix.shape))
+            users = svds(matrix, self.factors, v0=start, return_singular_vectors="u")[0]
         else:
             users = np.linalg.svd(matrix.toarray(), full_matrices=False)[0]
         # A sparse product gives items with the same users the same vector, to the last bit.

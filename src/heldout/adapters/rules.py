@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy.sparse import csr_matrix
 
 from heldout.adapters.composite import Composite, PartsSource, with_candidates
 from heldout.errors import InputError, RankerError, plural
 from heldout.helpers.arrays import Array, binary_matrix
-from heldout.helpers.text import TEXT
 from heldout.ranking import Ranker, Scorer, TwoTower
 from heldout.ranking.blocks import Block
 from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
@@ -174,4 +174,5 @@ def _values(column: pd.Series) -> pd.Series:
 
 def _kind(values: pd.Series) -> str:
     kinds = dict.fromkeys("fiub", "numbers") | {"M": "times"}
-    return kinds.get(values.dtype.kind, "text" if values.dtype == TEXT else "mixed values")
+    is_text = infer_dtype(values) == "string"
+    return kinds.get(values.dtype.kind, "text" if is_text else "mixed values")

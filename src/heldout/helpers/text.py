@@ -22,3 +22,8 @@ def composed(texts: Any) -> Any:
     distinct = pc.unique(texts).drop_null()
     normal = [unicodedata.normalize("NFC", text) for text in distinct.to_pylist()]
     return pc.take(pa.array(normal, texts.type), pc.index_in(texts, distinct))
+
+
+def matching(texts: Any, pattern: str) -> Any:
+    """Which texts are a match from end to end. pandas 2 would read `a|b` as `^a` or `b$`."""
+    return texts.str.fullmatch(f"(?:{pattern})", na=False)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import InputError, plural
+from heldout.helpers.text import matching
 from heldout.qrels.logs.log import IDS
 from heldout.tables import Table
 from heldout.tables.spellings import NULLS
@@ -45,6 +46,6 @@ def with_ids(table: Table, drop: bool, null_ids: bool = False) -> tuple[Table, l
 def _null_codes(ids: pd.Categorical, drop: bool) -> list[int]:
     marked = ids.categories.isin(NULLS)
     for code in np.flatnonzero(ids.categories == "NA") if marked.any() and not drop else ():
-        numbered = ids.categories[~marked].str.fullmatch(r"[1-9]\d*|0").all()
+        numbered = matching(ids.categories[~marked], r"[1-9]\d*|0").all()
         marked[code] = numbered or np.count_nonzero(ids.codes == code) >= _MANY_ROWS
     return list(map(int, np.flatnonzero(marked)))

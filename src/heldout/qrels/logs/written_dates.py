@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from heldout.helpers.arrays import Array, spans
+from heldout.helpers.text import matching
 from heldout.tables.opening import RowError
 from heldout.tables.table import in_threads
 
@@ -70,7 +71,7 @@ def _dates(written: pd.Series, order: str | None) -> pd.Series:
     words = words.str.replace(r"([a-z]{3})[a-z]*", r" \1 ", regex=True)
     words = words.str.replace(r"[\s,./:-]+", " ", regex=True).str.strip()
     # pandas would read "now" under any pattern, and find a date in a short number.
-    words = words.where(~words.str.fullmatch(r"\D*|\d{1,7}|\d{9,}"), "")
+    words = words.where(~matching(words, r"\D*|\d{1,7}|\d{9,}"), "")
     readings = [
         (name, pd.to_datetime(words, format=spelling, errors="coerce"))
         for name, spellings in ORDERS.items()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array
-from heldout.helpers.text import TEXT
+from heldout.helpers.text import TEXT, matching
 from heldout.qrels.logs.log import COLUMNS, Log, find_column
 from heldout.tables.columns import plain_header
 
@@ -28,8 +28,8 @@ _KINDS = {
     "against": _AGAINST,
     "event": r"(event|action|behaviou?r)(type|name)?|(interaction|transaction|order)?(type|status)",
 }
-_NO = re.compile(rf"false|no?|f|not?click(ed)?|unclicked|impression|shown|down|{_AGAINST}")
-_YES = re.compile(r"true|y(es)?|t")
+_NO = rf"false|no?|f|not?click(ed)?|unclicked|impression|shown|down|{_AGAINST}"
+_YES = r"true|y(es)?|t"
 #: A column with more values than this holds something else, such as classes.
 _MOST_VALUES = {"verdict": 11, "event": 100}
 _NAME_IT = "label={0!r} (--label {0})"
@@ -82,13 +82,11 @@ def says_no(cells: pd.Series, kind: str = "verdict") -> Array:
     numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
     words = texts.str.lower().str.replace(r"[\W_]+", "", regex=True)
     if kind == "against":
-        refusing = (numbers > 0) | words.str.fullmatch(_YES.pattern)
+        refusing = (numbers > 0) | matching(words, _YES)
     elif kind == "event":
-        refusing = words.str.fullmatch(_NO.pattern) & (words.str.len() > 1)
+        refusing = matching(words, _NO) & (words.str.len() > 1)
     else:
-        refusing = (numbers < 0 if kind == "money" else numbers <= 0) | words.str.fullmatch(
-            _NO.pattern
-        )
+        refusing = (numbers < 0 if kind == "money" else numbers <= 0) | matching(words, _NO)
     refused: Array = np.append(refusing.to_numpy(bool), False)[codes]
     return refused
 
