@@ -26,17 +26,17 @@ _LIST_TYPES: dict[type, pa.DataType] = {str: pa.string(), float: pa.float64()}
 _ANY_NUMBER = Column("", "number")
 _CODE = r"(?i)^\s*(0\d|\+|[a-z])|\d{16}|\de\d"
 _LOST_DIGITS = "so it may have lost digits. Store ids as text, and export the table again."
-_AS_STORED = ContextVar("heldout_ids_as_stored", default=False)
+AS_STORED = ContextVar("heldout_ids_as_stored", default=False)
 
 
 @contextmanager
 def ids_as_stored(kept: bool = True) -> Iterator[None]:
     """Within it, ids are neither composed nor checked for rounding: fingerprints depend on them."""
-    token = _AS_STORED.set(kept)
+    token = AS_STORED.set(kept)
     try:
         yield
     finally:
-        _AS_STORED.reset(token)
+        AS_STORED.reset(token)
 
 
 def convert(
@@ -83,7 +83,7 @@ def canonical(ids: pa.Array, name: str, *, typed: bool = False) -> pa.Array:
         ids = pc.utf8_trim(ids, _PADDING)
         if pc.any(pc.starts_with(ids, "'")).as_py():  # With it, `write_csv` stops a formula.
             ids = pc.replace_substring_regex(ids, r"^'('*\s*[=+\-@])", r"\1")
-    if _AS_STORED.get():
+    if AS_STORED.get():
         return ids
     if (content == ord("+")).any():
         rounded = pc.match_substring_regex(ids, r"^\d([.,]\d+)?[eE]\+[1-9]\d$")

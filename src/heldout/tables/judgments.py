@@ -10,7 +10,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.tables import spellings as usual
-from heldout.tables.cells import inferred
+from heldout.tables.cells import AS_STORED, inferred
 from heldout.tables.columns import NAME_IT, Column, Layout, plain_header, quoted, undecided
 from heldout.tables.keys import pair_keys, repeated
 from heldout.tables.options import options_of, say
@@ -70,7 +70,7 @@ def read_pairs(
     columns = (_QUERY, _ITEM, *(column for column in values if named.get(column.name, True)))
     nested = [column.name for column in columns[:3]]
     table = read_table(source, columns, what=what, headerless=layouts, nested=nested, others=others)
-    first = table.frame["item_id"][:100]
+    first = table.frame["item_id"][: 0 if AS_STORED.get() else 100]
     if len(first) and first.str.fullmatch(r"\[.*\]").all() and first.str.contains("[,'\"]").any():
         raise table.error(0, f"{quoted(first[0])} is a list. Give each item a row of its own.")
     return table
