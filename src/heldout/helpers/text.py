@@ -27,3 +27,10 @@ def composed(texts: Any) -> Any:
 def matching(texts: Any, pattern: str) -> Any:
     """Which texts are a match from end to end. pandas 2 would read `a|b` as `^a` or `b$`."""
     return texts.str.fullmatch(f"(?:{pattern})", na=False)
+
+
+def with_text_typed(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with TEXT for each column of strings, which pandas 2 leaves as Python objects."""
+    loose = ((name, cells) for name, cells in table.items() if cells.dtype == object)
+    texts = [name for name, cells in loose if pd.api.types.infer_dtype(cells) == "string"]
+    return table.astype(dict.fromkeys(texts, TEXT)) if texts else table

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from heldout.errors import InputError
+from heldout.helpers.text import with_text_typed
 from heldout.images import are_image_paths, as_source
 from heldout.tables import Column, Source, Table
 from heldout.tables.cells import NESTED
@@ -36,7 +37,7 @@ def indexed_by_id(entities: Rows, kind: str, *, needs_text: bool = True) -> pd.D
     ids = as_ids(table.index, f"The {kind} id").rename(key.name)
     if len(pc.unique(pa.array(ids.array))) < len(ids):
         raise InputError(f"The {kind} {ids[ids.duplicated()][0]!r} is listed twice.")
-    table = table.set_axis(ids)
+    table = with_text_typed(table.set_axis(ids))
     if not content.SETTLED.items() <= table.attrs.items():
         table = _with_roles(table, kind, needs_text)
         table.attrs = content.SETTLED
