@@ -63,7 +63,7 @@ def _by_distinct(parse: Callable[[pd.Series], pd.Series], part: pa.ChunkedArray)
         parsed = parse(coded.dictionary.to_pandas().str.lower())
     except RowError as error:
         raise RowError(pc.index(coded.indices, error.line).as_py(), error.problem) from None
-    return np.asarray(parsed.dt.as_unit("us")).take(coded.indices)
+    return np.asarray(parsed.dt.as_unit("us").to_numpy().take(coded.indices))
 
 
 def _dates(written: pd.Series, order: str | None) -> pd.Series:
