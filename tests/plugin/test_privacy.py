@@ -57,6 +57,18 @@ class Crashing(Service):
     def score(self, queries):
         return {}[queries.users[0]]
 
+class Telling(Service):
+    def score(self, queries):
+        raise ValueError(f"No vector for {queries.users[0]}.")
+
+class Indexing(Service):
+    def score(self, queries):
+        return pd.Series([1], ["a"])[queries.users[0]]
+
+@dataclass
+class Fields(Service):
+    key: str
+
 def embed(texts, token_of_ours):
     return [[len(text), 1] for text in texts]
 
@@ -83,9 +95,20 @@ RANKERS = [
 def test_gated(evaluate, baseline, task, ranker):
     baseline.check(evaluate(ranker, task))
 
-@pytest.mark.parametrize("ranker", [Faulty(KEY), Crashing(KEY)], ids=str)
+@pytest.mark.parametrize("ranker", [Faulty(KEY), Crashing(KEY), Telling(), Indexing()], ids=str)
 def test_errors(evaluate, task, ranker):
     evaluate(ranker, task)
+
+def test_called_directly(task):
+    heldout.evaluate(Indexing(), task)
+
+def test_a_dataclass(evaluate):
+    raise RuntimeError([Fields(KEY)])
+
+@pytest.mark.parametrize("ids", [USERS[:1] * 2, ["USERID99"]], ids=["twice", "foreign"])
+def test_other_ids(evaluate, task, ids):
+    vectors = pd.DataFrame(1.0, ids, [0]), pd.DataFrame(1.0, task.corpus.ids, [0])
+    evaluate(heldout.adapters.Embeddings(*vectors), task)
 
 def test_a_leaking_task(evaluate, task):
     task.replace(qrels={USERS[0]: ["i10"]})
@@ -126,7 +149,7 @@ def test_marks_reach_only_the_local_report(tmp_path, monkeypatch):
     first = project.pytest("--heldout-update", "--junitxml=../junit.xml")
     assert "Wrote 6 baselines" in first.stdout, first.stdout
     project.env |= {"KEY": "SECRET-rotated", "BROKEN": "1"}
-    second = project.pytest("--tb=short")
+    second = project.pytest("--tb=long")
     assert set(project.statuses().values()) == {"regressed", "passed"}
     # pytest shows the test's own source, parameters and errors. The rest is heldout's to hide.
     logs = first.stdout + second.stdout + (tmp_path / "junit.xml").read_text()

@@ -68,7 +68,7 @@ class Embeddings(TwoTower):
         if missing := np.count_nonzero(rows < 0):
             raise RankerError(
                 f"{self} has no vector for {plural(int(missing), kind)}, such as "
-                f"{wanted[rows.argmin()]!r}. Its ids look like {list(known[:3])}."
+                f"{wanted[rows.argmin()]!r}. It has {kind} ids like {next(iter(known), None)!r}."
             )
         run = len(rows) and (np.diff(rows) == 1).all()
         found: Array = vectors[rows[0] : rows[-1] + 1] if run else vectors[rows]

@@ -163,8 +163,8 @@ def task_info(task: Task) -> TaskInfo:
 def _fit(ranker: Any, task: Task) -> None:
     if not isinstance(ranker, Ranker):
         raise RankerError(
-            f"{ranker!r} is not a ranker. Pass an instance of a TwoTower, Scorer, PairScorer or "
-            "Searcher subclass; an encoder becomes one as Dense(encoder)."
+            f"{type(ranker).__name__} is not a ranker. Pass an instance of a TwoTower, Scorer, "
+            "PairScorer or Searcher subclass; an encoder becomes one as Dense(encoder)."
         )
     check_trained_until(ranker, task)
     with task.own_ids():

@@ -5,6 +5,7 @@ arguments that a class declares public.
 """
 
 import inspect
+import re
 from abc import ABCMeta
 from collections.abc import Iterator
 from dataclasses import is_dataclass
@@ -14,6 +15,8 @@ from heldout.helpers.describing import SCALARS, Described, Detail, describe, rev
 from heldout.helpers.files import short_hash
 
 T = TypeVar("T")
+
+SEED_ARGUMENT = re.compile(r"\b(seed|random_state)=\d+(, )?")
 
 
 class _RecordsArguments(ABCMeta):
@@ -40,6 +43,11 @@ class Named(Described, metaclass=_RecordsArguments):
     keyword_arguments: ClassVar[tuple[str, ...]] = ()
     #: Arguments that hold users' data, of which only the type is ever shown.
     data_arguments: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Otherwise @dataclass would write one that shows every field.
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
 
     def __init__(self) -> None:
         pass
@@ -76,8 +84,8 @@ def parameters(named: Named) -> dict[str, str]:
 
 
 def configuration(named: Named) -> str:
-    """A digest that differs between differently constructed objects. Never to be stored."""
-    return short_hash(describe(named, Detail.EXACT).encode())
+    """A digest that differs between differently constructed objects, seeds apart. Never stored."""
+    return short_hash(SEED_ARGUMENT.sub("", describe(named, Detail.EXACT)).encode())
 
 
 def former_name(named: Named) -> str:

@@ -7,7 +7,6 @@ import pytest
 from heldout import parallel
 from heldout.evaluation import SelfScoringTask, evaluate
 from heldout.metrics import Metrics
-from heldout.plugin.privacy import hide_ids
 from heldout.plugin.settings import OUTBOX
 from heldout.reports.register import Register
 from heldout.results.result import Result
@@ -73,10 +72,5 @@ def evaluate_as_configured(
     if metrics is None and isinstance(task, Task):
         metrics = config.getini("heldout_metrics") or None
     address = config.getoption("heldout_scheduler") or config.getini("heldout_scheduler")
-    try:
-        with parallel.cluster(address):
-            return evaluate(ranker, task, metrics)
-    except Exception as error:
-        if isinstance(task, Task) and not config.getini("heldout_show_ids"):
-            hide_ids(error, lambda text: text in task.queries.ids or text in task.corpus.users)
-        raise
+    with parallel.cluster(address):
+        return evaluate(ranker, task, metrics)

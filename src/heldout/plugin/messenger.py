@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from heldout.errors import DataUnavailable, HeldoutError
-from heldout.plugin.privacy import hide_ids, public_id
+from heldout.plugin.privacy import hide_arguments, hide_ids, own_frames, public_id
 from heldout.plugin.settings import OUTBOX, is_benchmark
 
 
@@ -22,9 +22,12 @@ class Messenger:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         config, error = item.config, call.excinfo
-        if error and not config.getini("heldout_show_ids"):
+        hiding = not config.getini("heldout_show_ids")
+        if error and hiding:
             hide_ids(error.value)
         report = yield
+        if error and hiding and (is_benchmark(item) or own_frames(error.value)):
+            hide_arguments(report)
         ours = error and error.errisinstance(HeldoutError)
         if error and ours and report.failed and config.option.tbstyle == "auto":
             # The message says it all, and the libraries' frames would bury it. --tb=long has them.

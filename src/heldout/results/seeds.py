@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from heldout.errors import InputError
+from heldout.helpers.naming import SEED_ARGUMENT
 from heldout.metrics import Measured, Metric, Weighted
 from heldout.results.building import build_result
 from heldout.results.result import Result, check_comparable
 from heldout.results.stats.spread import Runs
 
 _MEAN = re.compile(r", mean of (\d+) seeds$")
-_SEED_ARGUMENT = re.compile(r"\b(seed|random_state)=\d+(, )?")
 
 
 def mean_of_seeds(results: Sequence[Result]) -> Result:
@@ -53,7 +53,7 @@ def runs_of(system: str, values: Sequence[float] | None) -> Runs:
 
 
 def _name(system: str, runs: int) -> str:
-    unseeded = _SEED_ARGUMENT.sub("", system).replace(", )", ")").replace("()", "")
+    unseeded = SEED_ARGUMENT.sub("", system).replace(", )", ")").replace("()", "")
     return f"{unseeded}, mean of {runs} seeds"
 
 

@@ -79,8 +79,8 @@ class Run:
     def check_shares_queries(self, judged: pd.Index) -> None:
         if self.queries.get_indexer(judged).max() < 0:
             raise InputError(
-                f"{self.label} has no query id in common with the judgments: it has ids like "
-                f"{self.queries[0]!r}, and they have ids like {judged[0]!r}. Use the same ids."
+                f"{self.label} has no query id in common with the judgments: it has queries like "
+                f"{self.queries[0]!r}, and they have queries like {judged[0]!r}. Use the same ids."
             )
 
 
