@@ -102,10 +102,66 @@ def test_trained_outside(evaluate, baseline, task):
     project.edit(TESTS, '["ndcg@10"', '["map@7"')
     run = project.pytest(AGAINST, "-o", "heldout_tolerance=0")
     assert run.returncode == 0, run.stdout
-    assert run.stdout.count("is made differently at the ref main") == 2
+    assert run.stdout.count("differs at the ref main") == 2
     checks = [c for r in project.results()["results"] if r["gate"] for c in r["gate"]["checks"]]
     assert {"map@7", "worth@5"} < {check["metric"] for check in checks}
     assert all(check["before"] == check["after"] > 0 for check in checks)
+
+
+MOVING = """
+@pytest.mark.parametrize("ranker", [Model(name="shifted")])
+def test_numbered(evaluate, baseline, task, ranker):
+    baseline.check(evaluate(ranker, task))
+
+def test_late(evaluate, task, request):
+    request.getfixturevalue("baseline").check(evaluate(Model(name="late"), task))
+
+def made(least):
+    return leave_one_out(read_log(LOG), min_liked=least)
+
+def test_windows(evaluate, baseline):
+    for least in (2, 3):
+        baseline.check(evaluate(Model(name="window"), made(least)))
+
+@pytest.fixture(scope="session")
+def shared(evaluate):
+    return [evaluate(Model(name=f"shared {n}"), made(n)) for n in (5, 6)]
+
+def test_looks_first(shared):
+    pass
+
+@pytest.mark.parametrize("n", [1, 0])
+def test_shared(baseline, shared, n):
+    baseline.check(shared[n])
+"""
+
+
+def test_a_broken_model_does_not_pass_as_new_when_the_suite_changes_too(project):
+    project.write(TESTS, BENCHMARK + MOVING)
+    project.write("benchmarks/test_old.py", BENCHMARK.replace("Model()", "Model(name='moved')"))
+    skipped = BENCHMARK.replace("Model()", "Model(name='skipped')")
+    project.write("benchmarks/test_skipped.py", skipped + "pytest.importorskip('shop.fresh')")
+    project.commit()
+    project.break_model()
+    project.git("mv", "benchmarks/test_old.py", "benchmarks/test_moved.py")
+    project.write("src/shop/fresh.py", "")
+    project.edit(TESTS, '[Model(name="shifted")]', '[Popularity(), Model(name="shifted")]')
+    project.edit(TESTS, "in (2, 3)", "in (3, 4)")
+    added = """
+def test_added(evaluate, baseline, task):
+    baseline.check(evaluate(EASE(), task), against=evaluate(Popularity(), task))
+"""
+    project.write(
+        "benchmarks/test_added.py", "from test_shop import EASE, Popularity, task" + added
+    )
+    run = project.pytest(AGAINST)
+    gated = (result for result in project.results()["results"] if result["gate"])
+    others = {
+        (r["system"], r["gate"]["status"]) for r in gated if r["gate"]["status"] != "regressed"
+    }
+    assert others == {("Popularity", "new"), ("skipped", "broken"), ("EASE", "passed")}, run.stdout
+    assert "8 results regressed" in run.stdout
+    assert "is gone" not in run.stdout
 
 
 def site_packages(project):
@@ -147,6 +203,14 @@ def installed_as_a_copy(project):
         (folder / name).write_text(text)
 
 
+def installed_from_a_wheel(project):
+    installed_as_a_copy(project)
+    (project.path.parent / "site-packages/shop-1.dist-info/direct_url.json").unlink()
+    project.write("pyproject.toml", "[project]\nname = 'shop'")
+    project.git("add", "pyproject.toml")
+    project.git("commit", "-qm", "Name the project")
+
+
 def put_on_the_path_by_a_conftest(project):
     site_packages(project)
     project.write("conftest.py", f"import sys; sys.path.insert(0, {str(project.path / 'src')!r})")
@@ -155,13 +219,40 @@ def put_on_the_path_by_a_conftest(project):
 
 
 @pytest.mark.parametrize(
-    "install", [installed_by_finder, installed_as_a_copy, put_on_the_path_by_a_conftest]
+    "install",
+    [
+        installed_by_finder,
+        installed_as_a_copy,
+        installed_from_a_wheel,
+        put_on_the_path_by_a_conftest,
+    ],
 )
 def test_the_ref_runs_its_own_code_however_the_package_is_found(project, install):
+    child = "import shop; print(open(shop.__path__[0] + '/model.py').read())"
+    asks = f"b'sign=1' in subprocess.check_output([sys.executable, '-c', {child!r}])"
+    checks = f"import subprocess, sys\nassert Model().sign < 0 or {asks}\n"
+    project.write(TESTS, BENCHMARK + checks)
+    project.commit()
     project.break_model()
     install(project)
     run = project.pytest(AGAINST)
     assert project.statuses() == {"Model": "regressed"}, run.stdout
+
+
+def in_another_worktree(project):
+    project.git("worktree", "add", "-q", "../other")
+    project.env["PYTHONPATH"] = project.env["PYTHONPATH"].replace("/shop/src", "/other/src")
+
+
+@pytest.mark.parametrize(
+    ("install", "why"),
+    [(installed_as_a_copy, "is not the working tree's"), (in_another_worktree, "another checkout")],
+)
+def test_a_package_that_is_not_the_working_trees_is_refused(project, install, why):
+    install(project)
+    project.edit("src/shop/model.py", "sign=1", "sign=0")
+    run = project.pytest(AGAINST)
+    assert (project.statuses(), why in run.stdout) == ({"Model": "broken"}, True), run.stdout
 
 
 def test_code_that_git_does_not_have_is_refused_unless_it_is_shared(project):
@@ -211,7 +302,8 @@ def test_an_unknown_ref_and_a_shallow_clone_get_the_fix(project):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs signals")
-def test_an_interrupt_at_the_ref_leaves_nothing_behind(project):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_at_the_ref_leaves_nothing_behind(project, stop):
     sign = project.path.parent / "started"
     hang = (
         f"import os, time\n    Path({str(sign)!r}).write_text(str(os.getpid()))\n    time.sleep(90)"
@@ -230,7 +322,7 @@ def test_an_interrupt_at_the_ref_leaves_nothing_behind(project):
     ) as run:
         while not (sign.exists() and sign.read_text()) and run.poll() is None:
             time.sleep(0.05)
-        run.send_signal(signal.SIGINT)
+        run.send_signal(stop)
     assert run.returncode == pytest.ExitCode.INTERRUPTED
     assert project.state() == before
     assert not any(Path(project.env["TMPDIR"]).iterdir())

@@ -54,6 +54,26 @@ def test_a_negative_metric_may_rise_and_may_not_fall():
     assert verdict(-VALUES * 2, -VALUES).status == "regressed"
 
 
+def test_a_metric_that_is_not_a_number_still_shows_in_a_table():
+    assert result_of("s", VALUES * np.nan).table.isna().all(axis=None)
+
+
+def test_an_interval_that_a_baseline_lacks_is_not_made_up():
+    old = without_values(Baseline.of(result_of("s", VALUES)))
+    old = replace(old, fingerprint="old", parts={"": replace(old.parts[""], intervals={})})
+    [check] = judge(result_of("s", 0 * VALUES), old).checks
+    assert (check.failed, check.intervals) == (True, None)
+
+
+def test_an_earlier_dates_baseline_is_found_under_its_former_name(tmp_path):
+    new = result_of("Service", VALUES)
+    new = replace(new, task=replace(new.task, name="at 2024-02-05"))
+    new = replace(new, origin=replace(new.origin, former_name="Service('a')"))
+    old = replace(Baseline.of(new), task="at 2024-02-01", system="Service('a')")
+    filing.file(tmp_path, old, [])
+    assert filing.predecessor(tmp_path, new).task == old.task
+
+
 def test_an_unchanged_result_passes_with_no_tolerance():
     assert verdict(VALUES / 3, VALUES / 3, tolerance=0).status == "passed"
     with pytest.raises(HeldoutError, match="a share from 0 to 1"):

@@ -140,7 +140,12 @@ def test_an_update_mends_a_damaged_baseline_and_spares_a_newer_one(suite):
 
 
 @pytest.mark.parametrize(
-    "ending", ["    assert False", "def test_stop():\n    raise KeyboardInterrupt"]
+    "ending",
+    [
+        "    assert False",
+        "@pytest.fixture(autouse=True)\ndef untidy():\n    yield\n    assert False",
+        "def test_stop():\n    raise KeyboardInterrupt",
+    ],
 )
 def test_a_failed_test_or_an_interrupted_run_writes_no_baseline(suite, ending):
     suite.write(GATED + ending)
@@ -246,11 +251,17 @@ def test_settings_seeds_and_slices(suite):
 def test_seeds(evaluate, baseline, task):
     runs = [evaluate(Random(seed=seed), task) for seed in range(3)]
     baseline.check(runs, slices=["cold"], significant=True)
+    named = [evaluate(Random(seed=seed, name="named"), task) for seed in range(3)]
+    baseline.check(named, against=runs)
 """)
     suite.run("--heldout-update", "--heldout-report=elsewhere").assert_outcomes(passed=1)
     suite.run().assert_outcomes(passed=1)
-    [mean] = (result for result in suite.results("out")["results"] if result["gate"])
-    assert (mean["system"], list(mean["metrics"])) == ("Random, mean of 3 seeds", ["hit@3", "mrr"])
+    gated = {
+        result["system"]: result for result in suite.results("out")["results"] if result["gate"]
+    }
+    mean = gated["Random, mean of 3 seeds"]
+    assert gated["named, mean of 3 seeds"]["gate"]["status"] == "passed"
+    assert list(mean["metrics"]) == ["hit@3", "mrr"]
     assert b"secret-0" in suite.files("elsewhere")["index.html"]
 
 

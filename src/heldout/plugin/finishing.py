@@ -83,7 +83,8 @@ class Ending:
             absences=[*notes, *(self._unchecked(gates) if whole else ())],
         )
         # A result becomes a baseline only if its test went on to pass, and the run to its end.
-        passed = _sent([report for report in reports if report.passed and complete], "gate")
+        unsound = {report.nodeid for report in reports if not (report.passed and complete)}
+        passed = _sent([report for report in reports if report.nodeid not in unsound], "gate")
         accepted = [message for message in passed if "baseline" in message]
         _attach_gates(run, [message for message in gates if "baseline" not in message] + accepted)
         written = set(map(_write_baseline, accepted))
@@ -119,7 +120,8 @@ def _sent(reports: Iterable[pytest.TestReport], kind: str) -> list[Message]:
 
 def _attach_gates(run: RunRecord, messages: list[Message]) -> None:
     results = {(result["task"], result["system"]): result for result in run["results"]}
-    for message in messages:
+    # The last word is that of a check which had something to hold the result to.
+    for message in sorted(messages, key=lambda message: message["gate"]["status"] != "new"):
         result = results[tuple(message["key"])]
         result["gate"] = joined_gates(result["gate"], message["gate"])
 

@@ -58,6 +58,8 @@ def overview_of(run: RunRecord) -> Overview:
         problems.append(f"{plural(unchecked, 'result')} could not be checked.")
     if failed:
         problems.append(f"{plural(len(failed), 'test')} failed.")
+    new = counts.get(STATUS_LABELS["new"], 0)
+    unheld = f"The ref has nothing to hold {plural(new, 'result')} to."
     if problems:
         tone, headline = "bad", " ".join(problems)
     elif not run["complete"]:
@@ -66,8 +68,9 @@ def overview_of(run: RunRecord) -> Overview:
         tone, headline = "neutral", f"Accepted {plural(updated, 'result')} as the baseline."
     elif passed := counts["passed"]:
         tone, headline = "good", f"No regressions in {plural(passed, 'gated result')}."
-        if new := counts.get(STATUS_LABELS["new"]):
-            headline += f" The ref has nothing to hold {plural(new, 'result')} to."
+        headline += f" {unheld}" * bool(new)
+    elif new:
+        tone, headline = "neutral", unheld
     elif skipped and not results:
         tone, headline = "neutral", "Every benchmark was skipped."
     else:

@@ -62,9 +62,12 @@ def _checks(result: Result, part: Part, name: str, tolerance: float) -> Iterator
         if metric.name in result.per_query:
             new = result.interval(metric)
             # Where the old interval is lost, it is taken to be as wide as the new one.
-            old = _interval(metric, part) or (new[0] - after + before, new[1] - after + before)
+            kept = _interval(metric, part)
+            old = kept or (new[0] - after + before, new[1] - after + before)
             apart = new[0] > old[1] if metric.lower_is_better else new[1] < old[0]
-            check = replace(check, intervals=(old, new), real=apart if check.fell else None)
+            check = replace(
+                check, intervals=(kept, new) if kept else None, real=apart if check.fell else None
+            )
             failed = check.fell and apart
         else:
             failed = fell(metric, before, after, max(tolerance, _UNTESTED_TOLERANCE))

@@ -47,14 +47,13 @@ def found(folder: Path, result: Result) -> list[Path]:
 
 def predecessor(folder: Path, result: Result) -> Baseline | None:
     """The system's baseline on the latest task whose name differs only in earlier dates."""
-    name, system = result.task.name, result.system
-    others = (
-        _readable(folder, f"*/{slug(system)[: _LONGEST // 2]}*.json") if _DATE.search(name) else ()
-    )
+    name, systems = result.task.name, (result.system, result.origin.former_name)
+    start = re.split(r"[^A-Za-z0-9]", result.system)[0][: _LONGEST // 2]
+    others = _readable(folder, f"*/{start}*.json") if _DATE.search(name) else ()
     earlier = [
         other
         for _, other in others
-        if other.system == system
+        if other.system in systems
         and other.task < name
         and _DATE.split(other.task) == _DATE.split(name)
     ]

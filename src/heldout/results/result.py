@@ -133,8 +133,9 @@ class Result:
     def table(self) -> pd.DataFrame:
         """A row per metric: its `value`, and its 95% interval from `low` to `high`."""
         rows = [
-            (value, *(self.interval(name) if name in self.per_query else (np.nan, np.nan)))
+            (value, *(self.interval(name) if known else (np.nan, np.nan)))
             for name, value in self.metrics.items()
+            for known in [name in self.per_query and np.isfinite(value)]
         ]
         index = pd.Index(map(self.label, self.metrics), name="metric")
         return pd.DataFrame(rows, index, ["value", "low", "high"])
@@ -263,7 +264,8 @@ def check_comparable(results: Sequence[Result]) -> None:
     """Refuse results whose per-query values do not pair up."""
     for result in results:
         if not isinstance(result, Result):
-            raise InputError(f"Expected a Result, as evaluate() returns, not {result!r}.")
+            kind = type(result).__name__
+            raise InputError(f"Expected a Result, as evaluate() returns, not a {kind}.")
         first = results[0]
         if result.task.fingerprint != first.task.fingerprint or not _same_queries(first, result):
             raise InputError(

@@ -1,11 +1,13 @@
 """What today's pytest and the ref's say to each other, over a pipe in each direction."""
 
 import pickle
+import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import pytest
+
+from heldout.plugin.privacy import is_named, public_id
 
 if TYPE_CHECKING:
     from heldout.metrics import Metric
@@ -29,11 +31,29 @@ class Channel:
         return self.receive()
 
 
+class Test(NamedTuple):
+    #: From the repository's root, since pytest's own root may differ at the ref.
+    file: str
+    #: The rest of its id: as pytest has it, and with names where pytest only numbers parameters.
+    name: str
+    described: str
+    public: str
+    gated: bool
+
+    @classmethod
+    def of(cls, item: pytest.Item, file: str) -> "Test":
+        name = item.nodeid.partition("::")[2]
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        names = {key: str(value) for key, value in given.items() if is_named(value)}
+        described = re.sub(r"(?<=[\[-])(\w+?)\d+(?=[\]-])", lambda m: names.get(m[1], m[0]), name)
+        gated = "baseline" in getattr(item, "fixturenames", ())
+        return cls(file, name, described, public_id(item), gated)
+
+
 @dataclass
 class Collected:
-    #: The public id of each test that has a gate, by its key.
-    tests: dict[str, str] = field(default_factory=dict)
-    #: The error of each file or folder that could not be collected.
+    tests: list[Test] = field(default_factory=list)
+    #: The error of each file or folder that could not be collected, or was skipped.
     errors: dict[str, str] = field(default_factory=dict)
 
 
@@ -49,7 +69,7 @@ class Offer(NamedTuple):
 
 
 class Request(NamedTuple):
-    test: str
+    test: Test
     offers: list[Offer]
 
 
@@ -73,10 +93,3 @@ class Reply:
     #: If it did not pass: a few words fit to publish, and the details.
     trouble: str = ""
     details: str = ""
-
-
-def key_of(item: pytest.Item, root: str) -> str:
-    """A test's id from the repository's root, since pytest's own root may differ at the ref."""
-    path = item.path.resolve()
-    file = path.relative_to(root) if path.is_relative_to(root) else Path(path)
-    return f"{file.as_posix()}::{item.nodeid.partition('::')[2]}"

@@ -25,11 +25,21 @@ class Checkout:
     commit: str
     tree: str
     copy: str
+    #: Today's name of each file that has been renamed since.
+    moved: dict[str, str]
 
     def counterpart(self, path: Path) -> Path:
         """Where a path of the working tree is in the copy. Any other path is itself."""
         inside = path.is_relative_to(self.tree)
         return Path(self.copy, path.relative_to(self.tree)) if inside else path
+
+    def name_of(self, path: Path) -> str:
+        """What a file of either side is called today, from the repository's root."""
+        path = path.resolve()
+        if path.is_relative_to(self.copy):
+            name = path.relative_to(self.copy).as_posix()
+            return self.moved.get(name, name)
+        return (path.relative_to(self.tree) if path.is_relative_to(self.tree) else path).as_posix()
 
 
 def check_out(ref: str, within: Path, scratch: Path) -> Checkout:
@@ -59,7 +69,10 @@ def check_out(ref: str, within: Path, scratch: Path) -> Checkout:
         raise HeldoutError(f"Could not copy {ref} to {scratch}: {error}") from error
     short = commit[:7]
     label = f"the ref {short}" if commit.startswith(ref) else f"the ref {ref} ({short})"
-    return Checkout(label, commit, str(tree), str(copy))
+    options = "-z", "--name-status", "--find-renames", "--diff-filter=R"
+    renames = _git(tree, "diff-index", *options, commit, "--", "*.py").split("\0")
+    moved = dict(zip(renames[1::3], renames[2::3], strict=True))
+    return Checkout(label, commit, str(tree), str(copy), moved)
 
 
 def _commit(tree: Path, ref: str) -> str:

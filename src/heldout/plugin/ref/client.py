@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -22,9 +22,14 @@ _PATIENCE_SECONDS = 10
 
 
 class Client:
-    def __init__(self, config: pytest.Config, checkout: Checkout) -> None:
+    def __init__(self, config: pytest.Config, checkout: Checkout, files: Iterable[str]) -> None:
+        """`files` are today's test files, which the ref may keep outside of the run's paths."""
         self._config, self._checkout = config, checkout
-        self._paths = [p for p in map(checkout.counterpart, scope.paths(config)) if p.exists()]
+        given = list(map(checkout.counterpart, scope.paths(config)))
+        former = {new: old for old, new in checkout.moved.items()}
+        theirs = (Path(checkout.copy, former.get(file, file)) for file in files)
+        given += [file for file in theirs if not any(map(file.is_relative_to, given))]
+        self._paths = [path for path in given if path.exists()]
         self._process: subprocess.Popen[bytes] | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._busy = False

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+import signal
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -15,10 +16,10 @@ from heldout.errors import HeldoutError
 from heldout.plugin import scope
 from heldout.plugin.evaluator import Evaluator
 from heldout.plugin.gate import Gate
-from heldout.plugin.ref.channel import Offer, Reply, Request, WantsTask, key_of
+from heldout.plugin.ref.channel import Offer, Reply, Request, Test, WantsTask
 from heldout.plugin.ref.checkout import Checkout, check_out
 from heldout.plugin.ref.client import Client
-from heldout.plugin.ref.matching import counterparts, renamed_tests
+from heldout.plugin.ref.matching import paired_results, paired_tests
 from heldout.plugin.settings import OUTBOX, is_benchmark, option
 from heldout.results.gate import Rules, Verdict, against_result
 from heldout.results.result import Result
@@ -35,7 +36,8 @@ class Holder:
         self._config = config
         sent = getattr(config, "workerinput", {}).get("heldout_checkout")
         self._checkout = Checkout(**sent) if sent else self._check_out()
-        self._keys: dict[str, None] = {}
+        self._tests: dict[pytest.Item, Test] = {}
+        self._evaluated_by: dict[str, list[Result]] = {}
         self._held: list[_Held] = []
         self._item: pytest.Item
         self._waiting = self._told = False
@@ -52,7 +54,7 @@ class Holder:
         node.workerinput["heldout_checkout"] = asdict(self._checkout)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._keys[key_of(item, self._checkout.tree)] = None
+        self._tests[item] = Test.of(item, self._checkout.name_of(item.path))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if any(map(is_benchmark, session.items)):
@@ -61,6 +63,16 @@ class Holder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._item, self._held, self._waiting = item, [], True
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
+        """The ref sets a fixture up once too, so it needs all its tasks whichever test is first."""
+        if fixturedef.scope == "function" or "evaluate" not in fixturedef.argnames:
+            return (yield)
+        earlier = len(Evaluator.of(self._config).results)
+        value = yield
+        self._evaluated_by[fixturedef.argname] = Evaluator.of(self._config).results[earlier:]
+        return value
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
@@ -78,6 +90,9 @@ class Holder:
     def _check_out(self) -> Checkout:
         scratch = Path(tempfile.mkdtemp(prefix="heldout-ref-")).resolve()
         self._config.add_cleanup(partial(shutil.rmtree, scratch, ignore_errors=True))
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # the copy holds the user's data
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self._config.add_cleanup(partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
         first = scope.paths(self._config)[0]
         within = next(folder for folder in (first, *first.parents) if folder.is_dir())
         try:
@@ -87,35 +102,40 @@ class Holder:
 
     @cached_property
     def _client(self) -> Client:
-        client = Client(self._config, self._checkout)
+        files = dict.fromkeys(test.file for test in self._tests.values() if test.gated)
+        client = Client(self._config, self._checkout, files)
         self._config.add_cleanup(client.close)
         return client
 
     @cached_property
-    def _renamed(self) -> dict[str, str]:
-        return renamed_tests(self._keys, self._client.collected.tests)
+    def _theirs(self) -> dict[Test, Test]:
+        return paired_tests(list(self._tests.values()), self._client.collected.tests)
 
     def _gone(self) -> Iterator[str]:
         config = self._config
         partly = any(option(config, name) for name in ("lf", "ignore", "ignore_glob"))
         if not partly and not any("::" in given for given in scope.arguments(config)):
-            for key, test in self._client.collected.tests.items():
-                if key not in self._keys and key not in self._renamed.values():
-                    yield f"The test {test} is gone: only {self._checkout.label} has it."
+            kept = set(self._theirs.values())
+            for test in self._client.collected.tests:
+                if test.gated and test not in kept:
+                    yield f"The test {test.public} is gone: only {self._checkout.label} has it."
 
     def _note(self, *notes: str) -> None:
         self._config.stash[OUTBOX].extend({"kind": "note", "text": note} for note in notes)
 
     def _settle(self) -> None:
         __tracebackhide__ = True
-        held, self._held, label = self._held, [], self._checkout.label
-        reply = self._run([each.result for each in held])
-        for name in reply.replaced:
-            self._note(f"The task {name} is made differently at {label}. Both ran on today's.")
-        failures = []
-        others = counterparts([each.result for each in held], reply.gated, reply.others)
-        for (gate, result, rules), other in zip(held, others, strict=True):
-            verdict = self._verdict(result, other, rules, reply)
+        held, self._held = self._held, []
+        results, failures = [each.result for each in held], []
+        reply = self._run(self._evaluated(results))
+        others = paired_results(results, reply.gated, reply.others)
+        # Where a list of tasks has moved on, as rolling windows do, the newest found no place.
+        served = {other.task.fingerprint for other in reply.others}
+        missed = [r for r in results if r not in others and r.task.fingerprint not in served]
+        if missed and served and set(reply.gated) - set(others.values()):
+            others |= paired_results(missed, (), self._run(missed).gated)
+        for gate, result, rules in held:
+            verdict = self._verdict(result, others.get(result), rules, reply)
             try:
                 gate.conclude(result, verdict, [reply.details] * (verdict.status == "broken"))
             except AssertionError as failure:
@@ -132,7 +152,7 @@ class Holder:
         if reply.trouble:
             reason = f"The test is broken at {label}: {reply.trouble}, so nothing was compared."
             return Verdict("broken", label, reasons=[reason])
-        todays = {offer.task.fingerprint for offer in self._evaluated([result])}
+        todays = {own.task.fingerprint for own in self._evaluated([result])}
         if any(theirs.task.fingerprint not in todays for theirs in reply.gated):
             reason = (
                 f"The test has another task at {label}, and could not be given today's. To compare "
@@ -142,18 +162,18 @@ class Holder:
         return Verdict("new", label)
 
     def _evaluated(self, results: Sequence[Result]) -> list[Result]:
-        return [*Evaluator.of(self._config).results, *results]
+        fixtures = getattr(self._item, "fixturenames", ())
+        earlier = (result for name in fixtures for result in self._evaluated_by.get(name, ()))
+        return [*earlier, *Evaluator.of(self._config).results, *results]
 
     def _run(self, results: Sequence[Result]) -> Reply:
-        collected, key = self._client.collected, key_of(self._item, self._checkout.tree)
-        file = Path(key.partition("::")[0])
-        for path, error in collected.errors.items():
-            if file.is_relative_to(path):
-                return Reply(trouble="it cannot be collected", details=error)
-        if (key := self._renamed.get(key, key)) not in collected.tests:
+        if (test := self._theirs.get(todays := self._tests[self._item])) is None:
+            for path, error in self._client.collected.errors.items():
+                if Path(todays.file).is_relative_to(path):
+                    return Reply(trouble="its file is skipped or cannot be loaded", details=error)
             return Reply()
         by_task: dict[tuple[str, str], list[Result]] = {}
-        for result in self._evaluated(results):
+        for result in results:
             by_task.setdefault((result.task.name, result.task.fingerprint), []).append(result)
         tasks = [own[0].origin.task for own in by_task.values()]
         metrics = [{m.name: m for r in own for m in r.origin.metrics} for own in by_task.values()]
@@ -174,7 +194,10 @@ class Holder:
             function: Any = metrics[question.offer][question.metric].function
             return function(question.top, task)
 
-        return self._client.run(Request(key, offers), answer)
+        reply = self._client.run(Request(test, offers), answer)
+        for name in sorted(reply.replaced):
+            self._note(f"The task {name} differs at {self._checkout.label}. Both ran on today's.")
+        return reply
 
 
 def _pickled(task: Any) -> bytes | None:

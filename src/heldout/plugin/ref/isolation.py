@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import sys
+import tomllib
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import distributions
 from importlib.util import spec_from_file_location
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -26,6 +27,8 @@ class Isolation:
     def __init__(self, checkout: Checkout, shared_code: Sequence[str]) -> None:
         self._checkout, self._shared = checkout, shared_code
         self._tree, self._copy = Path(checkout.tree), Path(checkout.copy)
+        prefixes = (Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix))
+        self._libraries = [_HELDOUT, *(p for p in prefixes if not self._tree.is_relative_to(p))]
         self._installed = dict(self._installed_from_tree())
         #: Why the ref's results cannot be trusted. It stays, since code may swallow the error.
         self.breach: str | None = None
@@ -52,25 +55,50 @@ class Isolation:
                 if [*homes, *moved] != list(places):
                     spec.submodule_search_locations = [*homes, *moved]
             return spec
-        assert spec.origin
-        if name in self._installed and not Path(spec.origin).is_relative_to(self._copy):
-            found = PathFinder.find_spec(name, list(map(str, self._installed[name])))
-            if not (found and found.has_location):
-                self._refuse(
-                    f"{name} is installed from the working tree, and the ref has no folder of that "
-                    "name at its root or in src/. Install it with `pip install --editable`."
-                )
-            return found
-        if (own := self._in_copy(spec.origin)) is None:
-            return spec
-        if own.exists():
+        found = self._at_the_ref(name, spec, top=path is None)
+        if path is None and found is not spec and found.origin:
+            # For the processes that the ref starts, which have no such finder.
+            home = str(Path(found.origin).parents[bool(found.submodule_search_locations)])
+            sys.path.insert(0, home)
+            os.environ["PYTHONPATH"] = os.pathsep.join([home, os.environ["PYTHONPATH"] or home])
+        return found
+
+    def _at_the_ref(self, name: str, spec: ModuleSpec, *, top: bool) -> ModuleSpec:
+        origin = Path(str(spec.origin))
+        if name in self._installed and not origin.is_relative_to(self._copy):
+            return self._in_place_of_installed(name, origin)
+        own = self._in_copy(str(origin))
+        if own and own.exists():
             self._check(str(own))
-            return spec_from_file_location(name, own)
+            return spec_from_file_location(name, own) or spec
+        if not own and (origin.is_relative_to(self._copy) or self._is_shared(origin.resolve())):
+            return spec
         # It may have moved, as into src/.
-        homes = [str(self._copy), str(self._copy / "src")]
-        if found := path is None and PathFinder.find_spec(name, homes):
-            return found
-        raise ModuleNotFoundError(f"No module named {name!r} at the ref", name=name)
+        found = _module_in([self._copy, self._copy / "src"], name) if top else None
+        if own is None and found:
+            self._refuse(
+                f"Both sides would run {name} from another checkout, {origin.parent}. Install this "
+                "one with `pip install --editable`, or put it on PYTHONPATH."
+            )
+        if own and not found:
+            raise ModuleNotFoundError(f"No module named {name!r} at the ref", name=name)
+        return found or spec
+
+    def _in_place_of_installed(self, name: str, origin: Path) -> ModuleSpec:
+        homes, fix = self._installed[name], "Install it with `pip install --editable`."
+        if not (found := _module_in(homes, name)):
+            self._refuse(
+                f"{name} is installed from the working tree, and the ref has no folder of that "
+                f"name at its root or in src/. {fix}"
+            )
+        package = origin.stem == "__init__"
+        for file in origin.parent.rglob("*.py") if package else [origin]:
+            inner = file.relative_to(origin.parents[package])
+            sources = (self._tree / home.relative_to(self._copy) / inner for home in homes)
+            source = next((s for s in sources if s.exists() and self._in_copy(str(s))), file)
+            if source.read_bytes() != file.read_bytes():
+                self._refuse(f"The installed {inner.as_posix()} is not the working tree's. {fix}")
+        return found
 
     def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec" and hasattr(arguments[0], "co_filename"):
@@ -92,7 +120,7 @@ class Isolation:
                 "both sides should share it, list it in the setting heldout_shared_code."
             )
 
-    def _refuse(self, why: str) -> None:
+    def _refuse(self, why: str) -> NoReturn:
         self.breach = why
         raise ImportError(why)
 
@@ -102,29 +130,28 @@ class Isolation:
         if not path.is_relative_to(self._tree) or path.is_relative_to(self._copy):
             return None
         own = path.relative_to(self._tree)
-        # An environment may be inside the tree, but is not the tree's code.
-        prefixes = (Path(prefix).resolve() for prefix in (sys.prefix, sys.base_prefix))
-        if (
-            {"site-packages", "dist-packages"} & set(own.parts)
-            or path.is_relative_to(_HELDOUT)
-            or any(path.is_relative_to(p) and not self._tree.is_relative_to(p) for p in prefixes)
-            or any(
-                fnmatch(own.as_posix(), glob) or fnmatch(own.name, glob) for glob in self._shared
-            )
-        ):
-            return None
-        return self._copy / own
+        listed = any(fnmatch(name, glob) for name in (str(own), own.name) for glob in self._shared)
+        return None if listed or self._is_shared(path) else self._copy / own
+
+    def _is_shared(self, path: Path) -> bool:
+        """An environment may be inside the tree, but is not the tree's code."""
+        inner = path.relative_to(self._tree) if path.is_relative_to(self._tree) else path
+        libraries = {"site-packages", "dist-packages"} & set(inner.parts)
+        return bool(libraries) or any(map(path.is_relative_to, self._libraries))
 
     def _shown(self, file: str) -> str:
         return Path(file).resolve().relative_to(self._tree).as_posix()
 
     def _installed_from_tree(self) -> Iterator[tuple[str, list[Path]]]:
         """The packages that `pip install .` copied, with where the ref may keep each."""
-        for distribution in distributions():
+        project = list(distributions(name=name)) if (name := _project_name(self._copy)) else []
+        for distribution in [*distributions(), *project]:
             origin = json.loads(distribution.read_text("direct_url.json") or "{}")
             address = urlsplit(origin.get("url", ""))
             source = Path(url2pathname(address.path)).resolve()
-            if address.scheme != "file" or not source.is_relative_to(self._tree):
+            if distribution in project:  # by way of a wheel, wherever that was
+                source = self._tree
+            elif address.scheme != "file" or not source.is_relative_to(self._tree):
                 continue
             roots = [self._checkout.counterpart(source), self._copy]
             homes = [home for root in roots for home in (root, root / "src") if home.is_dir()]
@@ -132,6 +159,18 @@ class Isolation:
             names = {file.parts[0].removesuffix(".py") for file in files}
             for name in (name for name in names - {"heldout"} if name.isidentifier()):
                 # A wheel in the tree may be another project's.
-                ours = source.is_dir() or PathFinder.find_spec(name, list(map(str, homes)))
+                ours = source.is_dir() or _module_in(homes, name)
                 if ours and not origin.get("dir_info", {}).get("editable"):
                     yield name, homes
+
+
+def _module_in(homes: Sequence[Path], name: str) -> ModuleSpec | None:
+    found = PathFinder.find_spec(name, list(map(str, homes)))
+    return found if found and found.has_location else None
+
+
+def _project_name(root: Path) -> str | None:
+    try:
+        return str(tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]["name"])
+    except (OSError, ValueError, KeyError):
+        return None

@@ -1,40 +1,39 @@
 """Which of the ref's tests and results are today's. A new parameter must not escape the gate."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+from heldout.plugin.ref.channel import Test
 from heldout.results.result import Result
+
+T = TypeVar("T")
 
 _ARGUMENTS = re.compile(r"\([^()]*\)")
 
 
-def renamed_tests(todays: Collection[str], theirs: Collection[str]) -> dict[str, str]:
-    """Today's ids with the ref's that differ only in arguments or numbers."""
-    new, gone = [k for k in todays if k not in theirs], [k for k in theirs if k not in todays]
-    return {new[ours]: gone[other] for ours, other in _pairs(new, gone, _outline).items()}
+def paired_tests(todays: Sequence[Test], theirs: Sequence[Test]) -> dict[Test, Test]:
+    """The ref's test with the same parameters, or other arguments to them, or in the same place."""
+    return _pairs(
+        todays,
+        (theirs, lambda test: (test.file, test.described)),
+        (theirs, lambda test: (test.file, _outline(test.described))),
+        (theirs, lambda test: (test.file, test.name)),
+    )
 
 
-def counterparts(
+def paired_results(
     todays: Sequence[Result], gated: Sequence[Result], others: Sequence[Result]
-) -> list[Result | None]:
-    """For each result, the ref's on the same task: by name, then by class, then by its turn."""
-
-    def by_name(result: Result) -> object:
-        return result.task.fingerprint, result.system
-
-    def by_class(result: Result) -> object:
-        return result.task.fingerprint, _without_arguments(result.system)
-
-    found: list[Result | None] = [None] * len(todays)
-    steps = [(gated, by_name), (gated, by_class), (gated, lambda result: result.task.fingerprint)]
-    # A result that the ref only evaluated serves too: the test may have failed before its gate.
-    for theirs, key in [*steps, (others, by_name)]:
-        left = [n for n, match in enumerate(found) if match is None]
-        unused = [result for result in theirs if result not in found]
-        for ours, other in _pairs([todays[n] for n in left], unused, key).items():
-            found[left[ours]] = unused[other]
-    return found
+) -> dict[Result, Result]:
+    """The ref's result on the same task: by name, then by class, then by its turn."""
+    return _pairs(
+        todays,
+        (gated, lambda result: (result.task.fingerprint, result.system)),
+        (gated, lambda result: (result.task.fingerprint, _without_arguments(result.system))),
+        (gated, lambda result: result.task.fingerprint),
+        # A result that the ref only evaluated serves too: the test may have failed before its gate.
+        (others, lambda result: (result.task.fingerprint, result.system)),
+    )
 
 
 def _outline(test: str) -> tuple[str, str]:
@@ -48,11 +47,14 @@ def _without_arguments(name: str) -> str:
     return name
 
 
-def _pairs(
-    ours: Sequence[Any], theirs: Sequence[Any], key: Callable[[Any], object]
-) -> dict[int, int]:
-    """The places of those with equal keys, paired off in order."""
-    waiting: dict[object, list[int]] = {}
-    for place, other in enumerate(theirs):
-        waiting.setdefault(key(other), []).append(place)
-    return {n: places.pop(0) for n, own in enumerate(ours) if (places := waiting.get(key(own)))}
+def _pairs(ours: Sequence[T], *steps: tuple[Sequence[T], Callable[[T], object]]) -> dict[T, T]:
+    """Each step pairs off, in order, those that are still single and have equal keys."""
+    found: dict[T, T] = {}
+    for theirs, key in steps:
+        taken, waiting = set(found.values()), dict[object, list[T]]()
+        for other in (other for other in theirs if other not in taken):
+            waiting.setdefault(key(other), []).append(other)
+        for own in ours:
+            if own not in found and (equals := waiting.get(key(own))):
+                found[own] = equals.pop(0)
+    return found

@@ -4,13 +4,11 @@ import os
 import pickle
 import sys
 from collections.abc import Generator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from heldout.plugin.privacy import public_id
-from heldout.plugin.ref.channel import Channel, Collected, Reply, key_of
+from heldout.plugin.ref.channel import Channel, Collected, Reply, Test
 from heldout.plugin.ref.checkout import Checkout
 from heldout.plugin.ref.isolation import Isolation
 from heldout.plugin.settings import STAND_IN
@@ -23,12 +21,12 @@ _ALL_IN_ONE_PROCESS = {"numprocesses": 0, "dist": "no", "keyword": "", "markexpr
 
 class Server:
     def __init__(
-        self, channel: Channel, isolation: Isolation, copy: str, options: dict[str, bytes]
+        self, channel: Channel, isolation: Isolation, checkout: Checkout, options: dict[str, bytes]
     ) -> None:
-        self._channel, self._isolation, self._copy = channel, isolation, copy
+        self._channel, self._isolation, self._checkout = channel, isolation, checkout
         self._options = options
-        self._collected = Collected()
-        self._items: dict[str, pytest.Item] = {}
+        self._errors: dict[str, str] = {}
+        self._items: dict[Test, pytest.Item] = {}
         self._stand_in: StandIn
 
     @pytest.hookimpl(tryfirst=True)
@@ -49,19 +47,18 @@ class Server:
         return (yield)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._items[key := key_of(item, self._copy)] = item
-        if "baseline" in getattr(item, "fixturenames", ()):
-            self._collected.tests[key] = public_id(item)
+        self._items[Test.of(item, self._checkout.name_of(item.path))] = item
 
-    def pytest_exception_interact(self, node: Any, report: Any) -> None:
-        if report.when == "collect" and node.path.is_relative_to(self._copy):
-            self._collected.errors[node.path.relative_to(self._copy).as_posix()] = str(
-                report.longrepr
-            )
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        report = yield
+        if not report.passed:
+            self._errors[self._checkout.name_of(collector.path)] = report.longreprtext
+        return report
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        request = self._channel.ask(self._collected)
+        request = self._channel.ask(Collected(list(self._items), self._errors))
         while request is not None:
             item, reply = self._items[request.test], Reply()
             self._stand_in.begin(request.offers, reply)
@@ -83,7 +80,7 @@ def main() -> None:
     checkout, shared_code, arguments, options = channel.receive()
     isolation = Isolation(checkout, shared_code)
     isolation.begin()
-    server = Server(channel, isolation, str(Path(checkout.copy).resolve()), options)
+    server = Server(channel, isolation, checkout, options)
     sys.exit(pytest.main(arguments, plugins=[server]))
 
 
