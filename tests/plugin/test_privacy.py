@@ -105,7 +105,7 @@ def test_called_directly(task):
 def test_a_dataclass(evaluate):
     raise RuntimeError([Fields(KEY)])
 
-@pytest.mark.parametrize("ids", [USERS[:1] * 2, ["USERID99"]], ids=["twice", "foreign"])
+@pytest.mark.parametrize("ids", [USERS[:1] * 2, [USERS[0] + "x"]], ids=["twice", "foreign"])
 def test_other_ids(evaluate, task, ids):
     vectors = pd.DataFrame(1.0, ids, [0]), pd.DataFrame(1.0, task.corpus.ids, [0])
     evaluate(heldout.adapters.Embeddings(*vectors), task)

@@ -39,7 +39,7 @@ class Client:
     @cached_property
     def collected(self) -> Collected:
         try:
-            return self._channel.receive() if self._paths else Collected()  # type: ignore[no-any-return]
+            return self._channel.receive() if self._paths else Collected()
         except (EOFError, pickle.UnpicklingError):
             return Collected(errors={".": self._last_words()})
 

@@ -92,7 +92,8 @@ class Holder:
         self._config.add_cleanup(partial(shutil.rmtree, scratch, ignore_errors=True))
         if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # the copy holds the user's data
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self._config.add_cleanup(partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
+            restore: Any = partial(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+            self._config.add_cleanup(restore)
         first = scope.paths(self._config)[0]
         within = next(folder for folder in (first, *first.parents) if folder.is_dir())
         try:
