@@ -31,6 +31,7 @@ def test_stock_models(evaluate, clicks, ranker):
 
 def test_my_model(evaluate, baseline, clicks):
     to_beat = evaluate(Popularity(), clicks)  # or what you have in production
+    # If your log has new users, serve them too: heldout.adapters.Fallback(MyModel(), Popularity())
     baseline.check(evaluate(MyModel(), clicks), against=to_beat)
 
 
