@@ -17,7 +17,7 @@ from heldout.reports.schema import ResultRecord, RunRecord
 from heldout.results.stored import Scores
 
 # The example queries get this many bytes of the page, besides their pictures.
-_EXAMPLE_BYTES = 2_400_000
+_EXAMPLE_BYTES = 2_200_000
 
 
 def report_page(run: RunRecord, boards: list[Board], *, home: str | None = None) -> str:

@@ -32,10 +32,13 @@ function setUpLeaderboard(section) {
 function fitTables(section) {
   for (const table of section.querySelectorAll(".scroll > table")) {
     if (!table.offsetParent) continue;
-    table.classList.remove("stacked");
+    table.classList.remove("stacked", "banded");
     if (table.offsetWidth <= table.parentElement.clientWidth + 1) continue;
     const labels = [...table.tHead.rows[0].cells].map((cell) => cell.firstChild?.textContent ?? "");
     for (const row of table.tBodies[0].rows) [...row.cells].forEach((cell, n) => (cell.dataset.label = labels[n]));
     table.classList.add("stacked");
+    const columns = table.tHead.querySelectorAll(".number").length;
+    table.style.setProperty("--columns", columns);
+    table.classList.toggle("banded", table.clientWidth > 600 && table.clientWidth / columns > 76);
   }
 }
