@@ -3,7 +3,7 @@
 from heldout.labelling.checking import LabelCheck, check_labels
 from heldout.labelling.models.asking import Model
 from heldout.labelling.models.chat import Chat
-from heldout.labelling.models.judging import Judged, judge
+from heldout.labelling.models.judging import JudgeOutcome, judge
 from heldout.labelling.models.queries import write_queries
 from heldout.labelling.pooling import pool
 from heldout.labelling.project import Project, Status
@@ -13,7 +13,7 @@ from heldout.qrels.labels.estimates import SpotCheck
 
 __all__ = [
     "Chat",
-    "Judged",
+    "JudgeOutcome",
     "LabelCheck",
     "Model",
     "Project",

@@ -13,7 +13,7 @@ _NOTABLE = 0.01
 
 
 @dataclass
-class Run:
+class PublishedRun:
     folder: str
     summary: Summary
     falls: list[Fall] = field(default_factory=list)
@@ -31,22 +31,22 @@ class Run:
         return self.commit + "+" * self.dirty or self.summary["time"][:10]
 
 
-def steps_of(summaries: dict[str, Summary]) -> list[list[Run]]:
+def steps_of(summaries: dict[str, Summary]) -> list[list[PublishedRun]]:
     """The runs, oldest commit first. Those of one commit on the same data make one step."""
     known = {s["commit"]: s["lineage"] for s in summaries.values() if s["commit"] and s["lineage"]}
 
-    def place(run: Run) -> tuple[str, int, bool, str]:
+    def place(run: PublishedRun) -> tuple[str, int, bool, str]:
         commit, time = run.summary["commit"], run.summary["time"]
         made, depth = (commit and (known.get(commit) or lineage(commit, Path.cwd()))) or (time, 0)
         return made, depth, run.dirty, time
 
-    steps: list[list[Run]] = []
-    for run in sorted((Run(*entry) for entry in sorted(summaries.items())), key=place):
+    steps: list[list[PublishedRun]] = []
+    for run in sorted((PublishedRun(*entry) for entry in sorted(summaries.items())), key=place):
         if steps and all(_same_state(run, other) for other in steps[-1]):
             steps[-1].append(run)
         else:
             steps.append([run])
-    last: dict[tuple[str, str], Run] = {}
+    last: dict[tuple[str, str], PublishedRun] = {}
     for step in steps:
         for run in step:
             run.falls = [*run.summary["falls"], *_silent_falls(run, last)]
@@ -57,14 +57,14 @@ def steps_of(summaries: dict[str, Summary]) -> list[list[Run]]:
     return steps
 
 
-def _same_state(run: Run, other: Run) -> bool:
+def _same_state(run: PublishedRun, other: PublishedRun) -> bool:
     ours, theirs = run.summary["tasks"], other.summary["tasks"]
     same_data = all(ours[t]["fingerprint"] == theirs[t]["fingerprint"] for t in ours if t in theirs)
     same_code = run.commit and not run.dirty and run.summary["commit"] == other.summary["commit"]
     return bool(same_code and same_data)
 
 
-def _silent_falls(run: Run, last: dict[tuple[str, str], Run]) -> Iterator[Fall]:
+def _silent_falls(run: PublishedRun, last: dict[tuple[str, str], PublishedRun]) -> Iterator[Fall]:
     """A commit that brings its own worse baseline passes, so only a look back shows it."""
     told = {(fall["task"], fall["system"]) for fall in run.summary["falls"]}
     for name, task in run.summary["tasks"].items():

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from heldout.errors import InputError
 from heldout.helpers.files import slug, write_text
 from heldout.reports.boards import boards_of
-from heldout.reports.history import Run, steps_of
+from heldout.reports.history import PublishedRun, steps_of
 from heldout.reports.page import report_page
 from heldout.reports.records import without_examples
 from heldout.reports.rendering import colours_of, render, short_names
@@ -35,7 +35,7 @@ def publish(run: RunRecord, site: Path, *, with_examples: bool = False) -> Path:
     return front
 
 
-def _front_page(steps: list[list[Run]]) -> str:
+def _front_page(steps: list[list[PublishedRun]]) -> str:
     runs = [(place, run) for place, step in enumerate(steps) for run in step]
     tasks: dict[str, dict[str, Any]] = {}
     # Newest first, so that of a step's runs the last to have a system gives its point.
@@ -68,5 +68,5 @@ def _front_page(steps: list[list[Run]]) -> str:
     return render("site.html", runs=newest_first, short=short, page_of=_page_of, data=data)
 
 
-def _page_of(run: Run) -> str:
+def _page_of(run: PublishedRun) -> str:
     return f"runs/{quote(run.folder)}/index.html"

@@ -31,7 +31,7 @@ _DATA = (
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgeOutcome:
     """What became of the pairs that had no grade from this model and prompt."""
 
     model: str
@@ -62,7 +62,7 @@ def judge(
     scale: Iterable[float] | None = None,
     again: bool = False,
     dry_run: bool = False,
-) -> Judged:
+) -> JudgeOutcome:
     """Have a model grade `pairs`, by default the folder's pool, and store the grades as its own.
 
     Args:
@@ -92,7 +92,7 @@ def judge(
     if cut := sum(len(each.get("text", "")) > LONGEST_TEXT for each in data):
         print(f"In {plural(cut, 'pair')} it sees only the first {LONGEST_TEXT:,} characters.")
     if dry_run:
-        return Judged(name, len(needed), 0, 0, len(pairs))
+        return JudgeOutcome(name, len(needed), 0, 0, len(pairs))
     try:
         answers.ask(needed)
     finally:
@@ -105,7 +105,7 @@ def judge(
         if len(votes) or unreadable:
             models = {name: {"prompts": recorded, "unreadable": unreadable}}
             add_to_store(folder / JUDGMENTS, Judgments(votes, grades, models=models), task)
-    return Judged(name, len(needed), len(votes), unreadable, given.count(None))
+    return JudgeOutcome(name, len(needed), len(votes), unreadable, given.count(None))
 
 
 def _grades(earlier: Judgments, scale: Iterable[float] | None) -> tuple[float, ...]:
