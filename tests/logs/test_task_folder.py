@@ -144,7 +144,7 @@ def test_beir_keeps_a_saved_tasks_histories(clicks, tmp_path):
 
 def test_training_ids_are_plain_strings_to_other_readers(clicks, tmp_path):
     train = pd.read_parquet(save_task(clicks, tmp_path / "task") / "train.parquet")
-    assert list(train.dtypes[["user_id", "item_id"]]) == ["str", "str"]
+    assert list(train.dtypes[["user_id", "item_id"]]) == [pd.Series(["a"]).dtype] * 2
 
 
 def test_overwriting_needs_the_flag_and_keeps_other_files(everything, clicks, tmp_path):
