@@ -52,7 +52,9 @@ class RatingTask:
         if others := [metric for metric in wanted if Needs.RATINGS not in metric.needs]:
             raise InputError(f"{others[0]} needs a ranking task. {self} has rmse and mae.")
         if not isinstance(system, Ranker):
-            raise RankerError(f"{system!r} is not a ranker. Wrap an algorithm: Surprise(SVD()).")
+            raise RankerError(
+                f"{type(system).__name__} is not a ranker. Wrap an algorithm: Surprise(SVD())."
+            )
         folds, models, notices = [], [], list(self.log.notices)
         timings = {"fit": 0.0, "rank": 0.0}
         for corpus, test in rating_folds(self.log, self.k, seed=self.seed):
