@@ -69,7 +69,9 @@ class Previewer:
         )
         empty = rows_of(ids, evidence.unanswered()).tolist() if evidence else []
         shown = np.union1d(rows, [*top["row"], *empty[:_MOST_EMPTY]] if listed else []).astype(int)
-        lists = pd.concat([part[["row", "item_id"]] for part in (top, more)])
+        lists = pd.concat(
+            [part[["row", "item_id"]].astype({"item_id": TEXT}) for part in (top, more)]
+        )
         lists = lists[lists["row"].isin(shown)]
         pictured = set(rows if count_images(task) > _MANY_IMAGES else shown.tolist())
         new = [n for n in shown.tolist() if self._queries.get(n, -1) < (n in pictured)]

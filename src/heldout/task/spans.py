@@ -123,7 +123,8 @@ def with_spanned(qrels: pd.DataFrame, spans: pd.DataFrame, min_grade: float | No
             "is not relevant. Change the grade, or drop the span."
         )
     added = spanned[spanned["grade"].isna()].assign(grade=max(1.0, min_grade or 0))
-    return pair_table(pd.concat([qrels, added]) if len(qrels) else added, "The judgments")
+    parts = [part for part in (qrels, added) if len(part)] or [added]
+    return pair_table(pd.concat(parts), "The judgments")
 
 
 def without_spanned(qrels: pd.DataFrame, old: pd.DataFrame, new: Source) -> pd.DataFrame:
