@@ -3,6 +3,7 @@
 import ast
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from projects import Project, clicks
 
 from heldout.adapters import EASE, Popularity
+from heldout.errors import MissingExtra
 from heldout.qrels import read_log, temporal
 
 ROOT = Path(__file__).parents[2]
@@ -87,7 +89,8 @@ def test_a_pages_examples_run(given, name):
 def test_every_example_parses_and_imports_names_that_exist(page):
     for node in (node for example in examples(page) for node in ast.parse(example).body):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("heldout"):
-            exec(ast.unparse(node), {})
+            with suppress(MissingExtra):  # The lowest environment has no torch.
+                exec(ast.unparse(node), {})
 
 
 def test_the_readmes_example_passes(tmp_path):
