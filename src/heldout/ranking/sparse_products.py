@@ -51,5 +51,7 @@ class SparseItems:
             return sparse_block(rest)
         scores = rest.toarray()
         for strip, dense in zip(self._strips, self._dense, strict=True):
-            scores[:, strip] += weights @ dense
-        return Block(without(scores, scores == 0))
+            part = weights @ dense
+            part += scores[:, strip]
+            scores[:, strip] = without(part, part == 0)
+        return Block(scores)
