@@ -11,7 +11,6 @@ from heldout.ranking import Ranker, rank
 from heldout.ranking.jobs import Ranking
 from heldout.ranking.top import NOTHING, Top, joined
 from heldout.task import Judged, Queries, Task
-from heldout.task.ids import positions_in
 
 
 class Evidence:
@@ -66,7 +65,7 @@ class Evidence:
             return NOTHING
         pairs = np.flatnonzero(np.isin(self._judged.query, rows))
         query, item = rows.searchsorted(self._judged.query[pairs]), self._judged.item[pairs]
-        queries = task.queries[positions_in(task.queries.ids, self._ids[rows])]
+        queries = task.queries[task.queries.ids.get_indexer(self._ids[rows])]
         try:
             found = rank(
                 ranker, task.corpus, queries, (query, item), k=EXAMPLE_DEPTH, depth=self._depth
@@ -86,7 +85,7 @@ class Evidence:
 
     def _mask(self, ids: pd.Index) -> Array:
         mask = np.zeros(len(self._ids), bool)
-        mask[positions_in(self._ids, ids)] = True
+        mask[self._ids.get_indexer(ids)] = True
         return mask
 
 

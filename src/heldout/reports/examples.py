@@ -11,7 +11,6 @@ from heldout.reports.entities import entities, headings, passage, shortened
 from heldout.reports.schema import Entity, Example, Findings
 from heldout.results.result import Result, rows_of
 from heldout.task import Task
-from heldout.task.ids import positions_in
 
 _QUERY_LENGTH, _TITLE_LENGTH = 500, 80
 _LISTED = 12
@@ -35,7 +34,7 @@ def grouped(table: pd.DataFrame, *columns: str, by: str = "row") -> dict[str, li
 def answers_of(task: Task, ids: pd.Index, rows: Array) -> pd.DataFrame:
     """These queries' relevant items, the highest grades first. `listed` marks those shown."""
     row_of = np.full(len(task.queries), -1)
-    row_of[positions_in(task.queries.ids, ids[rows])] = rows
+    row_of[task.queries.ids.get_indexer(ids[rows])] = rows
     query, item, grade, relevant = task.judged
     pairs = np.flatnonzero(relevant & (row_of[query] >= 0))
     pairs = pairs[np.lexsort((-grade[pairs], item[pairs] < 0))]
@@ -48,7 +47,7 @@ def examples_of(
 ) -> dict[str, Example]:
     if not rows:
         return {}
-    queries = task.queries.table.iloc[positions_in(task.queries.ids, ids[rows])]
+    queries = task.queries[task.queries.ids.get_indexer(ids[rows])].table
     histories, sizes = _histories(task, queries)
     relevant, counts = grouped(answers[answers["listed"]], "item_id"), answers["row"].value_counts()
     with_picture = set(ids[[row for row in rows if row in pictured]])

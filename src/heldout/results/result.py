@@ -255,7 +255,7 @@ class Result:
 def rows_of(queries: pd.Index, wanted: pd.Series | pd.Index) -> Array:
     """The row of each wanted query, or -1. A loaded result's queries go by their number."""
     codes, distinct = wanted.factorize()
-    if queries.dtype.kind == "i":
+    if queries.dtype.kind == "i" or not len(distinct):
         return np.asarray(queries.get_indexer(distinct)[codes])
     return np.asarray(positions_in(queries, pd.Index(distinct))[codes])
 
