@@ -11,7 +11,7 @@ from heldout import Metric, evaluate
 from heldout.adapters import BPR
 from heldout.qrels import leave_one_out, movielens
 from heldout.results.baselines import Baseline
-from heldout.results.building import build_result, measurements_of
+from heldout.results.building import build_result
 from heldout.results.checks import Check, by_seeds, fell
 from heldout.results.gate import Rules, against_baseline, against_result
 from heldout.results.seeds import mean_of_seeds
@@ -151,7 +151,7 @@ def test_bpr_on_movielens(data_folder):
     pool = [evaluate(BPR(seed=n), task) for n in range(45)]
 
     def worse(run):
-        measured = {metric: 0.8 * values for metric, values in measurements_of(run).items()}
+        measured = {run.metric(name): 0.8 * run.values(name) for name in run.metrics}
         return build_result(run.system, run.task, run.per_query.index, measured)
 
     random, alarms, caught = np.random.default_rng(0), [], []

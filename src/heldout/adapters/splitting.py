@@ -4,7 +4,8 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from heldout.task.spans import Document, excerpt, pack
+from heldout.tables.columns import quoted
+from heldout.task.spans import Document, pack
 
 
 def windows(text: str, size: int, overlap: int) -> Iterator[tuple[int, int]]:
@@ -41,7 +42,7 @@ def _located(document: Document, pieces: list[str]) -> Iterator[tuple[int, int]]
             at = text.rfind(words, 0, end)
         if at < 0 and (at := text.find(words)) < 0:
             raise ValueError(
-                f"its chunk {excerpt(piece)} is not in the text. A splitter that rewrites text "
+                f"its chunk {quoted(piece)} is not in the text. A splitter that rewrites text "
                 "must give (start, end) pairs"
             )
         start, end = at, at + len(words)

@@ -1,8 +1,6 @@
 """What produced a result: the system's settings, the code and the libraries."""
 
-import os
 import platform
-import subprocess
 import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -11,6 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from heldout.errors import HeldoutError
+from heldout.helpers.git import git
 from heldout.helpers.naming import configuration, former_name, parameters
 from heldout.metrics import Metric
 from heldout.ranking import Ranker
@@ -74,9 +74,8 @@ def lineage(commit: str, folder: Path) -> tuple[str, int] | None:
 
 
 def _git(folder: Path, *arguments: str) -> str | None:
-    command = ["git", *arguments]
+    """None without git, or outside a repository."""
     try:
-        done = subprocess.run(command, cwd=folder, capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
+        return git(folder, *arguments)
+    except HeldoutError:
         return None
-    return os.fsdecode(done.stdout).strip()

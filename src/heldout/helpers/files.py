@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -71,6 +71,13 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
             f"{version} that this heldout reads. Upgrade heldout."
         )
     return content
+
+
+def json_value(value: Any) -> Any:
+    """`default=` for `json.dumps`: NumPy's values and mappings as such, and the rest as text."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return dict(value) if isinstance(value, Mapping) else str(value)
 
 
 def short_hash(content: bytes) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from heldout.errors import DataUnavailable, InputError
-from heldout.helpers.files import PathLike, atomic, read_versioned
+from heldout.helpers.files import PathLike, atomic, json_value, read_versioned
 from heldout.helpers.text import TEXT
 from heldout.qrels.published.beir_files import read_judgments, read_texts, write_beir
 from heldout.tables.cells import ids_as_stored
@@ -118,7 +118,7 @@ def _write(sampled: Task, folder: Path) -> None:
         "texts": [name for name, side in _sides(task).items() if _has_plain_text(side)],
         "tables": list(tables),
     }
-    text = json.dumps(manifest, indent=2, ensure_ascii=False, default=_plain)
+    text = json.dumps(manifest, indent=2, ensure_ascii=False, default=json_value)
     (folder / MANIFEST).write_text(text + "\n", encoding="utf-8", newline="\n")
 
 
@@ -188,10 +188,6 @@ def _store(image: PathLike | bytes, folder: Path) -> str:
     (folder / "images").mkdir(exist_ok=True)
     (folder / name).write_bytes(content)
     return name
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _move_in(scratch: Path, folder: Path) -> None:

@@ -74,18 +74,6 @@ def mean_of(metric: Metric, measured: Measured) -> float:
     return metric.mean(*_split(measured))
 
 
-def measurements_of(result: Result) -> dict[Metric, Measured]:
-    """What `build_result` takes, from a result that it gave."""
-    measured: dict[Metric, Measured] = {}
-    for name, mean in result.metrics.items():
-        values = result.per_query[name].to_numpy(float) if name in result.per_query else mean
-        weights = result.weights.get(name)
-        measured[result.metric(name)] = (
-            values if weights is None else Weighted(np.asarray(values), weights)
-        )
-    return measured
-
-
 def _split(measured: Measured) -> tuple[Array, Array | None]:
     values, weights = measured if isinstance(measured, Weighted) else (measured, None)
     return np.asarray(values, float), weights

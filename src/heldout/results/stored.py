@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.helpers.arrays import Array
+from heldout.helpers.files import json_value
 from heldout.metrics import Measured, Metric, Needs, Weighted
 from heldout.results.building import build_result
 from heldout.results.result import Result, TaskInfo, rows_of
@@ -199,13 +200,7 @@ def unpack_members(text: str, n_queries: int) -> Array:
 
 def plain(record: Any) -> Any:
     """Strict JSON values, which also cross between xdist's processes. NaN becomes None."""
-
-    def convert(value: Any) -> Any:
-        if isinstance(value, np.generic | np.ndarray):
-            return value.tolist()
-        return dict(value) if isinstance(value, Mapping) else str(value)
-
-    return json.loads(json.dumps(record, default=convert), parse_constant=lambda _: None)
+    return json.loads(json.dumps(record, default=json_value), parse_constant=lambda _: None)
 
 
 def _scores(result: Result, *, with_values: bool) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from heldout.errors import InputError
 from heldout.helpers.arrays import Array
 from heldout.helpers.text import TEXT
 from heldout.tables import Column, Source, read_table
+from heldout.tables.columns import quoted
 from heldout.task.content import SETTLED
 from heldout.task.corpus import Corpus
 from heldout.task.ids import locate, pair_table
@@ -23,7 +24,6 @@ _COLUMNS = (
     *(Column(name, "number", required=False, blank=True) for name in ("start", "end")),
     *(Column(name, "text", required=False, blank=True) for name in ("quote", "text", "answer")),
 )
-_SHOWN = 60
 
 
 class Document:
@@ -65,10 +65,6 @@ def pack(text: str) -> str:
     return "".join(text.split())
 
 
-def excerpt(text: str) -> str:
-    return repr(text if len(text) <= _SHOWN else text[:_SHOWN] + "...")
-
-
 def span_table(spans: Source, corpus: Corpus, source: Any, queries: pd.DataFrame) -> pd.DataFrame:
     """`query_id`, `item_id`, `start` and `end`, from a table of offsets, quotes or both.
 
@@ -77,8 +73,8 @@ def span_table(spans: Source, corpus: Corpus, source: Any, queries: pd.DataFrame
     table = _read(spans)
     if table.empty:
         raise InputError("The spans have no rows.")
-    quoted = _quote_column(table, queries)
-    if not quoted and not {"start", "end"} <= set(table):
+    quotes = _quote_column(table, queries)
+    if not quotes and not {"start", "end"} <= set(table):
         raise InputError(f"The spans need start and end, or a quote column; found {list(table)}.")
     items = locate(corpus.ids, table["item_id"])
     if (items < 0).any():
@@ -87,14 +83,14 @@ def span_table(spans: Source, corpus: Corpus, source: Any, queries: pd.DataFrame
     texts = corpus.column("text").iloc[np.unique(items)].fillna("")
     is_settled = SETTLED.items() <= getattr(spans, "attrs", {}).items()
     own = None if is_settled or source is corpus else given_texts(source)
-    if own is None and not (is_settled or quoted) and corpus.has("title"):
+    if own is None and not (is_settled or quotes) and corpus.has("title"):
         raise InputError(
             "These items have titles, so offsets may count from the title or from the text after "
             "it. Give the spans a quote column, or give Task your own table of items."
         )
     own = texts if own is None else own[texts.index].fillna("")
     documents = {item: Document(str(text)) for item, text in own.items()}
-    given = table.reindex(columns=[*_PAIR, "start", "end", quoted or "quote"]).astype(object)
+    given = table.reindex(columns=[*_PAIR, "start", "end", quotes or "quote"]).astype(object)
     offsets = []
     for query, item, *place in given.where(given.notna() & (given != ""), None).to_numpy():
         try:
@@ -165,10 +161,10 @@ def _offsets(document: Document, start: Any, end: Any, quote: Any) -> tuple[int,
         raise ValueError("needs a start and an end, or a quote.")
     if start is None:
         if not (places := document.places(quote)):
-            raise ValueError(f"quotes {excerpt(quote)}, which is not in that document.")
+            raise ValueError(f"quotes {quoted(quote)}, which is not in that document.")
         if len(places) > 1:
             raise ValueError(
-                f"quotes {excerpt(quote)}, which stands both at {places[0][0]} and at "
+                f"quotes {quoted(quote)}, which stands both at {places[0][0]} and at "
                 f"{places[1][0]}. Give its start too, or quote more."
             )
         return places[0]
@@ -181,8 +177,8 @@ def _offsets(document: Document, start: Any, end: Any, quote: Any) -> tuple[int,
         )
     if quote.strip() and pack(text[start:end]) not in map(pack, _forms(quote)):
         raise ValueError(
-            f"quotes {excerpt(quote)}, but from {start} to {end} that document has "
-            f"{excerpt(text[start:end])}. If the text has changed, give the quote alone."
+            f"quotes {quoted(quote)}, but from {start} to {end} that document has "
+            f"{quoted(text[start:end])}. If the text has changed, give the quote alone."
         )
     return start, end
 

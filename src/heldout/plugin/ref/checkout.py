@@ -2,11 +2,11 @@
 
 import os
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from heldout.errors import HeldoutError, InputError
+from heldout.helpers.git import git
 
 #: Small files are copied, so that the ref cannot write to today's. The rest are linked.
 _LARGEST_COPIED, _MOST_COPIED = 32 << 20, 256 << 20
@@ -45,12 +45,12 @@ class Checkout:
 def check_out(ref: str, within: Path, scratch: Path) -> Checkout:
     """Copy the repository that `within` belongs to, as it is at `ref`, to under `scratch`."""
     try:
-        tree = Path(_git(within, "rev-parse", "--show-toplevel")).resolve()
+        tree = Path(git(within, "rev-parse", "--show-toplevel")).resolve()
     except HeldoutError as error:
         raise InputError(f"--heldout-against needs a git repository. {error}") from error
     commit = _commit(tree, ref)
     own = Path(__file__).resolve().parents[2]
-    if own.is_relative_to(tree) and _git(tree, "diff", "--name-only", commit, "--", str(own)):
+    if own.is_relative_to(tree) and git(tree, "diff", "--name-only", commit, "--", str(own)):
         raise InputError(
             f"heldout's own code is in this repository, and differs at {ref}. Both sides must be "
             "measured by one heldout, so use committed baselines for this change."
@@ -70,17 +70,17 @@ def check_out(ref: str, within: Path, scratch: Path) -> Checkout:
     short = commit[:7]
     label = f"the ref {short}" if commit.startswith(ref) else f"the ref {ref} ({short})"
     options = "-z", "--name-status", "--find-renames", "--diff-filter=R"
-    renames = _git(tree, "diff-index", *options, commit, "--", "*.py").split("\0")
+    renames = git(tree, "diff-index", *options, commit, "--", "*.py").split("\0")
     moved = dict(zip(renames[1::3], renames[2::3], strict=True))
     return Checkout(label, commit, str(tree), str(copy), moved)
 
 
 def _commit(tree: Path, ref: str) -> str:
     try:
-        return _git(tree, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        return git(tree, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     except HeldoutError as error:
         fix = "Check its spelling, or fetch it: a remote's branch is origin/NAME after `git fetch`."
-        if _git(tree, "rev-parse", "--is-shallow-repository") == "true":
+        if git(tree, "rev-parse", "--is-shallow-repository") == "true":
             fix = (
                 "This is a shallow clone, which may lack it. Run `git fetch --unshallow origin "
                 "'+refs/heads/*:refs/remotes/origin/*'` and name origin/BRANCH, or give "
@@ -92,9 +92,9 @@ def _commit(tree: Path, ref: str) -> str:
 def _export(repository: Path, commit: str, target: Path, index: Path) -> None:
     """Through an index of our own. Unlike `git archive`, this leaves no file out."""
     target.mkdir(parents=True, exist_ok=True)
-    _git(repository, "-c", "core.splitIndex=false", "read-tree", commit, index=index)
-    _git(repository, "checkout-index", "--all", f"--prefix={target.as_posix()}/", index=index)
-    for entry in _git(repository, "ls-files", "--stage", "-z", index=index).split("\0"):
+    git(repository, "-c", "core.splitIndex=false", "read-tree", commit, index=index)
+    git(repository, "checkout-index", "--all", f"--prefix={target.as_posix()}/", index=index)
+    for entry in git(repository, "ls-files", "--stage", "-z", index=index).split("\0"):
         facts, _, name = entry.partition("\t")
         if facts.startswith("160000") and (repository / name / ".git").exists():  # a submodule
             _export(repository / name, facts.split()[1], target / name, index)
@@ -108,7 +108,7 @@ class _Lender:
 
     def lend_all(self, tree: Path, copy: Path) -> None:
         def others(*options: str) -> list[str]:
-            listing = _git(tree, "ls-files", "-z", "--others", "--exclude-standard", *options)
+            listing = git(tree, "ls-files", "-z", "--others", "--exclude-standard", *options)
             return [name for name in listing.split("\0") if name]
 
         for name in others("--ignored", "--directory"):
@@ -144,15 +144,3 @@ class _Lender:
             shutil.copy2(source, target)
         else:
             target.symlink_to(source, source.is_dir())
-
-
-def _git(folder: Path, *arguments: str, index: Path | None = None) -> str:
-    settings = {"GIT_OPTIONAL_LOCKS": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
-    try:
-        command = ["git", "-C", str(folder), *arguments]
-        done = subprocess.run(command, capture_output=True, env=os.environ | settings, check=False)
-    except OSError as error:
-        raise HeldoutError(f"Could not run git: {error}.") from error
-    if done.returncode:
-        raise HeldoutError(f"git says: {os.fsdecode(done.stderr).strip()}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
