@@ -54,3 +54,14 @@ def downloads_allowed(monkeypatch, tmp_path):
     monkeypatch.delenv("HELDOUT_DATA", raising=False)
     monkeypatch.setenv("HELDOUT_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def write_file(tmp_path):
+    """`write_file(text_or_bytes, name)` gives the path, with line ends as they were typed."""
+
+    def write(text, name):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return write

@@ -21,12 +21,8 @@ ANSWERS = {"007": "0042", "7": "1e3"}
 
 
 @pytest.fixture
-def file(tmp_path):
-    def write(text, name="log.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
+def file(write_file):
+    return lambda text, name="log.csv": write_file(text, name)
 
 
 @pytest.fixture

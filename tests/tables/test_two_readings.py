@@ -13,12 +13,8 @@ from heldout.qrels.labels import read_judgments
 
 
 @pytest.fixture
-def saved(tmp_path):
-    def save(text, name="table.txt"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return save
+def saved(write_file):
+    return lambda text, name="table.txt": write_file(text, name)
 
 
 def log(source):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 from heldout.errors import HeldoutError, InputError, require
+from heldout.labelling.endpoints import fits_a_header, is_local, is_web_address
 from heldout.labelling.server import Server
 
 _TIMEOUT_SECONDS = 300
@@ -20,13 +20,11 @@ def connected(server: Server) -> Iterator[Any]:
     """An SDK client. Errors leave out their causes, whose requests hold the token."""
     sdk, httpx = require("label_studio_sdk", "label"), require("httpx", "label")
     api_error = require("label_studio_sdk.core.api_error", "label").ApiError
-    address = urlsplit(server.url)
-    if address.scheme not in ("http", "https") or not address.hostname or "@" in address.netloc:
+    if not is_web_address(server.url):
         raise InputError("LABEL_STUDIO_URL must look like http://localhost:8080, with no login.")
-    if not (server.token.isascii() and server.token.isprintable()):
+    if not fits_a_header(server.token):
         raise InputError("LABEL_STUDIO_API_KEY has characters that no token has. Copy it again.")
-    local = address.hostname in ("localhost", "127.0.0.1", "::1")
-    with httpx.Client(timeout=_TIMEOUT_SECONDS, trust_env=not local) as http:
+    with httpx.Client(timeout=_TIMEOUT_SECONDS, trust_env=not is_local(server.url)) as http:
         try:
             # No retries: the SDK would repeat an import that the server had already stored.
             yield sdk.LabelStudio(

@@ -9,7 +9,6 @@ from heldout.reports.previews import merged_previews
 from heldout.reports.schema import (
     VERSION,
     Outcome,
-    Preview,
     ResultRecord,
     RunRecord,
     TaskRecord,
@@ -36,8 +35,8 @@ def result_record(result: Result) -> ResultRecord:
     return ResultRecord(**store_result(result), gate=None)
 
 
-def task_record(result: Result, preview: Preview | None = None) -> TaskRecord:
-    return cast(TaskRecord, {**store_task(result), "preview": plain(preview)})
+def task_record(result: Result) -> TaskRecord:
+    return cast(TaskRecord, {**store_task(result), "preview": None})
 
 
 def run_record(

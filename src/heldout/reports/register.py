@@ -8,6 +8,7 @@ from heldout.reports.previews import Previewer
 from heldout.reports.records import result_record, task_record
 from heldout.results.linking import digests_of
 from heldout.results.result import Result
+from heldout.results.stored import plain
 from heldout.task import Task
 
 _SCORES_COMPARED = 200
@@ -56,6 +57,7 @@ class Register:
         queries = result.task.name, result.task.fingerprint, len(result.per_query)
         if queries not in self._digests:
             self._digests[queries] = digests_of(result)
-        record = task_record(result, preview)
-        record["digests"] = self._digests[queries]
+        # A copy, so that the entries kept for their names hold no examples.
+        record = entry["task"].copy()
+        record["preview"], record["digests"] = plain(preview), self._digests[queries]
         return {**entry, "task": record}

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import requests
 
 from heldout.errors import HeldoutError, InputError
+from heldout.labelling.endpoints import fits_a_header, is_local, is_web_address
 
 #: Longer texts are cut, and counted. This is about 5,000 tokens of English.
 LONGEST_TEXT = 20_000
@@ -58,10 +59,9 @@ class Chat:
     timeout: float = 300
 
     def __post_init__(self) -> None:
-        address = urlsplit(self.url)
-        if address.scheme not in ("http", "https") or not address.hostname or "@" in address.netloc:
+        if not is_web_address(self.url):
             raise InputError("The address must look like http://localhost:11434/v1, with no login.")
-        if self.key and not (self.key.isascii() and self.key.isprintable()):
+        if self.key and not fits_a_header(self.key):
             raise InputError("The key has characters that no key has. Copy it again.")
 
     def __call__(self, prompt: Prompt) -> str:
@@ -75,7 +75,7 @@ class Chat:
         address = urlsplit(self.url)
         path = address.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         with requests.Session() as session:
-            session.trust_env = address.hostname not in ("localhost", "127.0.0.1", "::1")
+            session.trust_env = not is_local(self.url)
             reply = session.post(
                 address._replace(path=path).geturl(),
                 json={name: value for name, value in body.items() if value is not None},
