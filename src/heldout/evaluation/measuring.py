@@ -1,16 +1,13 @@
 """From positions to the numbers in a result."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
-import pandas as pd
 
 from heldout.helpers.arrays import Array
-from heldout.metrics import Measured, Metric, Needs, Positions
+from heldout.metrics import Measured, Metric, Needs, Positions, Weighted
 from heldout.metrics.sampled import expected_when_sampled
-from heldout.results.building import build_result, mean_of
-from heldout.results.result import Result, TaskInfo
 
 EXAMPLE_DEPTH = 10
 # Up to this many queries and scores, lists for all cost under a tenth of a second.
@@ -20,6 +17,16 @@ _CURVE_CUTOFFS = (1, 2, 3, 5, 10, 20, 50, 100)
 
 #: For the exact sampled protocol: each query's number of other items, and how many are drawn.
 Sampling = tuple[Array, int]
+
+
+class Figures(TypedDict):
+    """What `build_result` is given about a ranking."""
+
+    measured: dict[Metric, Measured]
+    curves: dict[str, dict[int, float]]
+    tie_ranges: dict[str, tuple[float, float]]
+    depth: int | None
+    notices: tuple[str, ...]
 
 
 def needs_of(metrics: Sequence[Metric]) -> Needs:
@@ -37,20 +44,17 @@ def deepest_cutoff(metrics: Sequence[Metric]) -> int | None:
     return max([*cutoffs, _CURVE_CUTOFFS[-1]]) if len(cutoffs) == len(metrics) else None
 
 
-def result_of_ranking(
-    system: str,
-    task: TaskInfo,
-    queries: pd.Index,
+def figures_of(
     metrics: Sequence[Metric],
     positions: Positions,
     beyond_positions: Callable[[Metric], Measured],
     *,
     depth: int | None,
+    n_items: int | None = None,
     notices: Sequence[str],
     sampling: Sampling | None = None,
     with_curves: bool = True,
-    **extras: Any,
-) -> Result:
+) -> Figures:
     """Measure a ranker's or a run's positions. `depth` is where its lists were cut."""
     accuracy = [metric for metric in metrics if Needs.POSITIONS in metric.needs]
     curved = {m.measure: m for m in accuracy if m.curve and with_curves}
@@ -58,13 +62,10 @@ def result_of_ranking(
     values = measure([*accuracy, *points], positions, sampling)
     measured = {m: values[m] if m in values else beyond_positions(m) for m in metrics}
     ranges = {} if sampling else _tie_ranges(accuracy, positions)
-    return build_result(
-        system,
-        task,
-        queries,
-        measured,
+    return Figures(
+        measured=measured,
         curves={
-            name: {p.k: mean_of(p, values[p]) for p in points if p.measure == name}
+            name: {p.k or 0: mean_of(p, values[p]) for p in points if p.measure == name}
             for name in curved
         },
         tie_ranges={metric.name: ends for metric, ends in ranges.items()},
@@ -72,10 +73,13 @@ def result_of_ranking(
         notices=(
             *notices,
             *_tie_notices(measured, ranges),
-            *depth_notices(metrics, depth, task.n_items),
+            *depth_notices(metrics, depth, n_items),
         ),
-        **extras,
     )
+
+
+def mean_of(metric: Metric, measured: Measured) -> float:
+    return metric.mean(*measured) if isinstance(measured, Weighted) else metric.mean(measured)
 
 
 def measure(

@@ -36,6 +36,7 @@ from heldout.metrics.own import of_table
 from heldout.ranking import Ranker, rank
 from heldout.ranking.engine import DEFAULT_DEPTH
 from heldout.ranking.lifetime import evaluation_scope
+from heldout.results.building import build_result
 from heldout.results.result import Result, TaskInfo
 from heldout.task import Judged, Queries, Task
 
@@ -112,16 +113,20 @@ def evaluate(ranker: Any, task: Task | SelfScoringTask, metrics: Metrics | None 
     replay = Replay(ranker, task, wanted, cut, example_lists)
     placed_to = min(filter(None, (cutoff, cut)), default=None)
     evidence = Evidence(ranker, queries, judged, ranking, with_lists, depth, placed_to)
-    return measuring.result_of_ranking(
-        str(ranker),
-        task_info(task),
-        queries.ids,
+    measured = measuring.figures_of(
         wanted,
         positions,
         partial(_beyond_positions, ranked),
         depth=cut,
+        n_items=len(task.corpus),
         sampling=sampling,
         notices=(*task_notices(task), *outside_notices(ranker, task), *warnings, *ranker.notices()),
+    )
+    return build_result(
+        str(ranker),
+        task_info(task),
+        queries.ids,
+        **measured,
         slices=task.slices,
         own_values=measure_slices(ranked, wanted, _beyond_positions),
         groups=task.groups,

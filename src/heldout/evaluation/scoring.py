@@ -26,6 +26,7 @@ from heldout.metrics import (
     parse_metrics,
 )
 from heldout.metrics.own import of_table
+from heldout.results.building import build_result
 from heldout.results.result import Origin, Result, TaskInfo
 from heldout.runs.placing import find, place, top_entries
 from heldout.runs.run import Run, file_stem, read_run
@@ -133,16 +134,19 @@ class _Judgments:
             task = Task(self._pairs["item_id"].unique(), self._judged_queries, self._pairs)
             return of_table(metric, top, task, self.queries)
 
-        return measuring.result_of_ranking(
-            name,
-            self._info,
-            self.queries,
+        figures = measuring.figures_of(
             self.metrics,
             positions,
             own_metric,
             depth=run.depth,
             notices=(*run.notices, *self._notices(run, positions, own)),
             with_curves=full,
+        )
+        return build_result(
+            name,
+            self._info,
+            self.queries,
+            **figures,
             top=pd.DataFrame() if examples is None else self._top(run, own, examples),
             timings={"read": read - started, "rank": perf_counter() - read},
             provenance=provenance() if full else {},

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
 from heldout.helpers.arrays import Array
 from heldout.metrics.positions import Positions
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from heldout.ranking import Ranker
     from heldout.ranking.top import Top
     from heldout.task import Queries, Task
@@ -28,7 +28,7 @@ class Ranked:
     top: "Top"
     #: `query`, `item`, `start`, `end` and `score` of every query's top chunks, best first, and on
     #: to the end of the last tie.
-    chunks: pd.DataFrame | None = None
+    chunks: "pd.DataFrame | None" = None
 
     def lists(self, k: int) -> "Top":
         return self.top.where(self.top.rank <= k)

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from heldout.helpers import pd
 from heldout.helpers.arrays import Array
 from heldout.metrics.metric import Measured, Needs, Weighted, stock
 from heldout.metrics.ranked import Ranked
-from heldout.task.ids import locate
 
 # 1/x is the integral of exp(u - x exp(u)) over u. At this step, a sum is within 1e-13 of it.
 _STEP = 0.28
@@ -47,6 +46,8 @@ def _each(measure: Callable[[_Top], float], ranked: Ranked, k: int) -> Measured:
 
 
 def _tops(ranked: Ranked, k: int) -> Iterator[_Top]:
+    from heldout.task.ids import locate  # Scoring a run needs no task, nor its imports.
+
     spans, ids = ranked.task.spans, ranked.queries.ids
     assert spans is not None
     item = locate(ranked.task.corpus.ids, spans["item_id"])
@@ -64,7 +65,7 @@ def _tops(ranked: Ranked, k: int) -> Iterator[_Top]:
         yield _Top(lengths, sure, min(k, len(found)) - sure, sizes, holds)
 
 
-def _by_query(table: pd.DataFrame, n_queries: int) -> Iterator[tuple[Array, Array]]:
+def _by_query(table: "pd.DataFrame", n_queries: int) -> Iterator[tuple[Array, Array]]:
     """Each query's spans, with all documents laid along one line, and their scores."""
     spans = (table[["item"]].to_numpy(np.int64) << 32) + table[["start", "end"]].to_numpy(np.int64)
     bounds = table["query"].searchsorted(np.arange(1, n_queries))

@@ -70,10 +70,6 @@ def build_result(
     return replace(result, parts=parts) if parts else result
 
 
-def mean_of(metric: Metric, measured: Measured) -> float:
-    return metric.mean(*_split(measured))
-
-
 def _split(measured: Measured) -> tuple[Array, Array | None]:
     values, weights = measured if isinstance(measured, Weighted) else (measured, None)
     return np.asarray(values, float), weights
