@@ -313,9 +313,11 @@ def test_examples_carry_their_grades():
     assert top["grade"].fillna(-1).tolist() == [0, 2, -1, 1, -1]
 
 
-def test_the_command_loads_no_heavy_library(files):
+@pytest.mark.parametrize("options", [[], ["--json", "--convention", "trec_eval"]])
+def test_the_command_loads_no_heavy_library(files, options):
     code = "import sys; from heldout.cli import main; main(sys.argv[1:]); print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", code, "score", *files()], capture_output=True)
-    assert b"0.7500" in done.stdout
-    heavy = {"torch", "scipy.stats", "scipy.sparse", "jinja2", "pytest", "dask", "pooch"}
+    command = [sys.executable, "-c", code, "score", *files(), *options]
+    done = subprocess.run(command, capture_output=True)
+    assert b"0.75" in done.stdout
+    heavy = {"pandas", "torch", "scipy.stats", "scipy.sparse", "jinja2", "pytest", "dask", "pooch"}
     assert not heavy & set(done.stdout.decode().split())

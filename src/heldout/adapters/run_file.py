@@ -14,7 +14,7 @@ from heldout.helpers.arrays import row_numbers
 from heldout.ranking import Scorer
 from heldout.runs.run import read_run
 from heldout.tables import Source
-from heldout.tables.keys import strings
+from heldout.tables.arrow import strings
 from heldout.task import Corpus, Queries
 
 

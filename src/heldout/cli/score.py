@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +11,8 @@ from heldout.cli.table_options import add_table_options, named_columns, table_fi
 from heldout.errors import InputError
 
 if TYPE_CHECKING:
+    from heldout.evaluation.scoring import Scored
     from heldout.results.comparison import Comparison
-    from heldout.results.result import Result
 
 _ROLES = ("query_id", "item_id", "grade", "score", "distance", "rank")
 
@@ -53,7 +54,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from heldout.evaluation.scoring import scorer
-    from heldout.tables import csv_text
 
     metrics = arguments.metrics and [m for given in arguments.metrics for m in given.split(",")]
     qrels, *runs = (
@@ -68,7 +68,11 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(_as_json(results, arguments.per_query)))
         return
     if arguments.csv:
-        sys.stdout.buffer.write(csv_text(_table(results, arguments.per_query)).encode())
+        from pandas import DataFrame
+
+        from heldout.tables import csv_text
+
+        sys.stdout.buffer.write(csv_text(DataFrame(_table(results, arguments.per_query))).encode())
     else:
         if arguments.per_query:
             print(_as_text(_table(results, per_query=True)), end="\n\n")
@@ -89,44 +93,44 @@ def _names(paths: Sequence[str]) -> Sequence[str]:
     return names if len(set(names)) == len(names) else paths
 
 
-def _comparisons(results: Sequence["Result"]) -> list["Comparison"]:
+def _comparisons(results: Sequence["Scored"]) -> list["Comparison"]:
     if len(results) < 2:
         return []
     from heldout.results.comparison import compare
 
-    return [compare(results)]
+    return [compare([scored.result() for scored in results])]
 
 
-def _table(results: Sequence["Result"], per_query: bool) -> Any:
-    import pandas as pd
-
-    if per_query:
-        tables = [result.per_query for result in results]
-        return pd.concat(tables, keys=[r.system for r in results], names=["system"]).reset_index()
-    return pd.DataFrame(
-        {"system": result.system, "queries": len(result.per_query), "depth": result.depth}
-        | dict(result.metrics)
-        for result in results
-    )
-
-
-def _as_text(table: Any) -> str:
-    return str(table.to_string(index=False, float_format="{:.4f}".format))
+def _table(results: Sequence["Scored"], per_query: bool) -> dict[str, list[Any]]:
+    """The columns to print, by header."""
+    table: dict[str, list[Any]] = defaultdict(list)
+    for scored in results:
+        if per_query:
+            part = scored.result().per_query.reset_index().to_dict("list")
+        else:
+            row = {"queries": scored.queries, "depth": scored.depth, **scored.metrics}
+            part = {header: [value] for header, value in row.items()}
+        table["system"] += [scored.system] * (scored.queries if per_query else 1)
+        for header, values in part.items():
+            table[header] += values
+    return dict(table)
 
 
-def _as_json(results: Sequence["Result"], per_query: bool) -> dict[str, Any]:
+def _as_text(table: dict[str, list[Any]]) -> str:
+    columns = []
+    for header, values in table.items():
+        cells = [header, *(f"{v:.4f}" if isinstance(v, float) else str(v) for v in values)]
+        width = max(len(header) + (not isinstance(values[0], str)), *map(len, cells))
+        columns.append([cell.rjust(width) for cell in cells])
+    return "\n".join(map(" ".join, zip(*columns, strict=True)))
+
+
+def _as_json(results: Sequence["Scored"], per_query: bool) -> dict[str, Any]:
     content: dict[str, Any] = {
         "results": [
-            {
-                "system": result.system,
-                "metrics": result.metrics,
-                "queries": len(result.per_query),
-                "depth": result.depth,
-                "tie_ranges": result.tie_ranges,
-                "notices": result.notices,
-            }
-            | ({"per_query": result.per_query.to_dict("index")} if per_query else {})
-            for result in results
+            {field: value for field, value in scored._asdict().items() if field != "result"}
+            | ({"per_query": scored.result().per_query.to_dict("index")} if per_query else {})
+            for scored in results
         ]
     }
     for comparison in _comparisons(results):

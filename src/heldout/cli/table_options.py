@@ -2,10 +2,12 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from heldout.errors import InputError
-from heldout.tables.options import TableFile
+
+if TYPE_CHECKING:
+    from heldout.tables import TableFile
 
 _HELP = {
     "separator": "the text between fields, or tab, or space",
@@ -27,7 +29,9 @@ def add_table_options(parser: ArgumentParser) -> None:
         )
 
 
-def table_file(path: str | Path, arguments: Namespace, **options: Any) -> TableFile:
+def table_file(path: str | Path, arguments: Namespace, **options: Any) -> "TableFile":
+    from heldout.tables import TableFile
+
     for option in _HELP:
         for given in getattr(arguments, option):
             file, _, value = given.rpartition("=") if given != "=" else ("", "", given)

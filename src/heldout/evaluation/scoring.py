@@ -1,50 +1,59 @@
-"""`score`: a run and its judgments in, a `Result` out."""
+"""`score`: a run and its judgments in, a `Result` out.
+
+The figures need only NumPy and Arrow. pandas is imported for a `Result`, which holds tables.
+"""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from time import perf_counter
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow.compute as pc
 
 import heldout.adapters
 import heldout.qrels
 from heldout.errors import InputError, plural
 from heldout.evaluation import measuring
-from heldout.evaluation.provenance import provenance
 from heldout.helpers.arrays import Array
-from heldout.helpers.text import TEXT
-from heldout.metrics import (
-    DEFAULT_METRICS,
-    Measured,
-    Metric,
-    Metrics,
-    Needs,
-    Positions,
-    parse_metrics,
-)
-from heldout.metrics.own import of_table
-from heldout.results.building import build_result
-from heldout.results.result import Origin, Result, TaskInfo
-from heldout.runs.placing import find, place, top_entries
+from heldout.metrics import DEFAULT_METRICS, Metric, Metrics, Needs, Positions, parse_metrics
+from heldout.runs.placing import find, place
 from heldout.runs.run import Run, file_stem, read_run
-from heldout.tables import Source, read_qrels
-from heldout.tables.keys import pair_keys, take
-from heldout.task import Task
-from heldout.task.fingerprint import digest, hash_texts, mix
+from heldout.tables import Source
+from heldout.tables.arrow import as_arrow, as_numpy
+from heldout.tables.judgments import judged_pairs
+
+if TYPE_CHECKING:
+    from heldout.results.result import Result
+    from heldout.task import Task
+
+_tables = partial(import_module, "heldout.evaluation.run_results")
+
+
+class Scored(NamedTuple):
+    """What `heldout score` prints of a run, and the way to its `Result`."""
+
+    system: str
+    metrics: Mapping[str, float]
+    queries: int
+    depth: int | None
+    tie_ranges: Mapping[str, tuple[float, float]]
+    notices: tuple[str, ...]
+    result: Callable[[], "Result"]
 
 
 def score(
-    qrels: Source | Task,
+    qrels: "Source | Task",
     run: Source,
     metrics: Metrics | None = None,
     *,
     convention: str = "heldout",
     min_grade: float | None = None,
     name: str | None = None,
-) -> Result:
+) -> "Result":
     """Measure a run against judgments. Each is a file, a DataFrame or a dict.
 
     Args:
@@ -55,17 +64,18 @@ def score(
         min_grade: The lowest relevant grade. By default every positive grade is relevant.
         name: The system's name; by default the file's.
     """
-    return scorer(qrels, metrics, convention, min_grade)(run, name or file_stem(run) or "run")
+    scored = scorer(qrels, metrics, convention, min_grade)(run, name or file_stem(run) or "run")
+    return scored.result()
 
 
 def scorer(
-    qrels: Source | Task,
+    qrels: "Source | Task",
     metrics: Metrics | None,
     convention: str,
     min_grade: float | None,
     *,
     full: bool = True,
-) -> Callable[[Source, str], Result]:
+) -> Callable[[Source, str], Scored]:
     """Read the judgments once, and give a function of a run and its system's name.
 
     `full` adds what only reports show: curves, examples and provenance.
@@ -77,149 +87,94 @@ def scorer(
         raise InputError(f"The lowest relevant grade must be above 0, not {min_grade}.")
     if isinstance(qrels, str | os.PathLike) and Path(qrels, "task.json").is_file():
         qrels = heldout.qrels.load_task(qrels)
-    if not isinstance(qrels, Task):
-        return partial(_Judgments(qrels, wanted, convention, min_grade).score, full=full)
+    if isinstance(qrels, str | os.PathLike) or not isinstance(qrels, heldout.Task):
+        return partial(Qrels(qrels, wanted, convention, min_grade).score, full=full)
     if convention == "trec_eval":
         raise InputError(
             f"trec_eval knows only qrels, and the task {qrels} has rules of its own. For its "
             "numbers, give the task's qrels in place of the task (in a folder, qrels/test.tsv)."
         )
-    task = qrels if min_grade is None else qrels.replace(min_grade=min_grade)
-    return lambda run, name: heldout.evaluate(
-        heldout.adapters.RunFile(run, name=name), task, wanted
-    )
+    return partial(_on_task, qrels.replace(min_grade=min_grade) if min_grade else qrels, wanted)
 
 
-class _Judgments:
+def _on_task(task: "Task", metrics: list[Metric], run: Source, name: str) -> Scored:
+    result = heldout.evaluate(heldout.adapters.RunFile(run, name=name), task, metrics)
+    shown = result.metrics, len(result.per_query), result.depth, result.tie_ranges, result.notices
+    return Scored(result.system, *shown, lambda: result)
+
+
+class Qrels:
+    """Judgments, and the rules by which runs are held to them."""
+
     def __init__(
         self, qrels: Source, metrics: list[Metric], convention: str, min_grade: float | None
     ) -> None:
         for metric in metrics:
             if not metric.needs & (Needs.POSITIONS | Needs.TABLE):
                 raise InputError(f"{metric} needs a task, with its catalogue, in place of qrels.")
-        self.metrics = metrics
+        self.metrics, self.name = metrics, file_stem(qrels) or "qrels"
+        self.rules = {"convention": convention, "min_grade": min_grade and float(min_grade)}
+        self.pairs = pairs = judged_pairs(qrels)
         self._trec_eval = convention == "trec_eval"
-        self._pairs = read_qrels(qrels)
-        self._keys = pair_keys(self._pairs)
-        self._grade = self._pairs["grade"].to_numpy()
-        self._relevant = self._grade > 0 if min_grade is None else self._grade >= min_grade
-        name = file_stem(qrels) or "qrels"
+        self._relevant = pairs.values > 0 if min_grade is None else pairs.values >= min_grade
         if not self._relevant.any() and not self._trec_eval:
             raise InputError(
-                f"No query of {name} has a relevant item, so there is nothing to measure. "
-                f"Its highest grade is {self._grade.max():g}."
+                f"No query of {self.name} has a relevant item, so there is nothing to measure. "
+                f"Its highest grade is {pairs.values.max():g}."
             )
-        ids = self._pairs["query_id"].array
-        self._judged_queries = ids.categories
-        counted = np.bincount(ids.codes, self._relevant | self._trec_eval) > 0
-        self.queries = ids.categories[counted].sort_values().rename("query_id")
-        self._query = self.queries.get_indexer(ids.categories)[ids.codes]
-        rules = {"convention": convention, "min_grade": min_grade and float(min_grade)}
-        content = int(mix(self._keys + mix((self._grade + 0.0).view(np.uint64))).sum())
-        # Query ids from a file may be those of users, so reports treat them as private.
-        self._info = TaskInfo(name, digest([content, rules]), protocol=rules, personal=True)
+        by_id = as_numpy(pc.sort_indices(pairs.names))
+        #: The queries that count, in the order of their ids, as positions in `pairs.names`.
+        self.counted = by_id[np.bincount(pairs.query, self._relevant | self._trec_eval)[by_id] > 0]
+        self.names = pairs.names.take(as_arrow(self.counted))
+        places = np.full(len(pairs.names), -1)
+        places[self.counted] = np.arange(len(self.counted))
+        #: Each pair's position among them, or -1.
+        self.query = places[pairs.query]
 
-    def score(self, source: Source, name: str, *, full: bool) -> Result:
+    def score(self, source: Source, name: str, *, full: bool) -> Scored:
         started = perf_counter()
         run = read_run(source, by_score=self._trec_eval)
         read = perf_counter()
-        run.check_shares_queries(self._judged_queries)
-        own = run.queries.get_indexer(self.queries)
-        positions = self._positions(run, own)
-        examples = measuring.example_queries(hash_texts(self.queries)) if full else None
-        lists = partial(_lists_again, source, _checksum(run)) if full else None
-
-        def own_metric(metric: Metric) -> Measured:
-            top = self._top(run, own, np.ones(len(own), bool), metric.k or 0)
-            task = Task(self._pairs["item_id"].unique(), self._judged_queries, self._pairs)
-            return of_table(metric, top, task, self.queries)
-
+        theirs = run.check_shares_queries(self.pairs.names)
+        own = theirs[self.counted]
+        positions = self._positions(run, theirs)
         figures = measuring.figures_of(
             self.metrics,
             positions,
-            own_metric,
+            lambda metric: _tables().own_metric(self, run, own, metric),
             depth=run.depth,
-            notices=(*run.notices, *self._notices(run, positions, own)),
+            notices=(*run.notices, *self._notices(run, positions, theirs)),
             with_curves=full,
         )
-        return build_result(
-            name,
-            self._info,
-            self.queries,
-            **figures,
-            top=pd.DataFrame() if examples is None else self._top(run, own, examples),
-            timings={"read": read - started, "rank": perf_counter() - read},
-            provenance=provenance() if full else {},
-            origin=Origin(lists=lists, metrics=self.metrics),
-        )
+        extras = _tables().for_reports(self, run, own, source) if full else {}
+        extras["timings"] = {"read": read - started, "rank": perf_counter() - read}
+        means = {m.name: measuring.mean_of(m, given) for m, given in figures["measured"].items()}
+        shown = means, len(own), run.depth, figures["tie_ranges"], figures["notices"]
+        return Scored(name, *shown, lambda: _tables().result_of(self, name, **figures, **extras))
 
-    def _positions(self, run: Run, own: Array) -> Positions:
-        kept = self._query >= 0
+    def _positions(self, run: Run, theirs: Array) -> Positions:
+        kept = self.query >= 0
         if not measuring.needs_of(self.metrics) & (Needs.POOL | Needs.LENGTHS):
             # Most of a deep pool is not relevant, and to the other metrics the same as unjudged.
-            kept &= self._grade > 0
+            kept &= self.pairs.values > 0
         elif self._trec_eval:
             # To trec_eval a negative grade means "pooled, and not yet judged".
-            kept &= self._grade >= 0
-        pairs = self._pairs[kept]
-        entries = find(run, pairs, self._keys[kept])
-        cutoff = measuring.deepest_cutoff(self.metrics)
-        query, relevant = self._query[kept], self._relevant[kept]
-        retrieved = np.append(run.lengths, 0)[own]
+            kept &= self.pairs.values >= 0
+        pairs = self.pairs.where(kept)
+        entries = find(run, pairs, theirs)
+        query, relevant, n_queries = self.query[kept], self._relevant[kept], len(self.counted)
+        retrieved = np.append(run.lengths, 0)[theirs[self.counted]]
         # With no catalogue, a query's items are those that it retrieved or has judgments for.
-        missed = np.bincount(query, (entries < 0) * 1.0 - relevant, len(self.queries))
-        counts = place(run, entries, cutoff, by_id=self._trec_eval)
-        return Positions(
-            len(self.queries),
-            query,
-            self._grade[kept],
-            relevant,
-            *counts,
-            retrieved,
-            retrieved + missed,
-        )
+        others = retrieved + np.bincount(query, (entries < 0) * 1.0 - relevant, n_queries)
+        counts = place(run, entries, measuring.deepest_cutoff(self.metrics), by_id=self._trec_eval)
+        return Positions(n_queries, query, pairs.values, relevant, *counts, retrieved, others)
 
-    def _top(
-        self, run: Run, own: Array, chosen: Array, depth: int = measuring.EXAMPLE_DEPTH
-    ) -> pd.DataFrame:
-        """The chosen queries' lists with their grades. Ties follow the same shuffle as a task's."""
-        top = _lists(run, own[chosen & (own >= 0)], depth)
-        top = top.iloc[np.lexsort((hash_texts(top["item_id"]), -top["score"]))]
-        top = top.sort_values("query_id", kind="stable")
-        top["rank"] = top.groupby("query_id").cumcount() + 1
-        judged = self._pairs[np.append(chosen, False)[self._query]].astype({"query_id": TEXT})
-        return top[top["rank"] <= depth].merge(judged, "left", ["query_id", "item_id"])
-
-    def _notices(self, run: Run, positions: Positions, own: Array) -> Iterator[str]:
-        idle = len(self._judged_queries) - len(self.queries)
-        unjudged = int((self._judged_queries.get_indexer(run.queries) < 0).sum())
-        omitted = int((np.append(run.lengths, 0)[own] == 0).sum())
-        if idle:
+    def _notices(self, run: Run, positions: Positions, theirs: Array) -> Iterator[str]:
+        if idle := len(theirs) - len(self.counted):
             yield f"Left out {plural(idle, 'query')} with no relevant item."
-        if unjudged:
+        if unjudged := len(run.names) - int((theirs >= 0).sum()):
             yield f"Left out {plural(unjudged, 'query')} of the run with no judgments."
-        if omitted:
+        if omitted := int((np.append(run.lengths, 0)[theirs[self.counted]] == 0).sum()):
             yield f"Counted 0 for {plural(omitted, 'query')} with no results in the run."
         if not (positions.above.any() or positions.tied.any()):
             yield "The run has no relevant item at all. Check that its item ids match the qrels'."
-
-
-def _lists(run: Run, queries: Array, depth: int | None) -> pd.DataFrame:
-    rows, ranks = top_entries(run, queries, depth)
-    order = np.argsort(rows)
-    items = take(run.items, rows[order]).take(np.argsort(order)).to_pandas()
-    ids = run.queries[run.query[rows]]
-    return pd.DataFrame(
-        {"query_id": ids, "rank": ranks, "item_id": items, "score": run.scores[rows]}
-    )
-
-
-def _checksum(run: Run) -> int:
-    return int(np.dot(run.keys, run.scores.view(np.uint64)) ^ run.keys.sum())
-
-
-def _lists_again(source: Source, checksum: int, depth: int | None) -> pd.DataFrame:
-    run = read_run(source, by_score=True)
-    if _checksum(run) != checksum:
-        raise InputError(f"{run.label} has changed since it was scored. Score it again.")
-    return _lists(run, np.arange(len(run.queries)), depth)

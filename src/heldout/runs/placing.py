@@ -3,35 +3,32 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from heldout.helpers.arrays import Array, places_in_row, row_numbers
 from heldout.ranking.counting import count
 from heldout.runs.run import Run
-from heldout.tables.keys import among, strings, take
+from heldout.tables.arrow import as_arrow, as_numpy, rows_in, take
+from heldout.tables.keys import Pairs, among
 from heldout.tables.table import in_threads
 
 _CELLS = 1 << 17
 
 
-def find(run: Run, pairs: pd.DataFrame, keys: Array) -> Array:
-    """The run's entry for each `query_id` and `item_id`, whose keys these are, or -1."""
-    entries = np.full(len(pairs), -1)
-    rows = among(run.keys, keys)
-    ids = pairs["query_id"].array
-    query = run.queries.get_indexer(ids.categories)[ids.codes]
-    items = strings(pairs["item_id"]).combine_chunks()
-    left = np.arange(len(pairs))
+def find(run: Run, pairs: Pairs, theirs: Array) -> Array:
+    """The run's entry for each pair, or -1. `theirs` is the run's position of each query."""
+    entries = np.full(len(pairs.keys), -1)
+    rows = among(run.keys, pairs.keys)
+    left = np.arange(len(entries))
     while len(rows) and len(left):
         # Pairs that share a key take turns, so that a collision costs time and nothing else.
-        pair = pc.index_in(run.keys[rows], pa.array(keys[left])).fill_null(-1).to_numpy()
+        pair = rows_in(as_arrow(pairs.keys[left]), as_arrow(run.keys[rows]))
         rows, pair = rows[pair >= 0], left[pair[pair >= 0]]
-        same = pc.equal(take(run.items, rows), items.take(pair)).to_numpy(False)
-        same &= run.query[rows] == query[pair]
+        same = as_numpy(pc.equal(take(run.items, rows), pairs.items.take(as_arrow(pair))))
+        same = same & (run.query[rows] == theirs[pairs.query[pair]])
         entries[pair[same]] = rows[same]
-        rows, left = rows[~same], left[np.bincount(pair, minlength=len(pairs))[left] == 0]
+        rows, left = rows[~same], left[np.bincount(pair, minlength=len(entries))[left] == 0]
     return entries
 
 
@@ -45,7 +42,7 @@ def place(run: Run, entries: Array, cutoff: int | None, *, by_id: bool) -> tuple
     found = np.flatnonzero(entries >= 0)
     # In order of list length, so that lists in one block need little padding.
     query = run.query[entries[found]]
-    order = np.argsort(run.lengths[query] * len(run.queries) + query, kind="stable")
+    order = np.argsort(run.lengths[query] * len(run.names) + query, kind="stable")
     found, query = found[order], query[order]
     bounds = np.append(np.flatnonzero(np.diff(query, prepend=-1)), len(query))
     queries = query[bounds[:-1]]
@@ -113,7 +110,7 @@ def _greater_ids(
     own = rows * len(levels) + level
     members = (levels[nearest] == scores) & np.isin(groups, own)
     cells, groups = cells[members], groups[members]
-    table = pa.table({"group": groups, "id": items.take(cells)})
-    order = pc.sort_indices(table, [("group", "ascending"), ("id", "descending")]).to_numpy()
-    places: Array = pd.Index(cells[order]).get_indexer(entries) - groups[order].searchsorted(own)
-    return places
+    table = pa.table({"group": as_arrow(groups), "id": items.take(as_arrow(cells))})
+    order = as_numpy(pc.sort_indices(table, [("group", "ascending"), ("id", "descending")]))
+    places = rows_in(as_arrow(cells[order]), as_arrow(entries.astype(cells.dtype)))
+    return np.asarray(places - groups[order].searchsorted(own))

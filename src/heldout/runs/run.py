@@ -8,16 +8,17 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from heldout.errors import InputError
+from heldout.helpers import pd
 from heldout.helpers.arrays import Array, places_in_row
 from heldout.helpers.files import PathLike, atomic
+from heldout.tables.arrow import as_numpy, rows_in, strings
 from heldout.tables.columns import Column, quoted
 from heldout.tables.judgments import read_pairs
-from heldout.tables.keys import is_sorted, pair_keys, repeated, strings
+from heldout.tables.keys import Pairs, is_sorted, pairs_of
 from heldout.tables.reading import Source
 from heldout.tables.table import Table, in_threads
 from heldout.tables.writing import write_csv
@@ -47,21 +48,17 @@ _LINES_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
-    """Parallel arrays with an entry per retrieved item, in the order of the source."""
-
+class Run(Pairs):
     label: str
-    queries: pd.Index
-    #: Each entry's position in `queries`.
-    query: Array
-    items: pa.ChunkedArray
-    scores: Array
-    keys: Array
     notices: tuple[str, ...] = ()
+
+    @property
+    def scores(self) -> Array:
+        return self.values
 
     @cached_property
     def lists(self) -> tuple[Array, Array | None]:
-        return _by_query(self.query, len(self.queries))
+        return _by_query(self.query, len(self.names))
 
     @cached_property
     def lengths(self) -> Array:
@@ -76,12 +73,16 @@ class Run:
         order = self.lists[1]
         return places if order is None else order.take(places, mode="clip")
 
-    def check_shares_queries(self, judged: pd.Index) -> None:
-        if self.queries.get_indexer(judged).max() < 0:
+    def check_shares_queries(self, judged: "pa.Array | pd.Index") -> Array:
+        """The run's position of each of these queries, or -1, as long as it has one of them."""
+        names = strings(judged)
+        if (found := rows_in(self.names, names)).max() < 0:
             raise InputError(
                 f"{self.label} has no query id in common with the judgments: it has queries like "
-                f"{self.queries[0]!r}, and they have queries like {judged[0]!r}. Use the same ids."
+                f"{str(self.names[0])!r}, and they have queries like {str(names[0])!r}. "
+                "Use the same ids."
             )
+        return found
 
 
 def read_run(source: Source, *, by_score: bool = False) -> Run:
@@ -90,22 +91,17 @@ def read_run(source: Source, *, by_score: bool = False) -> Run:
     With `by_score`, the scores give the order even if the ranks give the opposite one.
     """
     table = read_pairs(source, "the run", (_SCORE, _RANK, _DISTANCE), _LAYOUTS)
-    frame = table.frame
-    if frame.empty:
+    if not len(table.columns["item_id"]):
         raise InputError(f"{table.label} has no results.")
-    keys = pair_keys(frame)
-    repeats = repeated(frame, keys)
-    for row, query, item, *_ in repeats[repeats.duplicated(["query_id", "item_id"])].itertuples():
+    pairs = pairs_of(table, np.empty(0))
+    for row in pairs.repeats()[0]:
+        query, item = pairs.ids(row)
         raise table.error(row, f"query {query!r} lists the item {item!r} twice. Keep one of them.")
     scores, notices = _scores(table, by_score)
-    ids, items = frame["query_id"].array, strings(frame["item_id"])
-    query = ids.codes
-    if scores.min() == -np.inf:
-        kept = scores > -np.inf
-        if not kept.any():
-            raise InputError(f"{table.label} has no results: every score is -inf.")
-        query, items, scores, keys = query[kept], items.filter(kept), scores[kept], keys[kept]
-    return Run(table.label, ids.categories, query, items, scores, keys, notices)
+    if not (retrieved := scores > -np.inf).any():
+        raise InputError(f"{table.label} has no results: every score is -inf.")
+    run = Run(pairs.names, pairs.query, pairs.items, pairs.keys, scores, table.label, notices)
+    return run.where(retrieved)
 
 
 def file_stem(source: Source) -> str | None:
@@ -115,7 +111,7 @@ def file_stem(source: Source) -> str | None:
     return None
 
 
-def write_run(lists: pd.DataFrame, path: PathLike, system: str) -> None:
+def write_run(lists: "pd.DataFrame", path: PathLike, system: str) -> None:
     """Write `query_id`, `item_id`, `rank` and `score` as TREC text, or as the suffix says."""
     path = Path(path)
     lists = lists[["query_id", "item_id", "rank", "score"]].astype({"score": float})
@@ -160,17 +156,16 @@ def _by_query(query: Array, n_queries: int) -> tuple[Array, Array | None]:
 
 def _scores(table: Table, by_score: bool) -> tuple[Array, tuple[str, ...]]:
     """Scores, higher first, from whichever column gives the order, and any notice about them."""
-    frame = table.frame
-    if "score" in frame:
-        scores = frame["score"].to_numpy()
+    columns = table.columns
+    if (scores := columns.get("score")) is not None:
         if table.layout in _LAYOUTS[2:] and _holds_ranks(table, scores):
             return -scores, ("The run's last column counts up for each query, so it is the rank.",)
         return scores, _rising(table, scores, by_score)
     for name in ("distance", "rank"):
-        if name in frame:
-            return -frame[name].to_numpy(), ()
+        if name in columns:
+            return -columns[name], ()
     if table.layout == ("query_id", "item_id"):
-        return -np.arange(len(frame), dtype=float), ()
+        return -np.arange(len(columns["item_id"]), dtype=float), ()
     has = f", but has {', '.join(map(quoted, table.unused[:20]))}" if table.unused else ""
     raise InputError(
         f"{table.label} has no column that orders the results{has}. "
@@ -181,12 +176,14 @@ def _scores(table: Table, by_score: bool) -> tuple[Array, tuple[str, ...]]:
 def _rising(table: Table, scores: Array, by_score: bool) -> tuple[str, ...]:
     """Refuse scores that rise with the ranks in all the first lists. Without ranks, say so."""
     ranked = "rank" in table.glances
+    ranks = np.arange(min(len(scores), _LINES_AT_ONCE))
     try:
-        written = table.glances["rank"] if ranked else np.arange(min(len(scores), _LINES_AT_ONCE))
-        ranks = np.asarray(pa.table({"rank": written})["rank"].cast(pa.float64()))
+        ranks = (
+            as_numpy(pa.table(table.glances)["rank"].cast("double"), np.nan) if ranked else ranks
+        )
     except pa.ArrowException:
         return ()
-    query = table.frame["query_id"].array.codes[: len(ranks)]
+    query = table.columns["query_id"].codes[: len(ranks)]
     order = np.lexsort((ranks, query))
     follows = (np.diff(query[order]) == 0) & (np.diff(ranks[order]) > 0)
     later, earlier = scores[order[1:][follows]], scores[order[:-1][follows]]
@@ -203,10 +200,10 @@ def _rising(table: Table, scores: Array, by_score: bool) -> tuple[str, ...]:
 
 def _holds_ranks(table: Table, values: Array) -> bool:
     """Whether an unnamed column is a rank, as in MS MARCO's runs, which a score would reverse."""
-    ids = table.frame["query_id"].array
+    ids = table.columns["query_id"]
     if values.min() < 0 or (values != np.round(values)).any():
         return False
-    starts, order = _by_query(ids.codes, len(ids.categories))
+    starts, order = _by_query(ids.codes, len(ids.names))
     listed = values if order is None else values[order]
     counting = places_in_row(starts) + values.min()
     steps = np.diff(listed)[np.diff(counting) > 0]

@@ -1,18 +1,17 @@
 """Bringing the cells of one column, whatever the source made of them, to the column's kind."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from heldout.helpers import pd
 from heldout.helpers.arrays import Array
-from heldout.helpers.text import composed
 from heldout.tables.columns import Column, quoted
 from heldout.tables.numbers import Numbers
 from heldout.tables.opening import RowError
@@ -90,7 +89,11 @@ def canonical(ids: pa.Array, name: str, *, typed: bool = False) -> pa.Array:
         if (row := pc.index(rounded, True).as_py()) >= 0:
             problem = f"is in a spreadsheet's scientific notation, {_LOST_DIGITS}"
             raise RowError(row, f"the {name} {quoted(ids[row])} {problem}")
-    return composed(ids) if lowest < 0 else ids
+    if lowest >= 0:
+        return ids
+    from heldout.helpers.text import composed
+
+    return composed(ids)
 
 
 def leaves(cell: Any) -> Iterator[Any]:
@@ -106,7 +109,7 @@ def leaves(cell: Any) -> Iterator[Any]:
             yield cell
 
 
-def inferred(cells: pd.Series, decimal: str | None = None) -> pd.Series:
+def inferred(cells: "pd.Series", decimal: str | None = None) -> "pd.Series":
     """A column with no role as numbers, if all its values are and none is written like a code."""
     kinds = ("string", "mixed", "mixed-integer", "integer", "floating", "mixed-integer-float")
     if cells.dtype.kind != "O" or pd.api.types.infer_dtype(cells) not in kinds:
@@ -126,7 +129,7 @@ def inferred(cells: pd.Series, decimal: str | None = None) -> pd.Series:
     return cells
 
 
-def _to_arrow(values: Sequence[Any] | pd.Series, column: Column) -> pa.Array:
+def _to_arrow(values: Cells, column: Column) -> pa.Array:
     # To pandas NaN is a gap. In a list of numbers it is a value, to be refused by name.
     gaps = isinstance(values, pd.Series) or column.kind != "number"
     first = next(iter(values), None)

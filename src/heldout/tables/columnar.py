@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 
 from heldout.errors import InputError
+from heldout.helpers import pd
 from heldout.helpers.arrays import spans
 from heldout.tables.columns import Request
 from heldout.tables.opening import LARGEST_FILE, Stream, check_size
@@ -16,7 +16,7 @@ from heldout.tables.table import Piece, Table, assemble
 _ROWS_AT_ONCE = 1 << 18
 
 
-def read_frame(frame: pd.DataFrame, request: Request) -> Table:
+def read_frame(frame: "pd.DataFrame", request: Request) -> Table:
     if any(name is not None and name not in frame for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     picks = request.pick(list(frame))

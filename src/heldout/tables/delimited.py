@@ -12,6 +12,7 @@ from pyarrow import csv as arrow_csv
 
 from heldout.errors import InputError
 from heldout.tables import header
+from heldout.tables.arrow import as_cell
 from heldout.tables.columns import Request
 from heldout.tables.header import MORE, SPACES, Shape
 from heldout.tables.opening import LONGEST_LINE, RowError, Stream, decoded
@@ -62,9 +63,10 @@ def _with_one_byte(block: bytes, separator: str) -> tuple[bytes, str]:
     if separator == SPACES:
         block = block.replace(b"\r\n", b"\n") if b"\r" in block else block
         block = block.replace(b"\t", b" ")
-        gap = (content := np.frombuffer(block, np.uint8)) <= ord(" ")
-        if b'"' not in block and (gap[:1].any() or (gap[1:] & gap[:-1]).any()):
-            after_gap = np.append(True, gap[:-1])
+        content = np.frombuffer(block, np.uint8)
+        narrowest = np.maximum(content[1:], content[:-1]).min(initial=block[0] if block else 0)
+        if narrowest <= ord(" ") and block and b'"' not in block:
+            after_gap = np.append(True, content[:-1] <= ord(" "))
             block = content[~(after_gap & (content == ord(" ")))].tobytes().replace(b" \n", b"\n")
     return block, separator
 
@@ -78,7 +80,7 @@ def _is_quoted(block: bytes, separator: str, style: str, *, tidy: bool = False) 
 
 
 def _matches(block: bytes, pattern: str) -> bool:
-    return bool(pc.match_substring_regex(pa.scalar(block), pattern).as_py())
+    return bool(pc.match_substring_regex(as_cell(block), pattern)[0].as_py())
 
 
 def _quoting(block: bytes, separator: str) -> str | None:

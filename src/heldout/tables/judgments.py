@@ -6,13 +6,14 @@ from collections.abc import Sequence, Sized
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from heldout.errors import InputError
+from heldout.helpers import pd
 from heldout.tables import spellings as usual
 from heldout.tables.cells import AS_STORED, inferred
 from heldout.tables.columns import NAME_IT, Column, Layout, plain_header, quoted, undecided
-from heldout.tables.keys import pair_keys, repeated
+from heldout.tables.keys import Pairs, pairs_of
 from heldout.tables.options import options_of, say
 from heldout.tables.reading import Source, read_table
 from heldout.tables.table import Table
@@ -70,27 +71,28 @@ def read_pairs(
     columns = (_QUERY, _ITEM, *(column for column in values if named.get(column.name, True)))
     nested = [column.name for column in columns[:3]]
     table = read_table(source, columns, what=what, headerless=layouts, nested=nested, others=others)
-    first = table.frame["item_id"][: 0 if AS_STORED.get() else 100]
-    if len(first) and first.str.fullmatch(r"\[.*\]").all() and first.str.contains("[,'\"]").any():
+    first = table.columns["item_id"][: 0 if AS_STORED.get() else 100].to_pylist()
+    if all(re.fullmatch(r"\[.*\]", key) for key in first) and re.search("[,'\"]", "".join(first)):
         raise table.error(0, f"{quoted(first[0])} is a list. Give each item a row of its own.")
     return table
 
 
-def read_qrels(source: Source) -> pd.DataFrame:
+def read_qrels(source: Source) -> "pd.DataFrame":
     """`query_id`, `item_id` and `grade`, a row per pair, as a `Task` takes them.
 
     The source is a file, a BEIR folder, a DataFrame, `{query: {item: grade}}` or
     `{query: [relevant items]}`. Identical repeats count once.
     """
-    qrels = judgment_table(source)
-    if qrels.empty:
-        label = os.fspath(source) if isinstance(source, str | os.PathLike) else "the qrels"
-        raise InputError(f"{label} has no judgments.")
-    return qrels
+    return as_table(judged_pairs(source))
 
 
-def judgment_table(source: Source | None) -> pd.DataFrame:
-    """The same, which may have no rows."""
+def as_table(qrels: Pairs) -> "pd.DataFrame":
+    queries = pd.Categorical.from_codes(qrels.query, qrels.queries, validate=False)
+    columns = {"query_id": queries, "item_id": qrels.items.to_pandas(), "grade": qrels.values}
+    return pd.DataFrame(columns, copy=False)
+
+
+def judged_pairs(source: Source | None, *, may_be_empty: bool = False) -> Pairs:
     if source is None or (
         isinstance(source, Sized) and not isinstance(source, str) and not len(source)
     ):
@@ -100,23 +102,23 @@ def judgment_table(source: Source | None) -> pd.DataFrame:
     table = read_pairs(source, "the qrels", (_GRADE, *_TREC), _LAYOUTS, others=True)
     _check_grades(table, named="grade" in options_of(source).columns)
     graded = options_of(source).columns.get("grade", True)
-    qrels = table.frame[["query_id", "item_id"]].assign(
-        grade=table.frame.get("grade", 1.0) if graded else 1.0
-    )
-    if (infinite := np.isinf(qrels["grade"])).any():
-        raise table.error(infinite.idxmax(), "the grade is infinite.")
-    repeats = repeated(qrels, pair_keys(qrels))
-    again = repeats.index[repeats.duplicated(["query_id", "item_id"])]
-    for row in again.difference(repeats.index[repeats.duplicated()]):
-        query, item, grade = qrels.loc[row]
+    grades = table.columns.get("grade") if graded else None
+    qrels = pairs_of(table, np.ones(len(table.columns["item_id"])) if grades is None else grades)
+    if not (len(qrels.keys) or may_be_empty):
+        raise InputError(f"{table.label} has no judgments.")
+    if (infinite := np.isinf(qrels.values)).any():
+        raise table.error(int(infinite.argmax()), "the grade is infinite.")
+    again, firsts = qrels.repeats()
+    for row in again[qrels.values[again] != qrels.values[firsts]]:
+        (query, item), grade = qrels.ids(row), qrels.values[row]
         problem = f"query {query!r} has conflicting grades for item {item!r}: {grade:g} here"
         raise table.error(row, f"{problem}, and another before. Keep one of them.")
-    return qrels.drop(again).reset_index(drop=True) if len(again) else qrels
+    return qrels.where(np.bincount(again, minlength=len(qrels.keys)) == 0)
 
 
 def _check_grades(table: Table, named: bool) -> None:
     """Refuse a table in which the grades may be something else, or somewhere else."""
-    rows, header = table.frame, table.headers.get("grade", "")
+    rows, header = table.columns, table.headers.get("grade", "")
     others = [name for name in rows if name not in ("query_id", "item_id", "grade", "iteration")]
     scored = not named and plain_header(header) in ("score", "relevancescore")
     if "run score" in rows or (scored and "rank" in map(plain_header, others)):
@@ -130,18 +132,23 @@ def _check_grades(table: Table, named: bool) -> None:
             f"relevant, keep only the two ids, and if not, head the grades 'grade'. "
             f"{NAME_IT.format('grade')}"
         )
-    if scored and ((rows["grade"] % 1).any() or rows["grade"].max() > 5):
+    if scored and ((rows["grade"] % 1).any() or (rows["grade"] > 5).any()):
         for name in others:
-            if (cells := inferred(rows[name])).dtype.kind in "biu" and 1 < cells.nunique() <= 11:
+            if (
+                cells := inferred(table.frame[name])
+            ).dtype.kind in "biu" and 1 < cells.nunique() <= 11:
                 raise undecided(table.label, "grade", header, name)
     if "grade" in rows and (table.layout or (table.unit == "record" and "iteration" in rows)):
         # TREC's second field is a round or a subtopic, of which there are few.
-        rounds = rows["iteration"].dropna().unique() if "iteration" in rows else ()
+        cells = rows.get("iteration", pa.chunked_array([], pa.string()))
+        rounds = (
+            cells.drop_null() if isinstance(cells, pa.ChunkedArray) else cells.dropna()
+        ).unique()
         few = len(rounds) < 2 or all(
             re.fullmatch(r"Q?\d\d?(\.\d+)?", str(n).strip()) for n in rounds
         )
-        few = few and (len(rounds) < 6 or len(rounds) < rows["item_id"].nunique())
-        if not few or HIGHEST_RATING < rows["grade"].max() < np.inf:
+        few = few and (len(rounds) < 6 or len(rounds) < len(rows["item_id"].unique()))
+        if not few or HIGHEST_RATING < rows["grade"].max(initial=0) < np.inf:
             raise InputError(
                 f"{table.label} has no header, and its columns may be TREC's (query, 0, item, "
                 "grade) or a log's (user, item, rating, time). Add a header, or name them, as in "

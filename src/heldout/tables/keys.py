@@ -1,14 +1,19 @@
-"""A 64-bit key for each (query, item) pair, so that millions of ids need no hash table.
+"""(query, item) pairs with a 64-bit key each, so that millions of ids need no hash table.
 
 Equal pairs have equal keys. Keys only narrow a search: whoever finds two equal compares the ids.
 """
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
+from heldout.helpers import pd
 from heldout.helpers.arrays import Array, mix
-from heldout.tables.table import in_threads
+from heldout.tables.arrow import as_arrow, as_index, as_numpy, take
+from heldout.tables.table import Table, in_threads
 
 _LOW_BYTES = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -16,34 +21,67 @@ _LONGEST_HASHED = 1024
 _ROWS_AT_ONCE = 1 << 16
 
 
-def strings(values: pd.Series | pd.Index) -> pa.ChunkedArray:
-    """The Arrow strings behind pandas' own, without a copy."""
-    array = pa.array(values, pa.large_string())
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """A run or qrels: parallel arrays with an entry per pair, in the order of the source."""
+
+    #: The distinct query ids, and each entry's position among them.
+    names: pa.Array
+    query: Array
+    items: pa.ChunkedArray
+    #: Fingerprints depend on these.
+    keys: Array
+    #: The scores or the grades.
+    values: Array
+
+    @cached_property
+    def queries(self) -> "pd.Index":
+        return as_index(self.names)
+
+    def ids(self, entry: int) -> tuple[str, str]:
+        return self.names[self.query[entry]].as_py(), self.items[entry].as_py()
+
+    def where(self, kept: Array) -> Self:
+        if kept.all():
+            return self
+        arrays = {name: getattr(self, name)[kept] for name in ("query", "keys", "values")}
+        return replace(self, items=self.items.filter(as_arrow(kept)), **arrays)
+
+    def repeats(self) -> tuple[Array, Array]:
+        """The entries whose query and item are those of an earlier entry, and the first such."""
+
+        def shared_keys(part: Array) -> Array:
+            ordered = np.sort(part)
+            twice: Array = ordered[1:][ordered[1:] == ordered[:-1]]
+            return twice
+
+        # Entries that are grouped by query can be sorted a few queries at a time, within the cache.
+        query = self.query
+        cuts = query.searchsorted(query[_ROWS_AT_ONCE::_ROWS_AT_ONCE]) if is_sorted(query) else 1
+        shared = np.concatenate(list(in_threads(shared_keys, np.split(self.keys, cuts))))
+        if not len(shared):
+            return np.empty(0, int), np.empty(0, int)
+        suspects = among(self.keys, shared)
+        item = as_numpy(take(self.items, suspects).dictionary_encode().indices)
+        _, firsts, pair = np.unique(query[suspects].astype(np.int64) << 32 | item, True, True)
+        again = suspects != suspects[firsts[pair]]
+        return suspects[again], suspects[firsts[pair[again]]]
 
 
-def take(ids: pa.ChunkedArray, rows: Array) -> pa.Array:
-    """The ids at these ascending rows. Arrow's own `take` would first copy all the chunks."""
-    starts = np.cumsum([0, *map(len, ids.chunks)])
-    bounds = rows.searchsorted(starts)
-    parts = zip(ids.chunks, starts, bounds, bounds[1:], strict=False)
-    return pa.concat_arrays([chunk.take(rows[a:b] - start) for chunk, start, a, b in parts])
-
-
-def pair_keys(pairs: pd.DataFrame) -> Array:
-    """Keys for a table of `query_id` (a category) and `item_id`. Fingerprints depend on them."""
-    queries = pairs["query_id"].array
-    salts = mix(_hashes(strings(queries.categories).combine_chunks()))
-    keys = np.empty(len(pairs), np.uint64)
-    batches = pa.table({"id": strings(pairs["item_id"])}).to_batches(_ROWS_AT_ONCE)
+def pairs_of(table: Table, values: Array) -> Pairs:
+    """The table's `query_id` and `item_id`."""
+    (query, names), items = table.columns["query_id"], table.columns["item_id"]
+    salts = mix(_hashes(names))
+    keys = np.empty(len(query), np.uint64)
+    batches = pa.table({"id": items}).to_batches(_ROWS_AT_ONCE)
 
     def fill(part: tuple[pa.RecordBatch, int]) -> None:
         rows = slice(part[1], part[1] + len(part[0]))
-        np.add(_hashes(part[0][0]), salts.take(queries.codes[rows]), out=keys[rows])
+        np.add(_hashes(part[0][0]), salts.take(query[rows]), out=keys[rows])
 
     starts = np.cumsum([0, *map(len, batches)])
     list(in_threads(fill, list(zip(batches, starts, strict=False))))
-    return keys
+    return Pairs(names, query, items, keys, values)
 
 
 def among(keys: Array, wanted: Array) -> Array:
@@ -58,26 +96,6 @@ def among(keys: Array, wanted: Array) -> Array:
         return start + np.flatnonzero(marked.take(slots.view(np.int64)))
 
     return np.concatenate(list(in_threads(search, range(0, len(keys) + 1, _ROWS_AT_ONCE))))
-
-
-def repeated(pairs: pd.DataFrame, keys: Array) -> pd.DataFrame:
-    """The rows whose query and item are also those of another row."""
-
-    def shared_keys(part: Array) -> Array:
-        ordered = np.sort(part)
-        twice: Array = ordered[1:][ordered[1:] == ordered[:-1]]
-        return twice
-
-    # Rows that are grouped by query can be sorted a few queries at a time, within the cache.
-    query = pairs["query_id"].array.codes
-    cuts = (
-        np.unique(query.searchsorted(query[_ROWS_AT_ONCE::_ROWS_AT_ONCE]))
-        if is_sorted(query)
-        else 1
-    )
-    shared = np.concatenate(list(in_threads(shared_keys, np.split(keys, cuts))))
-    suspects = pairs.iloc[among(keys, shared)] if len(shared) else pairs[:0]
-    return suspects[suspects.duplicated(["query_id", "item_id"], keep=False)]
 
 
 def is_sorted(values: Array) -> bool:

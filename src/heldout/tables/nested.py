@@ -8,18 +8,17 @@ from operator import itemgetter, length_hint
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from heldout.errors import InputError
+from heldout.helpers import pd
 from heldout.helpers.arrays import row_numbers
+from heldout.tables.arrow import as_arrow, as_cell, as_numpy
 from heldout.tables.cells import convert
 from heldout.tables.columns import Pick, Request
 from heldout.tables.opening import BLOCK
 from heldout.tables.table import Piece, Table, assemble
-
-SEQUENCES = (list, tuple, np.ndarray, pd.Series, pd.Index, range)
 
 _ENTRIES_AT_ONCE = 1 << 15
 _KEY = r'\s*"[^"\\{}\x00-\x1f]*"\s*:\s*'
@@ -37,6 +36,10 @@ class _NotPlain(Exception):
     pass
 
 
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray | range | pd.Series | pd.Index)
+
+
 def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
     """Each outer key's entries may also be a list of inner keys, of pairs, or of records."""
     lists = list(_items(content))
@@ -46,7 +49,9 @@ def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
     cuts = [0, *np.flatnonzero(np.diff(sizes // _ENTRIES_AT_ONCE)) + 1, len(lists)]
     parts = [lists[start:stop] for start, stop in pairwise(cuts)]
     table = assemble(request, parts, partial(_python_lists, request), None)
-    if request.nested[2] in table.frame or any(issubclass(x, Set) for x in set(map(type, values))):
+    if request.nested[2] in table.columns or any(
+        issubclass(x, Set) for x in set(map(type, values))
+    ):
         return table
     return replace(table, layout=tuple(request.nested[:2]))
 
@@ -91,13 +96,14 @@ def read_nested_text(text: bytes, request: Request) -> Table | None:
         table = assemble(request, parts(), partial(_plain_lists, request), None)
     except _NotPlain:
         return None
+    outer = table.columns[request.nested[0]].names[:99].to_pylist()
     # pandas writes {column: {row: value}}, which has the same form.
-    return None if request.is_header(list(table.frame.iloc[:, 0].cat.categories[:99])) else table
+    return None if request.is_header(outer) else table
 
 
 def _plain_lists(request: Request, part: bytes) -> Piece:
     try:
-        text = pa.array([part], pa.string())
+        text = as_cell(part).cast(pa.string())
     except pa.ArrowInvalid as error:
         raise _NotPlain from error
     if not pc.match_substring_regex(text, rf"\A{_LIST}(?:,{_LIST})*\z")[0].as_py():
@@ -105,11 +111,15 @@ def _plain_lists(request: Request, part: bytes) -> Piece:
     # Between the quotes, keys alternate with what follows them: a brace, or a number.
     pieces = pc.split_pattern(text, '"').values
     at = np.arange(1, len(pieces), 2)
-    follows = pc.ascii_trim(pieces.take(at + 1), ":,} \t\r\n\f")
-    is_outer = pc.starts_with(follows, "{").to_numpy(False)
-    owners = (np.cumsum(is_outer, dtype=np.int32) - 1)[~is_outer]
-    outer = pa.DictionaryArray.from_arrays(owners, pieces.take(at[is_outer]))
-    cells = [outer, pieces.take(at[~is_outer]), follows.filter(~is_outer)]
+    follows = pc.ascii_trim(pieces.take(as_arrow(at + 1)), ":,} \t\r\n\f")
+    is_outer = as_numpy(pc.starts_with(follows, "{"))
+    owners = as_arrow((np.cumsum(is_outer, dtype=np.int32) - 1)[~is_outer])
+    outer, inner = (pieces.take(as_arrow(at[kept])) for kept in (is_outer, ~is_outer))
+    cells = [
+        pa.DictionaryArray.from_arrays(owners, outer),
+        inner,
+        follows.filter(as_arrow(~is_outer)),
+    ]
     return Piece.of(_picks(request), cells)
 
 
@@ -126,7 +136,7 @@ def _entries(entries: Any, request: Request) -> Iterator[Any]:
     if isinstance(entries, Repeats | pd.Series):
         yield from _items(entries)
         return
-    for entry in entries if isinstance(entries, (*SEQUENCES, Set)) else [entries]:
+    for entry in entries if isinstance(entries, Set) or is_sequence(entries) else [entries]:
         if isinstance(entry, Mapping):
             fields = [request.nested[0], *entry]
             cells = [None, *entry.values()]

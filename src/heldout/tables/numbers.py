@@ -22,14 +22,15 @@ class Numbers:
         self._marks: set[str] = set()
 
     def __call__(self, texts: pa.Array) -> pa.Array:
-        values, mark = None, "."
+        values, mark, content = None, ".", bytes(texts.buffers()[2] or b"")
+        texts = pc.ascii_trim(texts, " ") if b" " in content else texts
         with suppress(pa.ArrowInvalid):
             if self._decimal != ",":
                 texts[:64].cast(pa.float64())  # A long cast is slow to fail.
                 values = texts.cast(pa.float64())
         if values is None:
             values, mark = self._read(pc.utf8_lower(pc.utf8_trim(texts, _GROUPERS + "\t\u200b")))
-        if mark.encode() in bytes(texts.buffers()[2] or b""):
+        if mark.encode() in content:
             self._marks.add(mark)
         if len(self._marks) > 1:
             raise RowError(0, f"from here on the {self.name} has another decimal mark. {_SAY}")

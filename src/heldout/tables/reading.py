@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Union
 
-import pandas as pd
 import pyarrow as pa
 
 from heldout.errors import InputError
+from heldout.helpers import pd
 from heldout.helpers.files import PathLike
 from heldout.tables.columnar import read_arrow, read_frame, read_parquet
 from heldout.tables.columns import Column, Layout, Request
@@ -20,7 +20,7 @@ from heldout.tables.records import read_json_table, read_values
 from heldout.tables.rows import read_workbook
 from heldout.tables.table import Table
 
-Source: TypeAlias = PathLike | pd.DataFrame | Mapping[Any, Any] | Iterable[Any]
+Source: TypeAlias = Union[PathLike, "pd.DataFrame", Mapping[Any, Any], Iterable[Any]]
 
 _JSON = re.compile(rb'\s*(\{\s*["\'}]|\[\s*([{\[\]]|("[^"\n]*"|\d+)\s*,))')
 MARKUP = re.compile(rb"(?i)\s*<(\?xml|!doctype|(top|topics?|doc|queries|html|table)[\s>])")

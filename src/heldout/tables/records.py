@@ -16,7 +16,7 @@ from pyarrow import json as arrow_json
 from heldout.errors import InputError
 from heldout.helpers.files import PathLike
 from heldout.tables.columns import Request, quoted
-from heldout.tables.nested import SEQUENCES, Repeats, read_nested, read_nested_text
+from heldout.tables.nested import Repeats, is_sequence, read_nested, read_nested_text
 from heldout.tables.opening import RowError, Stream, decoded, opened
 from heldout.tables.table import Piece, Table, assemble
 
@@ -51,7 +51,8 @@ def read_values(content: Any, request: Request) -> Table:
     if isinstance(content, Mapping):
         values = list(content.values())
         if len(content) <= _LIKELY_COLUMNS and request.is_header(list(content)):
-            if not isinstance(values[request.pick(list(content))[0].place], (*SEQUENCES, Mapping)):
+            first = values[request.pick(list(content))[0].place]
+            if not (isinstance(first, Mapping) or is_sequence(first)):
                 return read_values([content], request)
             return _read_columns(content, request)
         match content:
@@ -180,7 +181,7 @@ def _read_columns(content: Mapping[Any, Any], request: Request) -> Table:
     if all(isinstance(column, Mapping) for column in columns):  # As pandas writes by default.
         rows = list(dict.fromkeys(chain.from_iterable(columns)))
         columns = [[column.get(row) for row in rows] for column in columns]
-    if not all(isinstance(c, SEQUENCES) and len(c) == len(columns[0]) for c in columns):
+    if not all(is_sequence(c) and len(c) == len(columns[0]) for c in columns):
         raise InputError(f"The columns of {request.label} are not lists of one length.")
     piece = Piece.of(picks, list(map(list, columns)))
     return assemble(request, [piece], lambda piece: piece, "row", headers=keys)

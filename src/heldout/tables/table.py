@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Siz
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from heldout.errors import InputError
+from heldout.helpers import pd
 from heldout.helpers.arrays import Array
-from heldout.helpers.text import TEXT
+from heldout.tables.arrow import Ids, as_index, as_numpy
 from heldout.tables.cells import Cells, convert
 from heldout.tables.columns import Layout, Pick, Request, quoted
 from heldout.tables.header import Shape
@@ -28,7 +29,8 @@ _MOST_THREADS = 8
 
 @dataclass(frozen=True)
 class Table:
-    frame: pd.DataFrame
+    #: `Ids`, NumPy's numbers, Arrow's chunks or a Series for each column. Or a DataFrame.
+    columns: Mapping[str, Any]
     #: The file, or what the caller called a table in memory.
     label: str
     #: Each column's header, as the source has it.
@@ -38,10 +40,16 @@ class Table:
     #: The layout that was taken, if the source has no header.
     layout: Layout | None = None
     #: The first rows, raw, of each column that `Column.unless` left out.
-    glances: Mapping[str, pd.Series] = field(default_factory=dict)
+    glances: Mapping[str, Cells] = field(default_factory=dict)
     #: What the source's rows are called, if they can be counted, and each piece's row numbers.
     unit: str | None = None
     numbers: Sequence[tuple[int, range | Array]] = ()
+
+    @cached_property
+    def frame(self) -> "pd.DataFrame":
+        if isinstance(self.columns, pd.DataFrame):
+            return self.columns
+        return pd.DataFrame({n: _for_pandas(c) for n, c in self.columns.items()}, copy=False)
 
     def where(self, row: int) -> str:
         """Where a row of the frame came from, as in `log.csv, line 12`."""
@@ -105,8 +113,8 @@ def assemble(
     glances = {n: _joined([c[n] for c in chunks if n in c][:2], "raw") for n in glanced}
     picks = {name: pick for name, pick in picks.items() if name not in glanced}
     layout = shape.layout if shape else None
-    table = Table(pd.DataFrame(), request.label, used, unused, layout, glances, unit, numbers)
     columns: dict[str, Any] = {}
+    table = Table(columns, request.label, used, unused, layout, glances, unit, numbers)
     for name, (column, *_) in sorted(picks.items(), key=lambda item: not item[1].column.is_id):
         cells = [
             chunk.pop(name) if name in chunk else convert(pa.nulls(len(rows)), column)
@@ -115,14 +123,14 @@ def assemble(
         columns[name] = _joined(cells, column.kind)
         del cells
         pa.default_memory_pool().release_unused()
-        if not column.blank and (gaps := np.asarray(pd.isna(columns[name]))).any():
+        if not column.blank and (gaps := _gaps(columns[name])).any():
             row, what = int(gaps.argmax()), "NaN or blank" if column.kind == "number" else "blank"
-            ids = [n for n in columns if picks[n].column.is_id and pd.notna(columns[n][row])]
-            of = ", ".join(f"{n.removesuffix('_id')} {quoted(columns[n][row])}" for n in ids)
+            ids = table.frame.iloc[row][[n for n in columns if picks[n].column.is_id]].dropna()
+            of = ", ".join(f"{n.removesuffix('_id')} {quoted(key)}" for n, key in ids.items())
             raise table.error(
                 row, f"the {name} is {what}{of and f' for {of}'}. Fill it in, or remove the row."
             )
-    return replace(table, frame=pd.DataFrame({name: columns[name] for name in picks}, copy=False))
+    return replace(table, columns={name: columns[name] for name in picks})
 
 
 def in_threads(function: Callable[[Part], Outcome], parts: Iterable[Part]) -> Iterator[Outcome]:
@@ -166,33 +174,45 @@ def _converted(piece: Piece, readers: Mapping[str, Numbers], typed: bool) -> Pie
 
 
 def _blank(cells: Cells) -> Array:
-    if isinstance(cells, pd.Series):
-        return np.asarray(cells.isna())
-    is_text = cells.type in (pa.string(), pa.large_string())
-    return np.asarray(pc.utf8_is_space(cells).fill_null(True) if is_text else cells.is_null())
+    if getattr(cells, "type", None) in (pa.string(), pa.large_string()):
+        return ~as_numpy(pc.invert(pc.utf8_is_space(cells)))
+    return _gaps(cells)
+
+
+def _gaps(cells: Any) -> Array:
+    if isinstance(cells, Ids | np.ndarray):
+        return np.less(cells.codes, 0) if isinstance(cells, Ids) else np.isnan(cells)
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return as_numpy(cells.is_null(nan_is_null=True))
+    return np.asarray(cells.isna())
 
 
 def _joined(chunks: Sequence[Cells], kind: str) -> Any:
     if kind == "id":
-        return _categories(chunks)
+        return _ids(chunks)
     if kind == "number":
-        return np.concatenate([np.asarray(chunk) for chunk in chunks])
+        return np.concatenate([as_numpy(chunk, np.nan) for chunk in chunks])
     if all(isinstance(c, pa.Array) and c.type == chunks[0].type for c in chunks):
-        return pa.chunked_array(chunks).to_pandas()
+        return pa.chunked_array(chunks)
     series = [c if isinstance(c, pd.Series) else c.to_pandas() for c in chunks]
     return pd.concat(series, ignore_index=True).infer_objects()
 
 
-def _categories(chunks: Sequence[pa.DictionaryArray]) -> pd.Categorical:
-    names = pa.chunked_array([chunk.dictionary for chunk in chunks], pa.string())
-    merged = names.dictionary_encode().combine_chunks()
+def _ids(chunks: Sequence[pa.DictionaryArray]) -> Ids:
+    names = pa.concat_arrays([chunk.dictionary.cast(pa.large_string()) for chunk in chunks])
+    merged = names.dictionary_encode()
     # The narrowest type, which pandas would otherwise copy the codes into.
     kind = np.min_scalar_type(-len(merged.dictionary) - 2)
-    renumbered = merged.indices.to_numpy().astype(kind)
+    renumbered = as_numpy(merged.indices).astype(kind)
     starts = np.cumsum([0, *(len(chunk.dictionary) for chunk in chunks)])
     codes = [
-        np.append(renumbered[start:stop], kind.type(-1)).take(chunk.indices.fill_null(-1))
+        np.append(renumbered[start:stop], kind.type(-1)).take(as_numpy(chunk.indices))
         for chunk, start, stop in zip(chunks, starts, starts[1:], strict=False)
     ]
-    ids = pd.Index(merged.dictionary.to_pandas(), dtype=TEXT)
-    return pd.Categorical.from_codes(np.concatenate(codes), ids, validate=False)
+    return Ids(np.concatenate(codes), merged.dictionary)
+
+
+def _for_pandas(cells: Any) -> Any:
+    if isinstance(cells, Ids):
+        return pd.Categorical.from_codes(cells.codes, as_index(cells.names), validate=False)
+    return cells.to_pandas() if isinstance(cells, pa.ChunkedArray) else cells

@@ -4,8 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from heldout.helpers import pd
 from heldout.helpers.files import PathLike, write_text
 
 # Apostrophes before the sign get one more, so that the reader can always take exactly one off.
@@ -13,7 +12,7 @@ _FORMULA = re.compile(r"'*\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 
-def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
+def csv_text(frame: "pd.DataFrame", separator: str = ",") -> str:
     """The frame without its index. Text that would be a formula gets an apostrophe before it."""
     safe = frame.rename(columns=_as_text)
     for place, dtype in enumerate(frame.dtypes):
@@ -23,7 +22,7 @@ def csv_text(frame: pd.DataFrame, separator: str = ",") -> str:
     return str(safe.to_csv(index=False, sep=separator, lineterminator="\r\n"))
 
 
-def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
+def write_csv(frame: "pd.DataFrame", path: PathLike) -> None:
     """Write `csv_text`, with tabs if the name ends in `.tsv`."""
     path = Path(path)
     write_text(path, csv_text(frame, "\t" if path.suffix.lower() == ".tsv" else ","))

@@ -65,7 +65,7 @@ def read_entries(source: Source, kind: str, key: Column, header: str | None = No
     if table.frame.empty:
         raise InputError(f"{table.label} has no rows.")
     headers = {c.name: table.headers[c.name] for c in known if c.name in table.headers}
-    return replace(table, frame=table.frame.rename(columns=headers))
+    return replace(table, columns=table.frame.rename(columns=headers))
 
 
 def is_by_id(source: Any) -> bool:

@@ -16,7 +16,7 @@ from heldout.helpers.naming import call_name
 from heldout.helpers.text import TEXT
 from heldout.tables import Source
 from heldout.tables.cells import ids_as_stored
-from heldout.tables.judgments import judgment_table
+from heldout.tables.judgments import as_table, judged_pairs
 from heldout.task.corpus import Corpus
 from heldout.task.fingerprint import digest, matrix_hash, table_hash
 from heldout.task.ids import as_ids, follow_rule, locate, pair_table, positions_in
@@ -92,7 +92,7 @@ class Task:
         self.corpus = catalogue.under({**(protocol or {}), "repeats": repeats})
         table = indexed_by_id(queries.table if isinstance(queries, Queries) else queries, "query")
         table = _with_users(table, self.corpus)
-        self.qrels = pair_table(judgment_table(qrels), "The judgments")
+        self.qrels = pair_table(as_table(judged_pairs(qrels, may_be_empty=True)), "The judgments")
         self.spans = None if spans is None else span_table(spans, catalogue, corpus, table)
         if self.spans is not None:
             self.qrels = with_spanned(self.qrels, self.spans, min_grade)

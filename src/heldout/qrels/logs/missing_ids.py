@@ -40,7 +40,7 @@ def with_ids(table: Table, drop: bool, null_ids: bool = False) -> tuple[Table, l
         rows = rows[~missing]
         rows = rows.assign(**{name: rows[name].cat.remove_unused_categories() for name in IDS})
         notices.append(f"Left out {count} of the log with no {role}.")
-    return replace(table, frame=rows), notices
+    return replace(table, columns=rows), notices
 
 
 def _null_codes(ids: pd.Categorical, drop: bool) -> list[int]:
