@@ -3,7 +3,7 @@ import pytest
 
 from heldout import Corpus, HeldoutError, Task
 from heldout.adapters import BM25, Chunked
-from heldout.qrels import load_task, save_task
+from heldout.qrels import load_task, save_task, unlabelled
 
 DOCUMENTS = {"a": "\n  Red 🍎 apples\r\ngrow. Red pears grow too. ", "b": "Nothing here."}
 QUERIES = {"q": "What grows?", "r": "What is here?"}
@@ -97,3 +97,40 @@ def test_offsets_in_a_corpus_with_titles_read_two_ways():
     corpus = Corpus({"a": {"title": "Fruit", "text": "Red pears"}})
     with pytest.raises(HeldoutError, match="from the title or from the text"):
         Task(corpus, QUERIES, spans=[{"query_id": "q", "item_id": "a", "start": 0, "end": 3}])
+
+
+def from_folder(folder, content, **columns):
+    (folder / "a.md").write_bytes(content.encode())
+    spans = [{"query_id": "q", "item_id": "a", **columns}]
+    task = unlabelled(folder, QUERIES).replace(name="renamed").replace(spans=spans)
+    [[_, _, start, end]] = task.spans.to_numpy()
+    return task.corpus.texts[0][start:end]
+
+
+@pytest.mark.parametrize("content", ["\n\n  Red\npears.\n", "Red pears.\r\nMore.", " Red\rpears."])
+def test_offsets_count_in_a_folders_files(tmp_path, content):
+    start = content.index("pears")
+    assert from_folder(tmp_path, content, start=start, end=start + 5) == "pears"
+
+
+@pytest.mark.parametrize("lead", ["Red\r\nripe\r\n", "\ufeffRed ", "\ufeff\r\n Red\r\n"])
+def test_offsets_that_programs_count_differently_need_a_quote(tmp_path, lead):
+    content = f"{lead}pears grow on trees."
+    for counted in (lead, lead.lstrip("\ufeff"), lead.replace("\r\n", "\n")):
+        place = {"start": len(counted), "end": len(counted) + 5}
+        with pytest.raises(HeldoutError, match=r"may start at \d+ or at \d+.*quote"):
+            from_folder(tmp_path, content, **place)
+        assert from_folder(tmp_path, content, quote="pears", **place) == "pears"
+    assert from_folder(tmp_path, content, quote=content[-26:].lstrip("\ufeff")).endswith("trees.")
+
+
+@pytest.mark.parametrize("title", [{}, {"title": "On pears"}])
+@pytest.mark.parametrize("build", [Task, unlabelled])
+def test_offsets_that_come_later_count_in_the_tables_text_too(tmp_path, build, title):
+    items = pd.DataFrame([{"id": item, "text": text, **title} for item, text in DOCUMENTS.items()])
+    items.to_csv(file := tmp_path / "items.csv", index=False)
+    for source in (items, file):
+        spans = [{"query_id": "q", "item_id": "a", "start": 27, "end": 32}]
+        task = build(source, QUERIES).replace(spans=spans)
+        [[_, _, start, end]] = task.spans.to_numpy()
+        assert task.corpus.texts[0][start:end] == "pears"

@@ -1,6 +1,7 @@
 """The catalogue and the training interactions: all that a ranker may learn from."""
 
 import copy
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -38,7 +39,11 @@ class Corpus(Entities):
         self._table = indexed_by_id(items, "item", needs_text=interactions is None)
         if not len(self):
             raise InputError("The corpus is empty: there are no items to rank.")
+        #: Where the texts are as they were given, if reading may have trimmed or titled them.
+        self.source: Rows | None = None
         if interactions is None:
+            joined = isinstance(items, pd.DataFrame) and ("title" in items or "text" not in items)
+            self.source = items if joined or isinstance(items, str | os.PathLike) else None
             interactions = pd.DataFrame({"user_id": [], "item_id": []}, dtype=TEXT)
         interactions = with_usual_ids(interactions)
         if min_rating is not None and "rating" not in interactions:

@@ -1,7 +1,10 @@
 """Spans: the characters of a document that answer a query."""
 
 import os
+import re
 import unicodedata
+from bisect import bisect_left
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +28,8 @@ _COLUMNS = (
     *(Column(name, "text", required=False, blank=True) for name in ("quote", "text", "answer")),
 )
 
+Span = tuple[int, int]
+
 
 class Document:
     """Finds pieces of a text, whatever became of their spaces and line breaks on the way."""
@@ -42,7 +47,7 @@ class Document:
         spaces = [ord(each) for each in set(self.text) if each.isspace()]
         return np.flatnonzero(~np.isin(characters, spaces))
 
-    def span(self, piece: str, at: int) -> tuple[int, int]:
+    def span(self, piece: str, at: int) -> Span:
         """The start and end in the text of a piece that is at `at` in the packed text."""
         start, last = map(int, self._offsets[[at, at + len(pack(piece)) - 1]])
         whole = start - (len(piece) - len(piece.lstrip()))
@@ -50,7 +55,7 @@ class Document:
             return whole, whole + len(piece)
         return start, last + 1
 
-    def places(self, quote: str) -> list[tuple[int, int]]:
+    def places(self, quote: str) -> list[Span]:
         """Where the quote stands: no place, its only one, or its first two."""
         if exact := _first_two(self.text, quote):
             return [(start, start + len(quote)) for start in exact]
@@ -61,8 +66,36 @@ class Document:
         ]
 
 
+class Reading(Document):
+    """One way to count the characters of a document, whose text as rankers read it is `final`."""
+
+    def __init__(self, text: str, final: str) -> None:
+        self.text, self._final = text, final
+        plain = text if final.endswith(text.strip()) else as_read(text)
+        self._fits = final.endswith(plain.strip())
+        # The places of the characters that reading dropped, and where the rest begin.
+        lost = () if plain is text else re.finditer("\\A\ufeff|\r(?=\n)", text)
+        self._lost = [each.start() for each in lost]
+        self._first, self._trimmed = (len(t) - len(plain.strip()) for t in (final, plain.rstrip()))
+
+    def moved(self, span: Span) -> Span:
+        """The span in the final text, which is trimmed and comes after any title."""
+        if self.text is self._final:
+            return span
+        kept = (offset - bisect_left(self._lost, offset) - self._trimmed for offset in span)
+        start, end = (min(self._first + max(offset, 0), len(self._final)) for offset in kept)
+        if start == end or not self._fits:
+            raise ValueError("is not in the text that rankers read. Give the items as {id: text}.")
+        return start, end
+
+
 def pack(text: str) -> str:
     return "".join(text.split())
+
+
+def as_read(text: str) -> str:
+    """A file's text without a byte order mark, and with one character for each line end."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def span_table(spans: Source, corpus: Corpus, source: Any, queries: pd.DataFrame) -> pd.DataFrame:
@@ -82,20 +115,27 @@ def span_table(spans: Source, corpus: Corpus, source: Any, queries: pd.DataFrame
         raise InputError(f"The spans name the item {item!r}, not in the corpus.")
     texts = corpus.column("text").iloc[np.unique(items)].fillna("")
     is_settled = SETTLED.items() <= getattr(spans, "attrs", {}).items()
-    own = None if is_settled or source is corpus else given_texts(source)
+    if isinstance(source, Corpus):
+        source = source.source if "start" in table else None
+    own = None if is_settled or source is None else given_texts(source)
     if own is None and not (is_settled or quotes) and corpus.has("title"):
         raise InputError(
             "These items have titles, so offsets may count from the title or from the text after "
             "it. Give the spans a quote column, or give Task your own table of items."
         )
-    own = texts if own is None else own[texts.index].fillna("")
-    documents = {item: Document(str(text)) for item, text in own.items()}
+    owns = texts if own is None else own.reindex(texts.index).astype(object).fillna(texts)
+    readings = {
+        item: _readings(str(given), str(text))
+        for item, given, text in zip(texts.index, owns, texts, strict=True)
+    }
     given = table.reindex(columns=[*_PAIR, "start", "end", quotes or "quote"]).astype(object)
     offsets = []
-    for query, item, *place in given.where(given.notna() & (given != ""), None).to_numpy():
+    for query, item, start, end, quote in given.where(
+        given.notna() & (given != ""), None
+    ).to_numpy():
         try:
-            span = _offsets(documents[item], *place)
-            offsets.append(_moved(span, documents[item].text, texts[item]))
+            quote = "" if quote is None or str(quote).isspace() else str(quote)
+            offsets.append(_placed(readings[item], start, end, quote))
         except ValueError as error:
             raise InputError(f"A span of query {query!r} in item {item!r} {error}") from None
     start, end = np.array(offsets, np.int64).reshape(-1, 2).T
@@ -136,15 +176,39 @@ def _read(spans: Source) -> pd.DataFrame:
     return pair_table(pd.DataFrame(spans), "The spans")
 
 
-def _moved(span: tuple[int, int], own: str, text: str) -> tuple[int, int]:
-    """A span of a document's own text, in the text that has it trimmed and after any title."""
-    if own == text:
-        return span
-    first, trimmed = len(text) - len(own.strip()), len(own) - len(own.lstrip())
-    start, end = (min(first + max(offset - trimmed, 0), len(text)) for offset in span)
-    if start == end or not text.endswith(own.strip()):
-        raise ValueError("is not in the text that rankers read. Give the items as {id: text}.")
-    return start, end
+def _readings(own: str, text: str) -> list[Reading]:
+    """Programs differ on whether a byte order mark counts, and on the length of a line end.
+
+    The last reading is the final text itself.
+    """
+    forms = [own] if own != text else []
+    if forms and not text.endswith(own.strip()):
+        forms += [own.removeprefix("\ufeff"), own.replace("\r\n", "\n"), as_read(own)]
+    return [Reading(form, text) for form in (*dict.fromkeys(forms), text)]
+
+
+def _placed(readings: list[Reading], start: Any, end: Any, quote: str) -> Span:
+    """The one passage that the row can mean. With a quote, it may count in the final text too."""
+    found, errors = [], []
+    for reading in readings[:-1] or readings:
+        try:
+            found.append(reading.moved(_offsets(reading, start, end, quote)))
+        except ValueError as error:
+            errors.append(error)
+    if quote and not found:
+        with suppress(ValueError):
+            return _offsets(readings[-1], start, end, quote)
+    if not found:
+        raise errors[0]
+    # A quote that fits two readings within its own length differs only in the space around it.
+    (low, past), (high, _) = min(found), max(found)
+    if len(set(found)) > 1 and not (quote and high < past):
+        raise ValueError(
+            f"may start at {low} or at {high} of the text, or end in two places: its file has "
+            "Windows line ends or a byte order mark, which programs count differently. Give the "
+            "spans a quote column, or give Task the texts that you counted in, as {id: text}."
+        )
+    return found[0]
 
 
 def _quote_column(table: pd.DataFrame, queries: pd.DataFrame) -> str | None:
@@ -155,9 +219,9 @@ def _quote_column(table: pd.DataFrame, queries: pd.DataFrame) -> str | None:
     return next((name for name in names if name in table), None)
 
 
-def _offsets(document: Document, start: Any, end: Any, quote: Any) -> tuple[int, int]:
-    text, quote = document.text, "" if quote is None else str(quote)
-    if not quote.strip() and (start is None or end is None):
+def _offsets(document: Document, start: Any, end: Any, quote: str) -> Span:
+    text = document.text
+    if not quote and (start is None or end is None):
         raise ValueError("needs a start and an end, or a quote.")
     if start is None:
         if not (places := document.places(quote)):
@@ -175,7 +239,7 @@ def _offsets(document: Document, start: Any, end: Any, quote: Any) -> tuple[int,
             f"runs from {start} to {end}, in a text of {len(text)} characters. Offsets count "
             "characters from 0, and the end is the first one after the span."
         )
-    if quote.strip() and pack(text[start:end]) not in map(pack, _forms(quote)):
+    if quote and pack(text[start:end]) not in map(pack, _forms(quote)):
         raise ValueError(
             f"quotes {quoted(quote)}, but from {start} to {end} that document has "
             f"{quoted(text[start:end])}. If the text has changed, give the quote alone."
@@ -184,10 +248,10 @@ def _offsets(document: Document, start: Any, end: Any, quote: Any) -> tuple[int,
 
 
 def _whole(offset: Any) -> int:
-    number = pd.to_numeric(offset, errors="coerce")
-    if not (np.ndim(number) == 0 and float(number).is_integer()):
-        raise ValueError(f"has the offset {offset!r}, which is not a whole number.")
-    return int(number)
+    with suppress(TypeError, ValueError):
+        if (number := float(offset)).is_integer():
+            return int(number)
+    raise ValueError(f"has the offset {offset!r}, which is not a whole number.")
 
 
 def _forms(quote: str) -> dict[str, None]:

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from heldout.errors import InputError, plural
+from heldout.helpers.text import TEXT
 from heldout.images import SUFFIXES
 from heldout.qrels.folder import MANIFEST, load_task
 from heldout.qrels.labels.fields import id_from
@@ -18,9 +19,11 @@ from heldout.qrels.labels.written import marked
 from heldout.qrels.logs.log import find_column
 from heldout.tables import Column, Source
 from heldout.tables.cells import ids_as_stored
+from heldout.tables.options import options_of
 from heldout.tables.spellings import TITLES
 from heldout.task import Task
-from heldout.task.content import KEYS, SETTLED, read_entries, with_content
+from heldout.task.content import KEYS, SETTLED, by_id, read_entries, role_headers, with_content
+from heldout.task.spans import as_read
 
 _TEXT_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
 _DOCUMENTS = ("documents", "images", "corpus")
@@ -55,10 +58,15 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
         and path.is_dir()
         and {f.suffix for f in path.rglob("[!._]*") if f.is_file()} != {".parquet"}
     ):
-        items, notices = read_documents(path, sorted(path.rglob("*")))
+        found, notices = read_documents(path, sorted(path.rglob("*")))
+        items = by_id(found).rename_axis("id").reset_index()
     else:
         items, notices = _read_entries(documents, "item"), []
-    return Task(items, _read_entries(queries, "query"), name=name, notices=notices)
+    kept = items.drop(columns=["given", "title"], errors="ignore")
+    task = Task(kept, _read_entries(queries, "query"), name=name, notices=notices)
+    if "given" in items:  # for offsets of spans, which count in it
+        task.corpus.source = items.set_index("id")["given"].dropna().to_dict() or None
+    return task
 
 
 def is_labelling_folder(path: Path) -> bool:
@@ -76,7 +84,7 @@ def titles_in(folder: Path) -> dict[str, str]:
         return {}
     with ids_as_stored(former := is_former(folder)):
         source = former_entries(tables[0], "item") if former else tables[0]
-        rows = _read_entries(source, "item", titles=True)
+        rows = _read_entries(source, "item")
     return dict(rows.reindex(columns=["text", "title"]).dropna().to_numpy())
 
 
@@ -97,7 +105,10 @@ def _only(folder: Path, *stems: str) -> Path:
 def read_documents(
     folder: Path, paths: Iterable[Path]
 ) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """By id, the `text` and `image` of these files of a folder; and notices."""
+    """By id, the `text` and `image` of these files of a folder; and notices.
+
+    A text is also there as it was `given`, if offsets in the two differ.
+    """
     items: dict[str, dict[str, Any]] = {}
     passed: Counter[str] = Counter()
     for path in paths:
@@ -115,7 +126,9 @@ def read_documents(
         item[kind] = path if kind == "text" else str(path.absolute())
     written = [item for item in items.values() if "text" in item]
     for item, text in zip(written, _texts([item["text"] for item in written]), strict=True):
-        item["text"] = text.strip()
+        item["text"] = as_read(text).strip()
+        if not text.startswith(item["text"]):
+            item["given"] = text
     if not items:
         raise InputError(
             f"{folder} has no images and no text files ({', '.join(_TEXT_SUFFIXES)}). Convert "
@@ -132,7 +145,7 @@ def _texts(paths: list[Path]) -> list[str]:
     texts, undecoded = [], []
     for path in paths:
         try:
-            texts.append(path.read_text(encoding="utf-8-sig"))
+            texts.append(path.read_bytes().decode())
         except UnicodeDecodeError:
             undecoded.append(str(path))
         except OSError as error:
@@ -147,7 +160,7 @@ def _texts(paths: list[Path]) -> list[str]:
     return texts
 
 
-def _read_entries(source: Any, kind: str, *, titles: bool = False) -> pd.DataFrame:
+def _read_entries(source: Any, kind: str) -> pd.DataFrame:
     if isinstance(source, list | tuple) and all(isinstance(text, str) for text in source):
         source = {"text": list(source)}
     key = f"{kind}_id"
@@ -166,9 +179,13 @@ def _read_entries(source: Any, kind: str, *, titles: bool = False) -> pd.DataFra
     if key not in table.frame:
         shown = zip(rows["text"], rows["image"], strict=True)
         rows["id"] = [id_from(str(image) if pd.isna(text) else text) for text, image in shown]
-    if titles and (title := find_column(content, "title", *TITLES)):
-        rows["title"] = content[title]
     rows = rows.dropna(axis=1, how="all").drop_duplicates(None if key in table.frame else "id")
+    if kind == "item" and "text" in rows:
+        if title := find_column(content, "title", *TITLES):
+            rows["title"] = content[title]
+        given = table.frame[role_headers(table, kind, "text", options_of(source).columns)[-1]]
+        if (differs := given.astype(TEXT)[rows.index] != rows["text"]).any():
+            rows["given"] = given.astype(TEXT).where(differs)
     if (twice := rows["id"].duplicated()).any():
         row = twice.idxmax()
         raise table.error(row, f"the id {rows['id'][row]!r} is used twice. Change one of them.")
