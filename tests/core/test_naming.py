@@ -9,7 +9,7 @@ import pytest
 from heldout import Scorer
 from heldout.adapters import EASE, Embeddings, Popularity
 from heldout.helpers.files import slug
-from heldout.helpers.naming import configuration, parameters
+from heldout.helpers.naming import configuration, former_name, parameters
 
 
 class Mine(Scorer):
@@ -56,6 +56,27 @@ class Settings:
 )
 def test_names(ranker, name):
     assert str(ranker) == name
+
+
+def test_a_keyword_that_came_from_data_stays_out():
+    class Passing(Mine):
+        public_arguments = ("index",)
+
+        def __init__(self, **options):
+            pass
+
+    boosts = {"ann": 0.5, "user-17": 1}
+    ranker = Mine("a", **boosts)
+    for each in (ranker, partial(Mine, "a", **boosts)()):
+        assert str(each) == "Mine({...: 0.5, ...: 1})"
+    assert str(Mine(partial(Mine, **boosts))) == "Mine(partial(Mine, [], {...: 0.5, ...: 1}))"
+    assert str(Mine("a", **{f"u{n}": n for n in range(99)})) == "Mine(dict)"
+    assert parameters(ranker) == {"depth": "3", "**options": "{...: 0.5, ...: 1}"}
+    assert former_name(ranker) == "Mine('a', ann=0.5, user-17=1)"
+    assert configuration(ranker) != configuration(Mine("a", **{"bo": 0.5, "user-17": 1}))
+    assert configuration(Mine("a", warm=1)) == configuration(Mine("a", **{"warm": 1}))  # noqa: PIE804
+    declared = {"depth": 2, "index": "shop", "ann": 1}
+    assert str(Passing(**declared)) == "Passing(depth=2, index='shop', {...: 1})"
 
 
 def test_credentials_stay_out_of_names_and_parameters():

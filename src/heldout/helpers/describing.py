@@ -29,7 +29,7 @@ _DEEPEST = 4
 # Enough to tell two models apart, without reading vectors that are larger than memory.
 _ROWS_DIGESTED = 1000
 
-_revealing = ContextVar("revealing", default=False)
+is_revealing = ContextVar("revealing", default=False)
 
 
 class Detail(IntEnum):
@@ -57,11 +57,11 @@ def withheld(key: object) -> bool:
 @contextmanager
 def revealing() -> Iterator[None]:
     """Within this block, text shows whether it is public or not."""
-    previous = _revealing.set(True)
+    previous = is_revealing.set(True)
     try:
         yield
     finally:
-        _revealing.reset(previous)
+        is_revealing.reset(previous)
 
 
 def describe(value: Any, detail: Detail = Detail.NUMBERS, depth: int = 0) -> str:
@@ -69,7 +69,7 @@ def describe(value: Any, detail: Detail = Detail.NUMBERS, depth: int = 0) -> str
 
     Data shows only as its type, so that a retrained model keeps its name and meets its baseline.
     """
-    detail = max(detail, Detail.TEXT) if _revealing.get() else detail
+    detail = max(detail, Detail.TEXT) if is_revealing.get() else detail
     exact = detail is Detail.EXACT
     inner = partial(
         describe, detail=Detail.NUMBERS if detail is Detail.KEYS else detail, depth=depth + 1
@@ -93,7 +93,8 @@ def describe(value: Any, detail: Detail = Detail.NUMBERS, depth: int = 0) -> str
             return type(value).__name__
         return _collection(value, detail, inner)
     if isinstance(value, partial):
-        keywords = describe(value.keywords, max(detail, Detail.KEYS), depth + 1) or "{}"
+        shown = detail if _has_free_keywords(value) else max(detail, Detail.KEYS)
+        keywords = describe(value.keywords, shown, depth + 1) or "{}"
         return f"partial({inner(value.func)}, {inner(value.args) or '[]'}, {keywords})"
     if inspect.isroutine(value) or inspect.isclass(value):
         return value.__name__ + (inner(_function_state(value)) if exact else "")
@@ -124,6 +125,14 @@ def _collection(value: Any, detail: Detail, inner: Any) -> str:
     if len(value) and not parts and detail < Detail.TEXT:
         return ""
     return ("{%s}" if isinstance(value, Mapping) else "[%s]") % ", ".join(parts)
+
+
+def _has_free_keywords(call: partial[Any]) -> bool:
+    """A keyword that the function does not name may be a user's id."""
+    try:
+        return bool(call.keywords.keys() - inspect.signature(call.func).parameters.keys())
+    except ValueError:  # a built-in function, which takes only its own
+        return call.func is dict
 
 
 def _holds_data(value: Any) -> bool:
