@@ -74,6 +74,14 @@ def test_an_earlier_dates_baseline_is_found_under_its_former_name(tmp_path):
     assert filing.predecessor(tmp_path, new).task == old.task
 
 
+def test_a_task_that_moves_to_an_earlier_date_meets_the_nearest_baseline(tmp_path):
+    new = result_of("s", VALUES)
+    new = replace(new, task=replace(new.task, name="at 2024-02-05"))
+    for day, nearest in [("20", "20"), ("10", "10"), ("01", "01"), ("02", "02"), ("06", "02")]:
+        filing.file(tmp_path, replace(Baseline.of(new), task=f"at 2024-02-{day}"), [])
+        assert filing.predecessor(tmp_path, new).task == f"at 2024-02-{nearest}"
+
+
 def test_an_unchanged_result_passes_with_no_tolerance():
     assert verdict(VALUES / 3, VALUES / 3, tolerance=0).status == "passed"
     with pytest.raises(HeldoutError, match="a share from 0 to 1"):

@@ -46,18 +46,17 @@ def found(folder: Path, result: Result) -> list[Path]:
 
 
 def predecessor(folder: Path, result: Result) -> Baseline | None:
-    """The system's baseline on the latest task whose name differs only in earlier dates."""
+    """The system's baseline on the nearest task whose name differs only in dates, earlier first."""
     name, systems = result.task.name, (result.system, result.origin.former_name)
     start = re.split(r"[^A-Za-z0-9]", result.system)[0][: _LONGEST // 2]
     others = _readable(folder, f"*/{start}*.json") if _DATE.search(name) else ()
-    earlier = [
-        other
+    alike = {
+        other.task: other
         for _, other in others
-        if other.system in systems
-        and other.task < name
-        and _DATE.split(other.task) == _DATE.split(name)
-    ]
-    return max(earlier, key=lambda other: other.task, default=None)
+        if other.system in systems and _DATE.split(other.task) == _DATE.split(name)
+    }
+    earlier = [task for task in alike if task < name]
+    return alike.get(max(earlier) if earlier else min(alike, default=""))
 
 
 def file(folder: Path, baseline: Baseline, former: list[Path]) -> Path:
