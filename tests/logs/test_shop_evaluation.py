@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from heldout import HeldoutError, Metric, Scorer, audit, evaluate, top_results
+from heldout import HeldoutError, Metric, Scorer, TwoTower, audit, evaluate, top_results
 from heldout.adapters import EASE, Embeddings, Fallback, Popularity, Random
 from heldout.qrels import (
     cold_items,
@@ -144,6 +144,39 @@ def test_a_model_that_saw_the_held_out_period_is_refused(task, until):
         top_results(late, task, 5)
 
 
+class Together(TwoTower):
+    def query_vectors(self, queries):
+        return queries.history
+
+    def item_vectors(self, corpus):
+        return corpus.matrix().T @ corpus.matrix()
+
+
+def popular(catalogue):
+    return np.diag(catalogue.counts())
+
+
+class Helped(Together):
+    def item_vectors(self, corpus):
+        return self.computed(corpus)
+
+    def computed(self, corpus):
+        return popular(corpus)
+
+
+class Banded(Together):
+    def item_vectors(self, corpus):
+        return np.diag(corpus.items["band"].eq("low").to_numpy(float))
+
+
+class Stored(Together):
+    matrix = np.eye(60)
+
+    def item_vectors(self, corpus):
+        rows = dict(zip(corpus.ids, self.matrix, strict=False))
+        return np.array([row for _, row in rows.items()])
+
+
 def test_an_outside_model_that_declares_nothing_gets_a_notice(task):
     def noted(ranker):
         return any("trained_until" in notice for notice in evaluate(ranker, task).notices)
@@ -153,6 +186,7 @@ def test_an_outside_model_that_declares_nothing_gets_a_notice(task):
     assert not noted(vectors(trained_until="2024-02-10"))
     assert not noted(Fallback(vectors(), Popularity(), trained_until="2024-01-31"))
     assert not noted(EASE())
+    assert [noted(tower()) for tower in (Together, Helped, Banded, Stored)] == [0, 0, 0, 1]
     assert str(vectors(trained_until="2024-02-10")) == str(vectors())
     with pytest.raises(HeldoutError, match="trained_until cannot be read"):
         evaluate(vectors(trained_until="soon"), task)
