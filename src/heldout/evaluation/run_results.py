@@ -10,7 +10,6 @@ from heldout.errors import InputError
 from heldout.evaluation.measuring import EXAMPLE_DEPTH, example_queries
 from heldout.evaluation.provenance import provenance
 from heldout.helpers.arrays import Array
-from heldout.helpers.text import TEXT
 from heldout.metrics import Measured, Metric
 from heldout.metrics.own import of_table
 from heldout.results.building import build_result
@@ -58,8 +57,9 @@ def _top(qrels: "Qrels", run: Run, own: Array, chosen: Array, depth: int) -> pd.
     top = top.iloc[np.lexsort((hash_texts(top["item_id"]), -top["score"]))]
     top = top.sort_values("query_id", kind="stable")
     top["rank"] = top.groupby("query_id").cumcount() + 1
-    judged = as_table(qrels.pairs.where(np.append(chosen, False)[qrels.query]))
-    judged = judged.astype({"query_id": TEXT})
+    pairs = qrels.pairs.where(np.append(chosen, False)[qrels.query])
+    ids = {"query_id": pairs.queries[pairs.query], "item_id": pairs.items.to_pandas()}
+    judged = pd.DataFrame({**ids, "grade": pairs.values})
     return top[top["rank"] <= depth].merge(judged, "left", ["query_id", "item_id"])
 
 

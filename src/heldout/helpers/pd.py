@@ -8,4 +8,4 @@ from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    return getattr(import_module("pandas"), name)
+    return globals().setdefault(name, getattr(import_module("pandas"), name))

@@ -112,11 +112,17 @@ def _hashes(ids: pa.Array) -> Array:
     hashes = np.zeros(len(ids), np.uint64)
     rows: Array | slice = slice(None)
     for _ in range(_LONGEST_HASHED // 8):
-        mixed = (hashes[rows] ^ (words[starts] & _LOW_BYTES.take(left, mode="clip"))) * _ODD
-        hashes[rows] = mixed ^ (mixed >> np.uint64(32))
-        if not (longer := left > 8).any():
-            break
-        if not longer.all():
+        mixed, shortest = words[starts], left.min(initial=_LONGEST_HASHED)
+        if shortest < 8:
+            mixed &= _LOW_BYTES.take(left, mode="clip")
+        mixed ^= hashes[rows]
+        mixed *= _ODD
+        mixed ^= mixed >> np.uint64(32)
+        hashes[rows] = mixed
+        if shortest <= 8 or not len(left):
+            if not len(longer := np.flatnonzero(left > 8)):
+                break
             rows, starts, left = np.arange(len(ids))[rows][longer], starts[longer], left[longer]
-        starts, left = starts + 8, left - 8
+        starts += 8
+        left -= 8
     return hashes

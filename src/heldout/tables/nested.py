@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
-from operator import itemgetter, length_hint
+from operator import iadd, length_hint, methodcaller
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ import pyarrow.compute as pc
 
 from heldout.errors import InputError
 from heldout.helpers import pd
-from heldout.helpers.arrays import row_numbers
 from heldout.tables.arrow import as_arrow, as_cell, as_numpy
 from heldout.tables.cells import convert
 from heldout.tables.columns import Pick, Request
@@ -42,41 +41,42 @@ def is_sequence(value: Any) -> bool:
 
 def read_nested(content: Mapping[Any, Any], request: Request) -> Table:
     """Each outer key's entries may also be a list of inner keys, of pairs, or of records."""
-    lists = list(_items(content))
-    values = list(map(itemgetter(1), lists))
-    sizes = np.cumsum(list(map(length_hint, values)))
+    repeats = isinstance(content, Repeats)
+    keys, lists = (
+        zip(*_items(content), strict=True) if repeats else ([*content], [*content.values()])
+    )
+    sizes = np.cumsum(np.fromiter(map(length_hint, lists), int, len(lists)))
     # Each Python object is touched several times, so few enough at once stay in the cache.
     cuts = [0, *np.flatnonzero(np.diff(sizes // _ENTRIES_AT_ONCE)) + 1, len(lists)]
-    parts = [lists[start:stop] for start, stop in pairwise(cuts)]
-    table = assemble(request, parts, partial(_python_lists, request), None)
-    if request.nested[2] in table.columns or any(
-        issubclass(x, Set) for x in set(map(type, values))
-    ):
+    parts = [(list(keys[start:stop]), lists[start:stop]) for start, stop in pairwise(cuts)]
+    table = assemble(request, parts, lambda part: _python_lists(request, *part), None)
+    if request.nested[2] in table.columns or any(issubclass(x, Set) for x in {*map(type, lists)}):
         return table
     return replace(table, layout=tuple(request.nested[:2]))
 
 
-def _python_lists(request: Request, lists: Sequence[tuple[Any, Any]]) -> Piece:
-    inner: list[Any] = []
-    values: list[Any] = []
-    ends = [0]
+def _python_lists(request: Request, keys: list[Any], lists: Sequence[Any]) -> Piece:
     default = list(filter(None, [request.named[request.nested[2]].default]))
-    for _, entries in lists:
-        # Telling a Mapping is slow, so the usual case goes first.
-        if type(entries) is dict or (isinstance(entries, Mapping) and type(entries) is not Repeats):
-            inner += entries
-            values += entries.values()
-        else:
-            for entry in _entries(entries, request):
-                inner.append(entry[0])
-                values += entry[1:] or default
-        ends.append(len(inner))
+    kinds = set(map(type, lists))
+    # Plain dicts, and plain lists of ids, need no step of Python for each entry.
+    if all(issubclass(kind, dict) and kind is not Repeats for kind in kinds):
+        inner, values = _flat(lists), _flat(map(methodcaller("values"), lists))
+    elif kinds <= {list, tuple, set} and set(map(type, inner := _flat(lists))) <= {str, int}:
+        values = default * len(inner)
+    else:
+        lists = [list(_entries(entries, request)) for entries in lists]
+        inner = [entry[0] for entry in _flat(lists)]
+        values = _flat(entry[1:] or default for entry in _flat(lists))
     if values and len(values) != len(inner):
         raise InputError(f"{request.label} must give every entry one {request.nested[2]}, or none.")
     picks = _picks(request)
-    keys = convert([key for key, _ in lists], picks[0].column)
-    cells = [keys.take(row_numbers(np.array(ends))), inner, *([values] if values else [])]
+    owners = np.arange(len(lists)).repeat(np.fromiter(map(len, lists), int, len(lists)))
+    cells = [convert(keys, picks[0].column).take(owners), inner, *([values] if values else [])]
     return Piece.of(picks[: len(cells)], cells)
+
+
+def _flat(lists: Iterable[Iterable[Any]]) -> list[Any]:
+    return reduce(iadd, lists, [])
 
 
 def read_nested_text(text: bytes, request: Request) -> Table | None:
@@ -133,7 +133,7 @@ def _items(mapping: Any) -> Iterable[tuple[Any, Any]]:
 
 def _entries(entries: Any, request: Request) -> Iterator[Any]:
     """Each entry as its inner key and, if it has one, its value."""
-    if isinstance(entries, Repeats | pd.Series):
+    if isinstance(entries, Mapping | pd.Series):
         yield from _items(entries)
         return
     for entry in entries if isinstance(entries, Set) or is_sequence(entries) else [entries]:

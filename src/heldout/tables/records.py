@@ -49,8 +49,8 @@ def read_json_table(stream: Stream, request: Request) -> Table:
 def read_values(content: Any, request: Request) -> Table:
     """Records, rows, `{column: values}`, or the caller's nested mapping."""
     if isinstance(content, Mapping):
-        values = list(content.values())
-        if len(content) <= _LIKELY_COLUMNS and request.is_header(list(content)):
+        values = list(content.values()) if len(content) <= _LIKELY_COLUMNS else []
+        if values and request.is_header(list(content)):
             first = values[request.pick(list(content))[0].place]
             if not (isinstance(first, Mapping) or is_sequence(first)):
                 return read_values([content], request)
