@@ -70,6 +70,26 @@ def test_skipping_the_padding_changes_no_vector(tmp_path, family):
     assert len(packed) == (2 if family == "MPNet" else 1)
 
 
+def test_an_adapter_on_a_projection_is_not_dropped(tmp_path):
+    import torch
+
+    class Adapted(torch.nn.Module):
+        """As peft's LoRA layer does, it shows the weights of the layer that it wraps."""
+
+        def __init__(self, base):
+            super().__init__()
+            self.base, self.weight, self.bias = base, base.weight, base.bias
+
+        def forward(self, x):
+            return self.base(x) + x
+
+    model = library_model(save_tiny_model(tmp_path / "m"))
+    attention = model[0].model.encoder.layer[1].attention.self
+    attention.value = Adapted(attention.value)
+    expected = model.encode(TEXTS)
+    assert runtime.prepare(model).encode(TEXTS) == pytest.approx(expected, abs=1e-5)
+
+
 def with_prompts(folder, prompts, **settings):
     (folder / "config_sentence_transformers.json").write_text(json.dumps({"prompts": prompts}))
     facts = SentenceEncoder(folder, **settings).provenance()

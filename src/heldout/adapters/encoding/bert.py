@@ -1,7 +1,8 @@
 """BERT's layers on a CPU, without the work that cannot affect a vector.
 
 A batch's real tokens are packed into one matrix, so that padding is never multiplied and attention
-needs no mask. The three projections are one product, and the rest is done in place.
+needs no mask. The three projections are one product, and the rest is done in place. A classifier
+reads only the first token, so the others skip the end of the last layer.
 """
 
 from collections.abc import Callable
@@ -20,22 +21,34 @@ def pack_layers(model: Any, linear: Callable[..., Any]) -> None:
     # ColBERT scores the outputs at a query's masked places.
     if any(getattr(module, "query_expansion", None) for module in model.modules()):
         return
+    kinds = [type(module) for module in model.modules() if type(module).__module__ in _LAYOUTS]
+    first_only = any(kind.__name__.endswith("ForSequenceClassification") for kind in kinds)
     for module in list(model.modules()):
-        if type(module).__module__ in _LAYOUTS and hasattr(module, "layer"):
-            config = module.config
-            if config.hidden_act == "gelu" and not (
-                config.is_decoder or config.output_hidden_states
-            ):
-                module.layer = torch.nn.ModuleList([_Packed(module.layer, linear)])
+        if type(module).__module__ in _LAYOUTS and hasattr(module, "layer") and _is_plain(module):
+            module.layer = torch.nn.ModuleList([_Packed(module.layer, linear, first_only)])
+
+
+def _is_plain(encoder: Any) -> bool:
+    """An adapter such as LoRA wraps a projection, and still shows the weights from before."""
+    config = encoder.config
+    return (
+        config.hidden_act == "gelu"
+        and not (config.is_decoder or config.output_hidden_states)
+        and all(type(x) is torch.nn.Linear for layer in encoder.layer for x in _projections(layer))
+    )
+
+
+def _projections(layer: Any) -> list[Any]:
+    return [getattr(layer.attention.self, name) for name in ("query", "key", "value")]
 
 
 class _Packed(torch.nn.Module):
-    def __init__(self, layers: Any, linear: Callable[..., Any]) -> None:
+    def __init__(self, layers: Any, linear: Callable[..., Any], first_only: bool) -> None:
         super().__init__()
         self.layers, self._linear, self._projections = layers, linear, []
+        self._first_only = first_only
         for layer in layers:
-            own = layer.attention.self
-            parts = (own.query, own.key, own.value)
+            own, parts = layer.attention.self, _projections(layer)
             weight, bias = (
                 torch.cat([getattr(x, name) for x in parts]) for name in ("weight", "bias")
             )
@@ -59,6 +72,9 @@ class _Packed(torch.nn.Module):
                 q, k, v = qkv.reshape(shape).permute(2, 0, 3, 1, 4)
                 attended = scaled_dot_product_attention(q, k, v).transpose(1, 2)
                 out.view(attended.shape).copy_(attended)
+            if self._first_only and layer is self.layers[-1]:
+                firsts = real & (real.cumsum(1) == 1)
+                x, mixed, real = x[firsts[real]], mixed[firsts[real]], firsts
             x = layer.attention.output.LayerNorm(layer.attention.output.dense(mixed).add_(x))
             inner = torch.ops.aten.gelu_(layer.intermediate.dense(x))
             x = layer.output.LayerNorm(layer.output.dense(inner).add_(x))
