@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from heldout.errors import InputError, require
 from heldout.helpers.arrays import Array
@@ -41,21 +42,27 @@ def prepare(model: Any, precision: Precision = "float32") -> Any:
     # Not the buffers: position frequencies, for one, need their full precision.
     for parameter in filter(torch.is_floating_point, model.parameters()):
         parameter.data = parameter.data.to(getattr(torch, precision))
-    if device() == "cpu" and precision == "float32" and _onednn_is_faster():
+    if device() == "cpu":
         for layer in model.modules():
             if type(layer) is torch.nn.Linear:
-                layer.forward = partial(_onednn_linear, weight=layer.weight, bias=layer.bias)
-    if device() == "cpu":
+                layer.forward = partial(linear, weight=layer.weight, bias=layer.bias)
         require("heldout.adapters.encoding.bert", "text").pack_layers(model, linear)
     return model.to(device())
 
 
 def linear(x: Any, weight: Any, bias: Any) -> Any:
-    """torch's `linear`, by the faster route for this machine."""
+    """torch's `linear`, by the fastest route for this machine."""
     torch = _torch()
-    if x.is_cpu and x.dtype == torch.float32 and _onednn_is_faster():
+    plain = x.is_cpu and x.dtype == weight.dtype == torch.float32
+    if plain and _onednn_is_faster():
         return _onednn_linear(x, weight, bias)
-    return torch.nn.functional.linear(x, weight, bias)
+    # Two libraries' pools of threads would spin against each other.
+    if not plain or torch.get_num_threads() > 1:
+        return torch.nn.functional.linear(x, weight, bias)
+    # NumPy's BLAS is as fast as torch's, and its fresh arrays take far fewer page faults.
+    product = x.reshape(-1, x.shape[-1]).contiguous().numpy() @ weight.numpy().T
+    result = torch.from_numpy(product).view(*x.shape[:-1], len(weight))
+    return result if bias is None else result.add_(bias)
 
 
 def run_batches(function: Callable[[Array], Any], lengths: Array, *, threads: bool = True) -> Array:
@@ -76,7 +83,7 @@ def map_batches(
     torch = _torch()
     on_cpu = device() == "cpu"
     run = torch.inference_mode()(function)
-    with _RUNNING:
+    with _RUNNING, threadpool_limits(1, "blas"):
         cores = torch.get_num_threads()
         workers = cores if on_cpu and threads else 1
         batches = _batches(np.asarray(lengths), _CPU_TOKENS if on_cpu else _GPU_TOKENS, workers)
