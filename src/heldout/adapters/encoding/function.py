@@ -1,6 +1,7 @@
 """A plain function as an encoder."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from heldout.adapters.encoding.encoder import Encoder
@@ -10,6 +11,7 @@ from heldout.errors import InputError
 from heldout.helpers.arrays import spans
 from heldout.helpers.describing import describe
 from heldout.helpers.naming import call_name
+from heldout.parallel.hanging import unless_hung
 from heldout.parallel.retrying import Calls
 
 EncodingFunction = Callable[[list[Any]], Any]
@@ -29,7 +31,8 @@ class FunctionEncoder(Encoder):
         batch_size: The most inputs in a call; by default 256 texts or 32 images.
         concurrency: The most calls under way at once.
         retries: How often to repeat a call after a rate limit, a server's error or a time-out.
-        timeout: Seconds after which a call counts as failed.
+        timeout: Seconds after which a call counts as failed. By default it may compute for any
+            time, but not wait for more than five minutes.
     """
 
     public_arguments = ("version",)
@@ -85,7 +88,8 @@ class FunctionEncoder(Encoder):
             return checked(self, self.function(list(inputs[span])), span.stop - span.start, layout)
 
         batches = spans(len(inputs), self._batch_size(modality))
-        done = sorted(self._calls.each(call, batches, self), key=lambda each: each[0].start)
+        timed = call if self._calls.timeout else partial(unless_hung, call, self)
+        done = sorted(self._calls.each(timed, batches, self), key=lambda each: each[0].start)
         return joined(self, [vectors for _, vectors in done])
 
     def _batch_size(self, modality: Modality) -> int:
