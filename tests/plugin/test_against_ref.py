@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from projects import BENCHMARK, MODEL, Project, clicks
 
@@ -64,6 +65,7 @@ def test_crashes(evaluate, baseline, task):
     project.commit()
     project.edit(TESTS, "sign=1", "sign=-1")
     project.edit(TESTS, "test_old", "test_fresh")
+    project.edit(TESTS, "EASE(l2=1)", "Model(name='fresh')")
     project.edit(TESTS, 'raise ZeroDivisionError("why")', "")
     project.edit(TESTS, "import os; os._exit(3)", "")
     run = project.pytest(AGAINST, "-p", "xdist", "-n", "2")
@@ -71,7 +73,7 @@ def test_crashes(evaluate, baseline, task):
         "Model": "passed",
         "Popularity": "passed",
         "Model(sign=-1)": "regressed",
-        "EASE(l2=1)": "new",
+        "fresh": "new",
         "EASE(l2=2)": "broken",
         "EASE(l2=3)": "broken",
     }, run.stdout
@@ -162,6 +164,132 @@ def test_added(evaluate, baseline, task):
     assert others == {("Popularity", "new"), ("skipped", "broken"), ("EASE", "passed")}, run.stdout
     assert "8 results regressed" in run.stdout
     assert "is gone" not in run.stdout
+
+
+RENAMED = """
+def test_before(evaluate, baseline, task):
+    baseline.check(evaluate(Model(name="renamed"), task))
+
+def test_plain(evaluate, baseline, task):
+    baseline.check(evaluate(Model(name="one"), task))
+
+def test_both(evaluate, baseline, task):
+    baseline.check(evaluate(EASE(), task))
+    baseline.check(evaluate(Model(name="split off"), task))
+"""
+RESHAPED = """
+def test_after(evaluate, baseline, task):
+    ranker = Model(name="renamed")
+    baseline.check(evaluate(ranker, task))
+
+@pytest.mark.parametrize("ranker", [Popularity(), Model(name="a"), Model(1, name="b")])
+def test_plain(evaluate, baseline, task, ranker):
+    baseline.check(evaluate(ranker, task))
+
+def test_both(evaluate, baseline, task):
+    baseline.check(evaluate(EASE(), task))
+
+def test_half(evaluate, baseline, task):
+    baseline.check(evaluate(Model(name="split off"), task))
+
+def test_more(evaluate, baseline, task):
+    baseline.check(evaluate(EASE(l2=9e9), task))
+"""
+
+
+@pytest.mark.parametrize("alone", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_result_is_followed_from_one_test_to_another(project, alone):
+    project.write(TESTS, BENCHMARK + RENAMED)
+    project.commit()
+    project.break_model()
+    project.write(TESTS, BENCHMARK + RESHAPED)
+    chosen = [f"{TESTS}::test_after", f"{TESTS}::test_more"] if alone else [TESTS]
+    run = project.run(sys.executable, "-P", "-m", "pytest", *chosen, AGAINST)
+    fallen = dict.fromkeys(["Model", "renamed", "a", "split off"], "regressed")
+    sound = {"b": "passed", "EASE": "passed", "Popularity": "new", "EASE(l2=9000000000)": "new"}
+    names = ["renamed", "EASE(l2=9000000000)"] if alone else fallen | sound
+    assert project.statuses() == {name: (fallen | sound)[name] for name in names}
+    assert "test_after is held to benchmarks/test_shop.py::test_before" in run.stdout
+
+
+TRAINED = """
+import json
+import numpy as np
+import pandas as pd
+import pyarrow
+
+DATA = LOG.parent
+
+class Loads(Model):
+    def __init__(self, file):
+        self.file = DATA / file
+
+    def fit(self, corpus):
+        super().fit(corpus)
+        self.sign = json.loads(self.file.read_bytes())
+
+@pytest.fixture(scope="session")
+def best():
+    return json.loads((DATA / "best.txt").read_text())
+
+def test_in_fit(evaluate, baseline, task):
+    baseline.check(evaluate(Loads("sign.csv", name="in fit"), task))
+
+@pytest.mark.parametrize("n", [1, 2])
+def test_in_a_fixture(evaluate, baseline, task, best, n):
+    baseline.check(evaluate(Model(best, name=f"fixture {n}"), task))
+
+def test_inline(evaluate, baseline):
+    task = leave_one_out(read_log(pd.read_csv(DATA / "other.csv"), name="other"))
+    baseline.check(evaluate(Model(np.load(DATA / "sign.npy"), name="inline"), task))
+
+def test_not_by_python(evaluate, baseline, task):
+    sign = json.loads(pyarrow.OSFile(str(DATA / "sign.onnx")).read())
+    baseline.check(evaluate(Model(sign, name="native"), task))
+
+def test_outside(evaluate, baseline, task):
+    baseline.check(evaluate(Loads("../../sign.pt", name="outside"), task))
+
+def test_versions(evaluate, baseline, task):
+    baseline.check(evaluate(Loads("v1.pt", name="versions"), task))
+
+def test_trains(evaluate, baseline, task):
+    np.save(DATA / "own.npy", 1)
+    baseline.check(evaluate(Model(np.load(DATA / "own.npy"), name="trains"), task))
+
+def test_reads_the_log(evaluate, baseline, task):
+    baseline.check(evaluate(Model(len(pd.read_csv(LOG)), name="log"), task))
+
+def test_data_only(evaluate, baseline):
+    task = leave_one_out(read_log(pd.read_csv(DATA / "other.csv"), name="other"))
+    baseline.check(evaluate(Model(name="data"), task))
+
+def test_two_checkpoints(evaluate, baseline, task):
+    production = evaluate(Loads("sign.csv", name="production"), task)
+    baseline.check(evaluate(Loads("v2.pt", name="candidate"), task), against=production)
+"""
+
+
+def test_a_trained_model_that_git_lacks_does_not_pass_as_unchanged(project):
+    project.write(TESTS, BENCHMARK + TRAINED)
+    project.commit()
+    project.edit(TESTS, "v1.pt", "v2.pt")
+    project.write("data/other.csv", clicks(seed=2).to_csv(index=False))
+    for name in ("sign.csv", "best.txt", "sign.onnx", "../../sign.pt"):
+        project.write(f"data/{name}", "-1")
+    for name in ("v1.pt", "v2.pt"):
+        project.write(f"data/{name}", "1")
+    for name in ("sign", "own"):
+        np.save(project.path / f"data/{name}.npy", -1)
+    run = project.pytest(AGAINST)
+    shared = dict.fromkeys(["in fit", "fixture 1", "fixture 2", "inline", "outside"], "shared")
+    sound = dict.fromkeys(["Model", "versions", "trains", "log", "data", "candidate"], "passed")
+    assert project.statuses() == shared | sound | {"native": "broken"}, run.stdout
+    assert "Both sides read data/sign.npy. " in run.stdout
+    assert "data/sign.onnx" in run.stdout
+    assert "sign.npy" not in json.dumps(project.results())
+    declared = project.pytest(AGAINST, "-o", "heldout_shared_data=sign.* data/best.txt")
+    assert declared.returncode == 0, declared.stdout
 
 
 def site_packages(project):
@@ -255,7 +383,15 @@ def test_a_package_that_is_not_the_working_trees_is_refused(project, install, wh
     assert (project.statuses(), why in run.stdout) == ({"Model": "broken"}, True), run.stdout
 
 
+def without_symbolic_links(project):
+    """As on Windows, where they take a privilege."""
+    refusal = "import os\ndef refuse(*_, **__):\n    raise PermissionError\nos.symlink = refuse"
+    project.write("../python/sitecustomize.py", refusal)
+    project.env["PYTHONPATH"] += f"{os.pathsep}{project.path.parent / 'python'}"
+
+
 def test_code_that_git_does_not_have_is_refused_unless_it_is_shared(project):
+    without_symbolic_links(project)
     project.write(".gitignore", "data/\nlocal.py\n")
     project.write("src/shop/local.py", "")
     project.write(
@@ -268,15 +404,20 @@ def test_code_that_git_does_not_have_is_refused_unless_it_is_shared(project):
     assert project.pytest(AGAINST, "-o", "heldout_shared_code=local.py").returncode == 0
 
 
-def test_the_ref_reads_outside_data_and_options_and_cannot_write_to_todays_files(project):
+@pytest.mark.parametrize("links", [True, False])
+def test_the_ref_reads_outside_data_and_options_and_cannot_write_to_todays_files(project, links):
+    if not links:
+        without_symbolic_links(project)
+    project.write("data/.tool/state", "")
     (project.path.parent / "outside.txt").write_text("here")
     project.write("data/small.txt", "today's")
-    with (project.path / "data/large.bin").open("wb") as file:
+    project.write("data/model.bin", "today's")
+    with (project.path / "data/large.csv").open("wb") as file:
         file.truncate(40 << 20)
     project.write("conftest.py", "def pytest_addoption(parser):\n    parser.addoption('--word')")
     writes = """
     assert Path("../outside.txt").read_text() == pytestconfig.getoption("word")
-    for name in ("small.txt", "large.bin", "fresh.txt"):
+    for name in ("small.txt", "large.csv", "fresh.txt", "model.bin"):
         (LOG.parent / name).write_text("the ref's")
 """
     project.write(

@@ -35,6 +35,7 @@ def provenance(ranker: Ranker | None = None) -> dict[str, Any]:
         | {name: str(found) for name, found in loaded.items() if found},
     }
     if ranker is not None:
+        facts["class"] = type(ranker).__name__
         facts["parameters"] = parameters(ranker)
         facts["model"] = ranker.provenance()
         if getattr(ranker, "trained_until", None) is not None:  # an encoder has none

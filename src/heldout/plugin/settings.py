@@ -48,6 +48,9 @@ def add_options(parser: pytest.Parser) -> None:
         "args",
         ["_version.py"],
     )
+    parser.addini(
+        "heldout_shared_data", "patterns of uncommitted files that both sides may read", "args"
+    )
     parser.addini("heldout_report", "the report's folder, from the root", default="reports")
     parser.addini("heldout_tolerance", "the relative fall that fails the gate", "float", 0.01)
     parser.addini("heldout_metrics", "the metrics of an evaluate() that names none", "args")

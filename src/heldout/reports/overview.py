@@ -17,6 +17,7 @@ STATUS_LABELS = {
     "updated": "updated",
     "new": "new since the ref",
     "broken": "broken at the ref",
+    "shared": "same file at the ref",
 }
 
 

@@ -1,8 +1,11 @@
 """What today's pytest and the ref's say to each other, over a pipe in each direction."""
 
+import inspect
 import pickle
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import pytest
@@ -39,6 +42,16 @@ class Test(NamedTuple):
     described: str
     public: str
     gated: bool
+    #: Its source after its name, if it is gated.
+    body: str
+
+    @property
+    def function(self) -> str:
+        return self.name.partition("[")[0]
+
+    @property
+    def parameters(self) -> str:
+        return self.described.partition("[")[2]
 
     @classmethod
     def of(cls, item: pytest.Item, file: str) -> "Test":
@@ -47,7 +60,15 @@ class Test(NamedTuple):
         names = {key: str(value) for key, value in given.items() if is_named(value)}
         described = re.sub(r"(?<=[\[-])(\w+?)\d+(?=[\]-])", lambda m: names.get(m[1], m[0]), name)
         gated = "baseline" in getattr(item, "fixturenames", ())
-        return cls(file, name, described, public_id(item), gated)
+        body = ""
+        with suppress(AttributeError, OSError, TypeError):
+            body = _body(item.function) if gated else ""  # type: ignore[attr-defined]
+        return cls(file, name, described, public_id(item), gated, body)
+
+
+@cache
+def _body(function: Any) -> str:
+    return inspect.getsource(function).partition(f"def {function.__name__}")[2]
 
 
 @dataclass
@@ -90,6 +111,8 @@ class Reply:
     others: "list[Result]" = field(default_factory=list)
     #: The names of the offers that took the place of a different task.
     replaced: set[str] = field(default_factory=set)
+    #: The files outside of git that may hold its model, each with whether it was read at start-up.
+    shared: dict[str, bool] = field(default_factory=dict)
     #: If it did not pass: a few words fit to publish, and the details.
     trouble: str = ""
     details: str = ""

@@ -46,6 +46,7 @@ class Client:
     def run(self, request: Request, answer: Callable[[Any], Any]) -> Reply:
         """`answer` gives the ref what it asks for on the way."""
         try:
+            _ = self.collected  # its first message
             if self._busy:  # an earlier test killed the process, or was cut off
                 self.close()
                 self._start()

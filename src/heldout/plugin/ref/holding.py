@@ -1,10 +1,11 @@
 """Holding today's results to the ref's, once each test has made all of its own."""
 
-import pickle
+import os
 import shutil
 import signal
+import sys
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,19 +17,31 @@ from heldout.errors import HeldoutError
 from heldout.plugin import scope
 from heldout.plugin.evaluator import Evaluator
 from heldout.plugin.gate import Gate
-from heldout.plugin.ref.channel import Offer, Reply, Request, Test, WantsTask
+from heldout.plugin.ref.asking import Ref
+from heldout.plugin.ref.channel import Reply, Test
 from heldout.plugin.ref.checkout import Checkout, check_out
-from heldout.plugin.ref.client import Client
-from heldout.plugin.ref.matching import paired_results, paired_tests
-from heldout.plugin.settings import OUTBOX, is_benchmark, option
+from heldout.plugin.ref.matching import paired_results
+from heldout.plugin.ref.reading import opened_file
+from heldout.plugin.settings import OUTBOX, is_benchmark
 from heldout.results.gate import Rules, Verdict, against_result
 from heldout.results.result import Result
+
+_NOT_COMPARED = (
+    "Its model may come from a file that git does not have, so no change to it would show."
+)
+_SHARING = (
+    "If that is data, or a model that never changes, list it in the setting heldout_shared_data. "
+    "Otherwise train in fit, commit the file, or hold it to the ref's checkpoint with against=."
+)
+_FILES_NAMED = 5
 
 
 class _Held(NamedTuple):
     gate: Gate
     result: Result
     rules: Rules
+    #: Whether the test has held it to another result too.
+    checked: bool
 
 
 class Holder:
@@ -41,11 +54,15 @@ class Holder:
         self._held: list[_Held] = []
         self._item: pytest.Item
         self._waiting = self._told = False
+        self._opened = opened = set[Path | None]()
+        sys.addaudithook(lambda event, arguments: opened.add(opened_file(event, arguments)))
 
     def hold(self, gate: Gate, result: Result, rules: Rules) -> None:
         """The ref's test needs all of today's tasks, so verdicts wait for the test's end."""
         __tracebackhide__ = True
-        self._held.append(_Held(gate, result, rules))
+        key, sent = [result.task.name, result.system], self._config.stash[OUTBOX]
+        checked = any(message["kind"] == "gate" and message["key"] == key for message in sent)
+        self._held.append(_Held(gate, result, rules, checked))
         if not self._waiting:
             self._settle()
 
@@ -58,7 +75,7 @@ class Holder:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if any(map(is_benchmark, session.items)):
-            _ = self._client  # it starts up while the first test runs
+            _ = self._ref
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -83,7 +100,9 @@ class Holder:
             self._waiting = False
         if is_benchmark(item) and not self._told:
             self._told = True
-            self._note(*self._gone())
+            gone = () if self._ref.is_partial else self._ref.gone
+            label = self._checkout.label
+            self._note(*(f"The test {test.public} is gone: only {label} has it." for test in gone))
         if self._held:
             self._settle()
 
@@ -97,52 +116,66 @@ class Holder:
         first = scope.paths(self._config)[0]
         within = next(folder for folder in (first, *first.parents) if folder.is_dir())
         try:
-            return check_out(self._config.option.heldout_against, within, scratch)
+            shared = list(self._config.getini("heldout_shared_data"))
+            return check_out(self._config.option.heldout_against, within, scratch, shared)
         except HeldoutError as error:
             raise pytest.UsageError(str(error)) from error
 
     @cached_property
-    def _client(self) -> Client:
-        files = dict.fromkeys(test.file for test in self._tests.values() if test.gated)
-        client = Client(self._config, self._checkout, files)
-        self._config.add_cleanup(client.close)
-        return client
-
-    @cached_property
-    def _theirs(self) -> dict[Test, Test]:
-        return paired_tests(list(self._tests.values()), self._client.collected.tests)
-
-    def _gone(self) -> Iterator[str]:
-        config = self._config
-        partly = any(option(config, name) for name in ("lf", "ignore", "ignore_glob"))
-        if not partly and not any("::" in given for given in scope.arguments(config)):
-            kept = set(self._theirs.values())
-            for test in self._client.collected.tests:
-                if test.gated and test not in kept:
-                    yield f"The test {test.public} is gone: only {self._checkout.label} has it."
+    def _ref(self) -> Ref:
+        return Ref(self._config, self._checkout, self._tests)
 
     def _note(self, *notes: str) -> None:
         self._config.stash[OUTBOX].extend({"kind": "note", "text": note} for note in notes)
 
     def _settle(self) -> None:
         __tracebackhide__ = True
-        held, self._held = self._held, []
+        held, self._held, item = self._held, [], self._item
         results, failures = [each.result for each in held], []
-        reply = self._run(self._evaluated(results))
+        reply = self._ref.run(item, evaluated := self._evaluated(results))
         others = paired_results(results, reply.gated, reply.others)
         # Where a list of tasks has moved on, as rolling windows do, the newest found no place.
         served = {other.task.fingerprint for other in reply.others}
         missed = [r for r in results if r not in others and r.task.fingerprint not in served]
         if missed and served and set(reply.gated) - set(others.values()):
-            others |= paired_results(missed, (), self._run(missed).gated)
-        for gate, result, rules in held:
-            verdict = self._verdict(result, others.get(result), rules, reply)
+            others |= paired_results(missed, (), self._ref.run(item, missed).gated)
+        for name in sorted(reply.replaced):
+            self._note(f"The task {name} differs at {self._checkout.label}. Both ran on today's.")
+        for each in held:
+            source, other = reply, others.get(each.result)
+            lacking = other is None and not reply.trouble
+            if lacking and (found := self._ref.find(item, evaluated, each.result)):
+                test, source, other = found
+                self._note(f"The test {self._tests[item].public} is held to {test.public}.")
             try:
-                gate.conclude(result, verdict, [reply.details] * (verdict.status == "broken"))
+                self._conclude(each, other, source)
             except AssertionError as failure:
                 failures.append(str(failure))
         if failures:
             pytest.fail("\n\n".join(failures), pytrace=False)
+
+    def _conclude(self, held: _Held, other: Result | None, reply: Reply) -> None:
+        verdict = self._verdict(held.result, other, held.rules, reply)
+        shared = self._shared(reply) if verdict.status in ("passed", "broken") else ""
+        # Files' names go to the terminal only, as a verdict's reasons are published.
+        advice = [f"Both sides read {shared}. {_SHARING}"] if shared else []
+        if verdict.status == "broken":
+            if empty := _listed(self._checkout.empty):
+                advice.append(f"Unless Python opens them, the ref gets {empty} empty. {_SHARING}")
+            advice.insert(0, reply.details)
+        elif shared:
+            if held.checked:
+                return
+            verdict = Verdict("shared", verdict.against, reasons=[_NOT_COMPARED])
+        held.gate.conclude(held.result, verdict, advice)
+
+    def _shared(self, reply: Reply) -> str:
+        """The files outside of git that both sides may have read their model from."""
+        ours = {_identity(path) for path in [*self._opened] if path} if reply.shared else ()
+        tree = Path(self._checkout.tree)
+        return _listed(
+            n for n, early in reply.shared.items() if early or _identity(tree / n) in ours
+        )
 
     def _verdict(self, result: Result, other: Result | None, rules: Rules, reply: Reply) -> Verdict:
         label = self._checkout.label
@@ -167,43 +200,11 @@ class Holder:
         earlier = (result for name in fixtures for result in self._evaluated_by.get(name, ()))
         return [*earlier, *Evaluator.of(self._config).results, *results]
 
-    def _run(self, results: Sequence[Result]) -> Reply:
-        if (test := self._theirs.get(todays := self._tests[self._item])) is None:
-            for path, error in self._client.collected.errors.items():
-                if Path(todays.file).is_relative_to(path):
-                    return Reply(trouble="its file is skipped or cannot be loaded", details=error)
-            return Reply()
-        by_task: dict[tuple[str, str], list[Result]] = {}
-        for result in results:
-            by_task.setdefault((result.task.name, result.task.fingerprint), []).append(result)
-        tasks = [own[0].origin.task for own in by_task.values()]
-        metrics = [{m.name: m for r in own for m in r.origin.metrics} for own in by_task.values()]
-        fixtures = getattr(self._item, "funcargs", None) or {}
-        offers = [
-            Offer(
-                *names,
-                [replace(metric, function=None) for metric in wanted.values()],
-                [name for name, value in fixtures.items() if value is task and task is not None],
-            )
-            for names, task, wanted in zip(by_task, tasks, metrics, strict=True)
-        ]
 
-        def answer(question: Any) -> Any:
-            task = tasks[question.offer]
-            if isinstance(question, WantsTask):
-                return _pickled(task)
-            function: Any = metrics[question.offer][question.metric].function
-            return function(question.top, task)
-
-        reply = self._client.run(Request(test, offers), answer)
-        for name in sorted(reply.replaced):
-            self._note(f"The task {name} differs at {self._checkout.label}. Both ran on today's.")
-        return reply
+def _listed(names: Iterable[str]) -> str:
+    names = sorted(names)
+    return ", ".join(names[:_FILES_NAMED]) + " and more" * (len(names) > _FILES_NAMED)
 
 
-def _pickled(task: Any) -> bytes | None:
-    """Only a task that knows its content. MTEB's, which load by name, do not."""
-    try:
-        return pickle.dumps(task, pickle.HIGHEST_PROTOCOL) if hasattr(task, "fingerprint") else None
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return None
+def _identity(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_dev, path.stat().st_ino) if os.path.isfile(path) else None  # noqa: PTH113

@@ -2,11 +2,9 @@
 
 import json
 import os
-import shutil
 import sys
 import tomllib
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatch
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import distributions
 from importlib.util import spec_from_file_location
@@ -16,8 +14,8 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from heldout.plugin.ref.checkout import Checkout
+from heldout.plugin.ref.lending import is_listed
 
-_WRITING = os.O_WRONLY | os.O_RDWR
 _HELDOUT = Path(__file__).resolve().parents[2]
 
 
@@ -103,15 +101,6 @@ class Isolation:
     def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "exec" and hasattr(arguments[0], "co_filename"):
             self._check(arguments[0].co_filename)
-        elif event == "open" and arguments[2] & _WRITING and not isinstance(arguments[0], int):
-            # A linked file becomes the ref's own before it is written to.
-            link = Path(os.fsdecode(arguments[0])).absolute()
-            if link.is_symlink() and link.parent.resolve().is_relative_to(self._copy):
-                source = link.resolve()
-                if source.is_relative_to(self._tree) and source.is_file():
-                    link.unlink()
-                    if not arguments[2] & os.O_TRUNC:
-                        shutil.copyfile(source, link)
 
     def _check(self, file: str) -> None:
         if Path(file).is_absolute() and self._in_copy(file):
@@ -126,11 +115,11 @@ class Isolation:
 
     def _in_copy(self, file: str) -> Path | None:
         """The counterpart of a path that leads to the user's code in the working tree."""
-        path = Path(file).resolve()
+        path = self._checkout.original(Path(file))
         if not path.is_relative_to(self._tree) or path.is_relative_to(self._copy):
             return None
         own = path.relative_to(self._tree)
-        listed = any(fnmatch(name, glob) for name in (str(own), own.name) for glob in self._shared)
+        listed = is_listed(own.as_posix(), self._shared)
         return None if listed or self._is_shared(path) else self._copy / own
 
     def _is_shared(self, path: Path) -> bool:
@@ -140,7 +129,7 @@ class Isolation:
         return bool(libraries) or any(map(path.is_relative_to, self._libraries))
 
     def _shown(self, file: str) -> str:
-        return Path(file).resolve().relative_to(self._tree).as_posix()
+        return self._checkout.original(Path(file)).relative_to(self._tree).as_posix()
 
     def _installed_from_tree(self) -> Iterator[tuple[str, list[Path]]]:
         """The packages that `pip install .` copied, with where the ref may keep each."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import TypeVar
 
 from heldout.plugin.ref.channel import Test
@@ -12,14 +13,42 @@ T = TypeVar("T")
 _ARGUMENTS = re.compile(r"\([^()]*\)")
 
 
+class Likeness(IntEnum):
+    """What two results have in common."""
+
+    NONE, TASK, CLASS, ALL_BUT_ARGUMENTS, NAME = range(5)
+
+
 def paired_tests(todays: Sequence[Test], theirs: Sequence[Test]) -> dict[Test, Test]:
     """The ref's test with the same parameters, or other arguments to them, or in the same place."""
     return _pairs(
         todays,
         (theirs, lambda test: (test.file, test.described)),
-        (theirs, lambda test: (test.file, _outline(test.described))),
+        (theirs, lambda test: (test.file, test.function, _outline(test.parameters))),
         (theirs, lambda test: (test.file, test.name)),
     )
+
+
+def forerunners(test: Test, pairs: dict[Test, Test], gone: Sequence[Test]) -> list[Test]:
+    """The ref's tests that a result may have moved from, the likeliest first."""
+    edited = [old for new, old in pairs.items() if old.gated and old.body != new.body]
+    return sorted(
+        (old for old in (*gone, *edited) if old != pairs.get(test)),
+        key=lambda old: [
+            getattr(old, part) != getattr(test, part)
+            for part in ("parameters", "function", "body", "file")
+        ],
+    )
+
+
+def likeness(result: Result, other: Result) -> Likeness:
+    names = result.system, other.system
+    if result.task.fingerprint != other.task.fingerprint:
+        return Likeness.NONE
+    if len(set(map(_without_arguments, names))) == 1:
+        return Likeness.NAME if len(set(names)) == 1 else Likeness.ALL_BUT_ARGUMENTS
+    same_class = result.provenance.get("class", "") == other.provenance.get("class")
+    return Likeness.CLASS if same_class else Likeness.TASK
 
 
 def paired_results(
@@ -36,9 +65,8 @@ def paired_results(
     )
 
 
-def _outline(test: str) -> tuple[str, str]:
-    function, _, parameters = test.partition("[")
-    return function, re.sub(r"[0-9.]+", "", _without_arguments(parameters))
+def _outline(parameters: str) -> str:
+    return re.sub(r"[0-9.]+", "", _without_arguments(parameters))
 
 
 def _without_arguments(name: str) -> str:

@@ -11,6 +11,7 @@ import pytest
 from heldout.plugin.ref.channel import Channel, Collected, Reply, Test
 from heldout.plugin.ref.checkout import Checkout
 from heldout.plugin.ref.isolation import Isolation
+from heldout.plugin.ref.reading import Reads
 from heldout.plugin.settings import STAND_IN
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Server:
         self, channel: Channel, isolation: Isolation, checkout: Checkout, options: dict[str, bytes]
     ) -> None:
         self._channel, self._isolation, self._checkout = channel, isolation, checkout
-        self._options = options
+        self._options, self.reads = options, Reads(checkout)
         self._errors: dict[str, str] = {}
         self._items: dict[Test, pytest.Item] = {}
         self._stand_in: StandIn
@@ -64,7 +65,9 @@ class Server:
             self._stand_in.begin(request.offers, reply)
             # The next test is not known in advance, so what it may share is torn down only now.
             session._setupstate.teardown_exact(item)
+            self.reads.begin()
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+            reply.shared = self.reads.shared(item, request.offers)
             if breach := self._isolation.breach:
                 reply = Reply(trouble="it cannot be kept to its own code", details=breach)
             request = self._channel.ask(reply)
@@ -81,7 +84,7 @@ def main() -> None:
     isolation = Isolation(checkout, shared_code)
     isolation.begin()
     server = Server(channel, isolation, checkout, options)
-    sys.exit(pytest.main(arguments, plugins=[server]))
+    sys.exit(pytest.main(arguments, plugins=[server, server.reads]))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,129 @@
+"""Which files outside of git the ref's test reads, apart from those that its task is made from.
+
+Such a file may be a trained model. Both sides then load the same one, and show nothing about it.
+"""
+
+import os
+import re
+import shutil
+import sys
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Generator, Iterable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from heldout.helpers.files import atomic, cache_folder
+from heldout.images import SUFFIXES
+from heldout.plugin.ref.channel import Offer
+from heldout.plugin.ref.checkout import Checkout
+from heldout.plugin.ref.lending import CODE, WEIGHTS, is_listed, link_or_copy
+
+_TRAINED = re.compile(r"model|checkpoint|weight|embedding|vector|factor|trained|artifact", re.I)
+_TOOLS = re.compile(r"(^|/)(site-packages|dist-packages|[^/]+\.(egg|dist)-info|models--[^/]+)/")
+_HIDDEN = re.compile(r"(^|/)\.")
+_RANKING = ("heldout.evaluation", "heldout.helpers.naming")
+_TASK_MAKING = ("heldout.qrels", "heldout.task")
+#: The steps that are not a fixture's.
+_START, _COLLECTION, _TEST = "<start>", "<collection>", "<test>"
+
+
+def opened_file(event: str, arguments: tuple[Any, ...]) -> Path | None:
+    """The file that an audit event is about to open, unless it is code."""
+    if event != "open" or isinstance(arguments[0], int):
+        return None
+    file = os.fsdecode(arguments[0])
+    return None if file.endswith(CODE) or "__pycache__" in file else Path(file).absolute()
+
+
+class Reads:
+    """A plugin and an audit hook of the ref's process."""
+
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout, self._step, self._since = checkout, _START, time.time()
+        self._read: dict[str, set[str]] = defaultdict(set)
+        self._needs: dict[str, Iterable[str]] = {}
+        #: The files that are known to be a task's, that a ranker opened, and that the ref wrote.
+        self._data, self._rankers, self._written = set[str](), set[str](), set[Path]()
+        self._libraries = [cache_folder().resolve(), Path(__file__).resolve().parents[2]]
+        sys.addaudithook(self._watch)
+
+    def pytest_sessionstart(self) -> None:
+        self._step = _COLLECTION
+
+    def begin(self) -> None:
+        self._step, self._since, self._read[_TEST] = _TEST, time.time(), set()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
+        outer, self._step = self._step, fixturedef.argname
+        self._read[self._step], self._needs[self._step] = set(), fixturedef.argnames
+        try:
+            return (yield)
+        finally:
+            self._read[outer] |= self._read[self._step] if outer != _TEST else set()
+            self._step = outer
+
+    def shared(self, item: Any, offers: list[Offer]) -> dict[str, bool]:
+        """The test's files, each with whether it was read before today's side began to watch."""
+        steps = [_START, _COLLECTION, _TEST, *item.fixturenames]
+        makers = [name for offer in offers for name in offer.fixtures]
+        self._data.update(*(self._read[name] for name in makers))
+        for name in makers:
+            makers += {*self._needs.get(name, ())} - {*makers}
+        # Where a task may or may not come from a file, the file's name has to tell.
+        unclear = [_START, _COLLECTION, *makers] if all(o.fixtures for o in offers) else steps
+        for name in set[str]().union(*(self._read[step] for step in unclear)) - self._rankers:
+            if not (WEIGHTS.search(name) or _TRAINED.search(name)):
+                self._data.add(name)
+        names = set[str]().union(*(self._read[step] for step in steps)) - self._data
+        return {name: name in self._read[_START] for name in sorted(names)}
+
+    def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not (path := opened_file(event, arguments)) or not os.path.isfile(path):  # noqa: PTH113
+            return
+        checkout, place = self._checkout, path.parent.resolve() / path.name
+        source, writes = checkout.original(path), arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        in_copy = place.is_relative_to(checkout.copy)
+        if place in self._written or source.is_relative_to(checkout.copy):
+            return
+        if writes:
+            self._written.add(place)
+        if in_copy:
+            self._supply(source, place, arguments[2] if writes else None)
+        since = checkout.made if path.resolve().is_relative_to(checkout.copy) else self._since
+        if not writes and path.stat().st_mtime < since and self._may_be_trained(source):
+            name = checkout.name_of(source)
+            frames = traceback.walk_stack(sys._getframe())
+            modules = {str(frame.f_globals.get("__name__")) for frame, _ in frames}
+            self._read[self._step].add(name)
+            if any(module.startswith(_RANKING) for module in modules):
+                self._rankers.add(name)
+            elif any(module.startswith(_TASK_MAKING) for module in modules):
+                self._data.add(name)
+
+    def _supply(self, source: Path, place: Path, writing: int | None) -> None:
+        """Fill a file that was lent empty, and make a linked one the ref's own before it writes."""
+        facts = place.stat()
+        empty = not (facts.st_size or facts.st_mtime)
+        if empty or (writing is not None and place.samefile(source)):
+            self._written.add(source)  # reading it here is not the test's doing
+            with atomic(place) as scratch:
+                if writing is None:
+                    link_or_copy(source, scratch)
+                else:
+                    shutil.copyfile(os.devnull if writing & os.O_TRUNC else source, scratch)
+            self._written.remove(source)
+
+    def _may_be_trained(self, source: Path) -> bool:
+        name, checkout = self._checkout.name_of(source), self._checkout
+        if source.suffix.lower() in SUFFIXES or is_listed(name, checkout.shared_data):
+            return False
+        if _TOOLS.search(name) or any(map(source.is_relative_to, self._libraries)):
+            return False
+        weights, hidden = bool(WEIGHTS.search(name)), bool(_HIDDEN.search(name))
+        inside = source.is_relative_to(checkout.tree)
+        return (weights or not hidden) if inside else (weights and not hidden)
