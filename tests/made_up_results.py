@@ -26,10 +26,10 @@ def result_of(system, values, metric="ndcg@10", *, task="task", groups=None, sli
     )
 
 
-def run_of(*results, tasks=(), **options):
+def run_of(*results, tasks=(), register=None, **options):
     """Only results on `tasks` get previews."""
-    register, shown = Register(), {task.name for task in tasks}
-    entries = list(map(register.add, results))
+    register, shown = register or Register(), {task.name for task in tasks}
+    entries = [entry for result in results for entry in register.add([result])]
     records = [(entry["result"]["task"], entry["task"]) for entry in entries]
     records = [
         (name, task if name in shown else task | {"preview": None}) for name, task in records

@@ -11,6 +11,7 @@ from heldout import Scorer, Task
 from heldout.adapters import BM25
 from heldout.qrels import leave_one_out, read_log
 from heldout.reports.gating import gate_record
+from heldout.reports.register import Register
 from heldout.results.baselines import Baseline
 from heldout.results.gate import Rules, against_baseline, against_result
 
@@ -75,8 +76,10 @@ def verdict_of(new, old, *, stored=True, accept=False, **rules):
 
 
 def gated_run(*verdicts, others=(), tasks=()):
-    run = run_of(*others, *(result for result, _ in verdicts), tasks=tasks)
+    register = Register()
+    run = run_of(*others, *(result for result, _ in verdicts), tasks=tasks, register=register)
     records = {(record["task"], record["system"]): record for record in run["results"]}
     for result, verdict in verdicts:
-        records[result.task.name, result.system]["gate"] = gate_record(verdict, result)
+        gate = gate_record(verdict, result, register.previewer(result))
+        records[result.task.name, result.system]["gate"] = gate
     return run

@@ -17,6 +17,7 @@ COLD = {"cold": np.arange(200) < 10}
 
 
 def judge(result, baseline, **options):
+    Rules(**options).check(result)
     return against_baseline(result, baseline, Rules(**options))
 
 

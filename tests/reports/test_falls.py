@@ -116,6 +116,7 @@ def test_a_fall_in_the_releases_results_is_still_told_from_noise(tmp_path):
         "baseline": {"ndcg@10": 0.4},
         "reasons": reasons,
     }
+    run["results"][0]["top"] = {}
     (tmp_path / "results.json").write_text(json.dumps(run | {"version": 1}))
     falls = falls_of(read_run(tmp_path / "results.json")["results"][0])
     assert [(f.label, f.finding[1]) for f in falls] == [

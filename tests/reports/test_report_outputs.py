@@ -156,7 +156,14 @@ def test_merging_refuses_two_versions_of_a_task(run, saved, capsys):
         (lambda run: run["results"][0]["metrics"].update(mrr="high"), "/metrics/mrr is not"),
         (lambda run: run["results"][0]["values"].update({"mrr@10": "AAAA"}), "is damaged"),
         (lambda run: run["results"][0].update(n_queries=3), "lacks a value"),
-        (lambda run: run["tasks"]["shop"]["preview"].update(labels="eJwDAAAAAAE="), "is damaged"),
+        (lambda run: run["results"][0]["top"].update(rows="eJwDAAAAAAE="), "unknown query"),
+        (lambda run: run["results"][0]["top"].update(items=[]), "unknown item"),
+        (
+            lambda run: run["tasks"]["shop"]["preview"]["findings"]["Random"]["ranks"][
+                "numbers"
+            ].pop(),
+            "is damaged",
+        ),
     ],
 )
 @pytest.mark.parametrize("command", ["report", "publish"])
@@ -183,7 +190,7 @@ def test_what_is_shared_holds_no_ids_titles_or_histories_unless_asked(run, saved
 def test_bare_query_ids_are_not_shown_since_they_may_be_users():
     task = Task(["a", "b"], ["secret-1", "secret-2"], {"secret-1": ["a"], "secret-2": ["b"]})
     run = shop_run(task.replace(corpus=shop().corpus, qrels={"secret-1": ["i1"]}))
-    assert run["tasks"]["task"]["preview"]["labels"] is None
+    assert run["tasks"]["task"]["preview"]["examples"]
     assert "secret-" not in json.dumps(run)
 
 

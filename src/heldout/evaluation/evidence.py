@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.evaluation.measuring import EXAMPLE_DEPTH
-from heldout.helpers.arrays import Array
+from heldout.helpers.arrays import Array, places_in_row, row_numbers
 from heldout.ranking import Ranker, rank
 from heldout.ranking.jobs import Ranking
 from heldout.ranking.top import NOTHING, Top, joined
@@ -14,7 +14,7 @@ from heldout.task import Judged, Queries, Task
 
 
 class Evidence:
-    """It keeps neither the task nor the ranker alive.
+    """It keeps neither the task nor the ranker alive. Queries go by their position in the task.
 
     Args:
         listed: A mask of the queries that `ranking` has lists for.
@@ -31,41 +31,43 @@ class Evidence:
         depth: int,
         cutoff: int | None,
     ) -> None:
-        self._ranker, self._ids, self._judged = weakref.ref(ranker), queries.ids, judged
-        self._above, self._tied = ranking.above, ranking.tied
+        self._ranker, self._positions = weakref.ref(ranker), queries.positions
+        self._judged, self._above, self._tied = judged, ranking.above, ranking.tied
         self._top = ranking.top.where(ranking.top.rank <= EXAMPLE_DEPTH)
-        self._listed, self._depth, self.cutoff = listed, depth, cutoff
+        self._listed, self._depth, self.cutoff = listed, depth, cutoff and int(cutoff)
         #: Whether every query's list is kept, so that the ranker is not needed again.
         self.complete = bool(listed.all())
 
-    def ranks(self, task: Task, ids: pd.Index) -> pd.DataFrame:
-        """For the relevant items that were placed, the `first` and `last` rank of their tie."""
-        query, item, _, relevant = self._judged
-        placed = self._mask(ids)[query] & relevant & self._placed(self._above, self._tied)
-        above = self._above[placed]
-        names = {"query_id": self._ids[query[placed]], "item_id": task.corpus.ids[item[placed]]}
-        return pd.DataFrame(names | {"first": above + 1, "last": above + self._tied[placed]})
+    def ranks(self, positions: Array) -> tuple[Array, Array]:
+        """For each judgment of these queries, the first and last rank of its tie. 0 if unplaced."""
+        pairs, _ = entries_of(self._judged.query, self._positions.searchsorted(positions))
+        above, tied = self._above[pairs], self._tied[pairs]
+        placed = self._placed(above, tied)
+        return (above + 1) * placed, (above + tied) * placed
 
-    def lists(self, task: Task, ids: pd.Index) -> pd.DataFrame:
-        """These queries' top lists, as far as they were kept or can be had again without a fit."""
-        wanted = self._mask(ids)
-        again = self._ranked_again(task, np.flatnonzero(wanted & ~self._listed))
-        top = joined([self._top.where(wanted[self._top.query]), again])
-        top = top.where(np.argsort(top.query, kind="stable"))
-        return top_table(task, self._ids, top, self._judged)
+    def lists(self, task: Task, positions: Array) -> tuple[Top, Array]:
+        """The top lists that were kept or can be had again without a fit, and their grades.
 
-    def unanswered(self) -> pd.Index:
-        """The queries that are known to have had no results."""
-        return self._ids[
-            self._listed & (np.bincount(self._top.query, minlength=len(self._ids)) == 0)
-        ]
+        A list's `query` is its place in `positions`.
+        """
+        rows = self._positions.searchsorted(positions)
+        entries, places = entries_of(self._top.query, rows)
+        kept = self._top.where(entries)._replace(query=places)
+        again = self._ranked_again(task, rows, np.flatnonzero(~self._listed[rows]))
+        top, (pairs, places) = joined([kept, again]), entries_of(self._judged.query, rows)
+        judged = Judged(places, *(column[pairs] for column in self._judged[1:]))
+        return top, _grades(task, top, judged)
 
-    def _ranked_again(self, task: Task, rows: Array) -> Top:
-        if not len(rows) or (ranker := self._ranker()) is None:
+    def unanswered(self) -> Array:
+        """The positions of the queries that are known to have had no results."""
+        answered = np.bincount(self._top.query, minlength=len(self._listed)) > 0
+        return np.asarray(self._positions[self._listed & ~answered])
+
+    def _ranked_again(self, task: Task, rows: Array, places: Array) -> Top:
+        if not len(places) or (ranker := self._ranker()) is None:
             return NOTHING
-        pairs = np.flatnonzero(np.isin(self._judged.query, rows))
-        query, item = rows.searchsorted(self._judged.query[pairs]), self._judged.item[pairs]
-        queries = task.queries[task.queries.ids.get_indexer(self._ids[rows])]
+        pairs, query = entries_of(self._judged.query, rows[places])
+        queries, item = task.queries[self._positions[rows[places]]], self._judged.item[pairs]
         try:
             found = rank(
                 ranker, task.corpus, queries, (query, item), k=EXAMPLE_DEPTH, depth=self._depth
@@ -78,28 +80,36 @@ class Evidence:
             for above, tied in ((self._above[pairs], self._tied[pairs]), found[:2])
         )
         top = found.top.where(~np.isin(found.top.query, query[then != now]))
-        return top._replace(query=rows[top.query])
+        return top._replace(query=places[top.query])
 
     def _placed(self, above: Array, tied: Array) -> Array:
         return np.asarray((tied > 0) & (above < (self.cutoff or np.inf)))
 
-    def _mask(self, ids: pd.Index) -> Array:
-        mask = np.zeros(len(self._ids), bool)
-        mask[self._ids.get_indexer(ids)] = True
-        return mask
+
+def entries_of(owners: Array, wanted: Array) -> tuple[Array, Array]:
+    """Where the sorted `owners` have each of `wanted` in turn, and its place among those."""
+    wanted = wanted.astype(owners.dtype)
+    starts = owners.searchsorted(wanted)
+    bounds = np.append(0, np.cumsum(owners.searchsorted(wanted, "right") - starts))
+    places = row_numbers(bounds)
+    return starts[places] + places_in_row(bounds), places
 
 
 def top_table(task: Task, ids: pd.Index, top: Top, judged: Judged) -> pd.DataFrame:
     """The lists by id, with their grades. `ids` are those of the queries that were ranked."""
-    query, item, grade = (column[judged.item >= 0] for column in judged[:3])
-    keys = pd.Index(query.astype(np.int64) * len(task.corpus) + item)
-    found = keys.get_indexer(top.query * len(task.corpus) + top.item)
     return pd.DataFrame(
         {
             "query_id": ids[top.query],
             "rank": top.rank,
             "item_id": task.corpus.ids[top.item],
             "score": top.score,
-            "grade": np.append(grade, np.nan)[found],
+            "grade": _grades(task, top, judged),
         }
     )
+
+
+def _grades(task: Task, top: Top, judged: Judged) -> Array:
+    query, item, grade = (column[judged.item >= 0] for column in judged[:3])
+    keys = pd.Index(query.astype(np.int64) * len(task.corpus) + item)
+    found = keys.get_indexer(top.query * len(task.corpus) + top.item)
+    return np.asarray(np.append(grade, np.nan)[found])

@@ -20,7 +20,7 @@ class Evaluator:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._register = Register(show_ids=config.getini("heldout_show_ids"))
+        self.register = Register(show_ids=config.getini("heldout_show_ids"))
         self._systems: dict[Result, str] = {}
         #: On large tasks the test's last two rankers stay, to rank again the queries that lost.
         self._rankers: list[Any] = []
@@ -52,7 +52,7 @@ class Evaluator:
         """Put a result in the report, once in each test, and give its system's name there."""
         __tracebackhide__ = True
         if result not in self._systems:
-            entry = self._register.add(result)
+            [entry] = self.register.add([result])
             self._systems[result] = entry["result"]["system"]
             self._config.stash[OUTBOX].append({"kind": "result", **entry})
         return self._systems[result]
@@ -62,7 +62,7 @@ class Evaluator:
         if again or report.when == "teardown":
             self._systems.clear()
             self._rankers.clear()
-            self._register.end_scope(discard=again)
+            self.register.end_scope(discard=again)
 
 
 def evaluate_as_configured(

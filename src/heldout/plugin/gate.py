@@ -71,7 +71,7 @@ class Gate:
         """Tell the controller, and fail the test if the verdict has reasons to."""
         __tracebackhide__ = True
         key = [result.task.name, result.system]
-        record = gate_record(verdict, result)
+        record = gate_record(verdict, result, Evaluator.of(self._config).register.previewer(result))
         sent: Message = {"kind": "gate", "key": key, "gate": record, **message}
         self._config.stash[OUTBOX].append(sent)
         if verdict.reasons:
@@ -121,8 +121,8 @@ class Gate:
         if not failed or verdict.reference is None:
             return
         check = max(failed, key=lambda check: bool(check.real))
-        new, old = (r.slice(check.slice) if check.slice else r for r in (result, verdict.reference))
-        before, after = old.values(check.metric), new.values(check.metric)
+        new, old = (r.part(check.slice) if check.slice else r for r in (result, verdict.reference))
+        before, after = (each.per_query[check.metric.name].to_numpy() for each in (old, new))
         gains = new.paired(old, check.metric).gains
         rows = [row for row in np.argsort(gains, kind="stable")[:_WORST_SHOWN] if gains[row] < 0]
         moves = [f"{before[row]:.3f} to {after[row]:.3f}" for row in rows]

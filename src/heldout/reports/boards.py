@@ -13,7 +13,7 @@ from heldout.reports.glossary import STOCK_SLICES
 from heldout.reports.schema import ResultRecord, RunRecord, TaskRecord
 from heldout.results.comparison import Comparison, compare
 from heldout.results.result import Result
-from heldout.results.stored import load_metric, load_result
+from heldout.results.stored import StoredResult, load_metric, load_result
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,11 @@ class Board:
 
     @cached_property
     def loaded(self) -> dict[str, Result]:
-        """Each system's result, without its lists."""
-        bare: Any = {"top": {}, "chunks": {}}
-        return {record["system"]: load_result(record | bare, self.task) for record in self.results}
+        return {record["system"]: self.load(record) for record in self.results}
+
+    def load(self, record: StoredResult) -> Result:
+        """Without its lists."""
+        return load_result({**record, "top": None, "chunks": None}, self.task)
 
     def tested(self, metric: str) -> set[str]:
         """The systems that have a value for every query."""

@@ -2,13 +2,14 @@
 
 import base64
 import io
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import pandas as pd
 
 from heldout.errors import HeldoutError
+from heldout.helpers.arrays import Array
 from heldout.images import read_image
 from heldout.reports.schema import Entity
 from heldout.task import Task
@@ -22,20 +23,19 @@ def count_images(task: Task) -> int:
     return sum(int(side.column("image").count()) for side in sides)
 
 
-def entities(
-    task: Task, table: pd.DataFrame, length: int, pictured: Container[str]
-) -> dict[str, Entity]:
+def entities(table: pd.DataFrame, length: int, pictured: Array, n_images: int) -> dict[str, Entity]:
     """Each row's title or first line with the start of its text or else the start alone."""
-    found, pixels = {}, _LARGE_PIXELS if count_images(task) <= _FEW_IMAGES else _SMALL_PIXELS
-    images = table["image"].tolist() if "image" in table else [None] * len(table)
+    found, pixels = {}, _LARGE_PIXELS if n_images <= _FEW_IMAGES else _SMALL_PIXELS
     cells = (_column(table, name, 2 * length + _PASSAGE_LENGTH) for name in ("title", "text"))
-    for name, title, text, image in zip(table.index.tolist(), *cells, images, strict=True):
-        picture = _thumbnail(image, pixels) if name in pictured and pd.notna(image) else None
+    for name, title, text in zip(table.index.tolist(), *cells, strict=True):
         first, _, rest = text.partition("\n")
         title = title or (first if rest.strip() and len(first) <= length else "")
-        found[name] = Entity(text=shortened(title or text, length), image=picture)
+        found[name] = Entity(text=shortened(title or text, length))
         if title and (body := text.removeprefix(title.strip()).lstrip(" .:\r\n")):
             found[name]["passage"] = [shortened(body, _PASSAGE_LENGTH)]
+    for name, image in table["image"][pictured].dropna().items() if "image" in table else ():
+        if picture := _thumbnail(image, pixels):
+            found[name]["image"] = picture
     return found
 
 

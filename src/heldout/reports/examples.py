@@ -1,131 +1,163 @@
 """Single queries: their history and answers, and where a system ranked those."""
 
-from collections.abc import Container, Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from heldout.helpers.arrays import Array
+from heldout.evaluation.evidence import Evidence, entries_of
+from heldout.helpers.arrays import Array, places_in_row
 from heldout.reports.entities import entities, headings, passage, shortened
-from heldout.reports.schema import Entity, Example, Findings
-from heldout.results.result import Result, rows_of
+from heldout.reports.schema import Entity, Example
+from heldout.results.lists import Lists, pack_lists
+from heldout.results.slicing import rows_of
 from heldout.task import Task
+from heldout.task.ids import locate
 
-_QUERY_LENGTH, _TITLE_LENGTH = 500, 80
+_QUERY_LENGTH, _LABEL_LENGTH, _TITLE_LENGTH = 500, 100, 80
 _LISTED = 12
 
 
-def by_row(ids: pd.Index, lists: pd.DataFrame | None) -> pd.DataFrame:
-    """A table by query id, with each query's `row` among `ids`."""
-    if lists is None or not len(lists):
-        return pd.DataFrame({"row": np.zeros(0, int), "item_id": np.zeros(0, object)})
-    return lists.assign(row=rows_of(ids, lists["query_id"]))
+class Answers(NamedTuple):
+    """Some queries' relevant items that are in the corpus, the highest grades first."""
+
+    #: Its query's place among those asked for, and its own among their judgments.
+    query: Array
+    pair: Array
+    item: Array
+    #: Whether it is among those that are shown.
+    listed: Array
 
 
-def grouped(table: pd.DataFrame, *columns: str, by: str = "row") -> dict[str, list[Any]]:
-    lists: dict[str, list[Any]] = {}
-    cells = (table[name].tolist() for name in (by, *columns) if len(table))
-    for key, *entry in zip(*cells, strict=True):
-        lists.setdefault(str(key), []).append(tuple(entry))
-    return lists
-
-
-def answers_of(task: Task, ids: pd.Index, rows: Array) -> pd.DataFrame:
-    """These queries' relevant items, the highest grades first. `listed` marks those shown."""
-    row_of = np.full(len(task.queries), -1)
-    row_of[task.queries.ids.get_indexer(ids[rows])] = rows
-    query, item, grade, relevant = task.judged
-    pairs = np.flatnonzero(relevant & (row_of[query] >= 0))
-    pairs = pairs[np.lexsort((-grade[pairs], item[pairs] < 0))]
-    table = pd.DataFrame({"row": row_of[query[pairs]], "item_id": task.corpus.ids[item[pairs]]})
-    return table.assign(listed=(table.groupby("row").cumcount() < _LISTED) & (item[pairs] >= 0))
+def answers_of(task: Task, positions: Array) -> Answers:
+    pairs, query = entries_of(task.judged.query, positions)
+    _, item, grade, relevant = (column[pairs] for column in task.judged)
+    order = np.flatnonzero(relevant & (item >= 0))
+    order = order[np.lexsort((-grade[order], query[order]))]
+    return Answers(query[order], order, item[order], _places(query[order]) < _LISTED)
 
 
 def examples_of(
-    task: Task, ids: pd.Index, rows: Sequence[int], answers: pd.DataFrame, pictured: Container[int]
-) -> dict[str, Example]:
-    if not rows:
-        return {}
-    queries = task.queries[task.queries.ids.get_indexer(ids[rows])].table
-    histories, sizes = _histories(task, queries)
-    relevant, counts = grouped(answers[answers["listed"]], "item_id"), answers["row"].value_counts()
-    with_picture = set(ids[[row for row in rows if row in pictured]])
-    described = entities(task, queries, _QUERY_LENGTH, with_picture)
-    quotes = _spans(task, queries.index)
-    examples = {}
-    for row, count, (name, entity), size in zip(
-        rows, counts.reindex(rows, fill_value=0).tolist(), described.items(), sizes, strict=True
-    ):
-        examples[str(row)] = Example(
-            text=" ".join([entity["text"], *entity.get("passage", ())]),
-            image=entity["image"],
-            history=histories.get(name, []),
-            n_history=size,
-            relevant=[item for (item,) in relevant.get(str(row), ())],
-            n_relevant=count,
+    task: Task, positions: Array, pictured: Array, n_images: int, *, show_ids: bool
+) -> tuple[list[Example], Array, Array]:
+    """These queries described, and each item that they mention with its query's place."""
+    queries = task.queries[positions].table
+    answers = answers_of(task, positions)
+    owners, items = answers.query[answers.listed], answers.item[answers.listed]
+    relevant = _split(task.corpus.ids[items].tolist(), owners, len(queries))
+    pairs, judged = entries_of(task.judged.query, positions)
+    counts = np.bincount(judged[task.judged.relevant[pairs]], minlength=len(queries)).tolist()
+    past, sizes = _histories(task, queries)
+    histories = _split(task.corpus.ids[past["item"]].tolist(), past["query"], len(queries))
+    examples = [
+        Example(
+            text=" ".join([entity["text"], *entity.pop("passage", ())]),
+            history=histories[n],
+            n_history=sizes[n],
+            relevant=relevant[n],
+            n_relevant=counts[n],
+            **{"image": entity["image"]} if "image" in entity else {},  # type: ignore[typeddict-item]
         )
-        if name in quotes:
-            texts = task.corpus.shared_tables()[0]["text"]
-            quoted = (texts[item][start:end] for item, start, end in quotes[name][:_LISTED])
-            examples[str(row)]["quotes"] = [shortened(text, _QUERY_LENGTH) for text in quoted]
-    return examples
+        for n, entity in enumerate(entities(queries, _QUERY_LENGTH, pictured, n_images).values())
+    ]
+    extras: dict[str, list[Any]] = {"label": _labels(task, queries, show_ids)}
+    if "rating" in past:
+        ratings = past["rating"].astype(object).where(np.isfinite(past["rating"]), None).tolist()
+        extras["ratings"] = _split(ratings, past["query"], len(queries))
+    if spans := _spans(task, queries.index):
+        texts = task.corpus.shared_tables()[0]["text"]
+        extras["quotes"] = [
+            [shortened(texts[i][a:b], _QUERY_LENGTH) for i, a, b in spans.get(name, [])[:_LISTED]]
+            for name in queries.index
+        ]
+    for key, values in extras.items():
+        for example, value in zip(examples, values, strict=False):
+            if value and value != example["text"]:
+                example[key] = value  # type: ignore[literal-required]
+    return examples, np.append(owners, past["query"]), np.append(items, past["item"])
 
 
-def ranks_of(task: Task, result: Result, rows: Array, answers: pd.DataFrame) -> dict[str, Any]:
+def ranks_of(task: Task, evidence: Evidence, rows: Array, positions: Array) -> Lists:
     """The ranks of the answers that are listed, and of each query's best one."""
-    ids = result.per_query.index
-    ranks = by_row(ids, result.origin.evidence.ranks(task, ids[rows]))
-    if len(ranks):
-        ranks = ranks.merge(answers, on=["row", "item_id"]).sort_values("first", kind="stable")
-        ranks = ranks[ranks["listed"] | ~ranks["row"].duplicated()]
-    return {str(row): [] for row in rows.tolist()} | grouped(ranks, "item_id", "first", "last")
+    query, pair, item, listed = answers_of(task, positions)
+    first, last = (ranks[pair] for ranks in evidence.ranks(positions))
+    order = np.flatnonzero(first)
+    order = order[np.lexsort((pair[order], first[order], query[order]))]
+    order = order[listed[order] | (_places(query[order]) == 0)]
+    items = task.corpus.ids[item[order]]
+    return pack_lists(rows[query[order]], items, first[order], last[order], known=rows)
 
 
-def passages_of(
-    task: Task, ids: pd.Index, chunks: pd.DataFrame, findings: Findings
-) -> dict[str, Entity]:
-    """Each chunk as an item of its own. The lists of them go into `findings`."""
-    if not len(chunks):
-        return {}
+def passages_of(task: Task, chunks: pd.DataFrame) -> tuple[dict[str, Entity], Lists]:
+    """Each chunk as an item of its own, and the lists of them. `chunks` has each query's `row`."""
     documents = task.corpus.shared_tables()[0].loc[chunks["item_id"].unique()]
     texts = documents["text"].to_dict()
     titles = headings(documents.drop(columns="text"), _TITLE_LENGTH)
     names = {item: title or item for item, title in zip(texts, titles, strict=True)}
-    spans, found = _spans(task, ids[chunks["row"].unique()]), {}
-    for row, listed in grouped(chunks.sort_values("rank"), "item_id", "start", "end").items():
-        answers, findings["lists"][row] = spans.get(ids[int(row)], []), []
-        for item, start, end in listed:
-            pieces = passage(texts[item], start, end, [a[1:] for a in answers if a[0] == item])
-            # What is marked depends on the query.
-            key = f"{item}\t{start}\t{end}" + f"\t{row}" * (len(pieces) > 1)
-            title = f"{names[item]} [{start}:{end}]"
-            found[key] = Entity(text=title, image=None, passage=pieces)
-            findings["lists"][row].append((key, (task.min_grade or 1) if pieces[1:] else None))
+    spans, found, keys, grades = _spans(task, chunks["query_id"].unique()), {}, [], []
+    chunks = chunks.sort_values(["row", "rank"])
+    columns = (chunks[name].tolist() for name in ("query_id", "row", "item_id", "start", "end"))
+    for query, row, item, start, end in zip(*columns, strict=True):
+        answers = [span[1:] for span in spans.get(query, ()) if span[0] == item]
+        pieces = passage(texts[item], start, end, answers)
+        # What is marked depends on the query.
+        keys.append(f"{item}\t{start}\t{end}" + f"\t{row}" * (len(pieces) > 1))
+        found[keys[-1]] = Entity(text=f"{names[item]} [{start}:{end}]", passage=pieces)
+        grades.append((task.min_grade or 1) if pieces[1:] else np.nan)
+    return found, pack_lists(chunks["row"].to_numpy(), np.array(keys, object), np.array(grades))
+
+
+def _labels(task: Task, queries: pd.DataFrame, show_ids: bool) -> list[str]:
+    """An id shows only where it is surely an image's: a bare id may be a user's."""
+    titles = headings(queries, _LABEL_LENGTH)
+    if show_ids or (task.queries.has("image") and not task.queries.has("user")):
+        return [
+            f"{i}: {text}" if text else i for i, text in zip(queries.index, titles, strict=True)
+        ]
+    return titles if task.queries.has("text") else []
+
+
+def _spans(task: Task, ids: Any) -> dict[str, list[Any]]:
+    """By query id, each span's item, start and end."""
+    found: dict[str, list[Any]] = {}
+    if task.spans is not None:
+        spans = task.spans[task.spans["query_id"].isin(ids)]
+        columns = (spans[name].tolist() for name in ("query_id", "item_id", "start", "end"))
+        for query, *span in zip(*columns, strict=True):
+            found.setdefault(query, []).append(tuple(span))
     return found
 
 
-def _spans(task: Task, ids: pd.Index) -> dict[str, list[Any]]:
-    if task.spans is None:
-        return {}
-    spans = task.spans[task.spans["query_id"].isin(ids)]
-    return grouped(spans, "item_id", "start", "end", by="query_id")
-
-
-def _histories(task: Task, queries: pd.DataFrame) -> tuple[dict[str, list[Any]], list[int]]:
-    """By query id, the latest (item, rating) pairs; and each query's number of earlier rows."""
+def _histories(task: Task, queries: pd.DataFrame) -> tuple[pd.DataFrame, list[int]]:
+    """The latest rows of each `query`, with the `item` and any `rating`; and how many it has."""
     if task.history is not None:
-        rows, owners = task.history.rename(columns={"query_id": "user_id"}), queries.index.tolist()
+        rows, users, owners = task.history, task.history["query_id"].array, queries.index
     elif "user" in queries:
-        rows, owners = task.corpus.shared_tables()[1], queries["user"].tolist()
+        rows = task.corpus.shared_tables()[1]
+        users, owners = rows["user_id"].array, pd.Index(queries["user"])
     else:
-        return {}, [0] * len(queries)
-    rows = rows[rows["user_id"].isin(owners)]
+        return pd.DataFrame(np.zeros((0, 2), int), columns=["query", "item"]), [0] * len(queries)
+    wanted = rows_of(users.categories, owners)
+    own = np.flatnonzero(np.isin(np.arange(len(users.categories)), wanted)[users.codes])
     if "timestamp" in rows:
-        rows = rows.sort_values("timestamp", ascending=False, kind="stable")
-    sizes = rows["user_id"].value_counts().to_dict()
-    rows = rows.groupby("user_id", observed=True).head(_LISTED)
-    rows = rows.assign(rating=rows["rating"].astype(float) if "rating" in rows else None)
-    latest = grouped(rows, "item_id", "rating", by="user_id")
-    pairs = zip(queries.index.tolist(), owners, strict=True)
-    return {name: latest.get(owner, []) for name, owner in pairs}, [sizes.get(o, 0) for o in owners]
+        times = rows["timestamp"].iloc[own].reset_index(drop=True)
+        own = own[times.sort_values(ascending=False, kind="stable").index]
+    own = own[users.codes[own].argsort(kind="stable")]
+    entries, query = entries_of(users.codes[own].astype(int), wanted)
+    latest = _places(query) < _LISTED
+    shown = rows.iloc[own[entries[latest]]]
+    past = pd.DataFrame({"query": query[latest], "item": locate(task.corpus.ids, shown["item_id"])})
+    if "rating" in rows:
+        past["rating"] = shown["rating"].to_numpy(float, na_value=np.nan)
+    return past[past["item"] >= 0], np.bincount(query, minlength=len(queries)).tolist()
+
+
+def _places(owners: Array) -> Array:
+    """0, 1, 2, ... restarting at each of the sorted owners."""
+    return places_in_row(np.append(0, np.bincount(owners).cumsum()))
+
+
+def _split(values: list[Any], owners: Any, count: int) -> list[list[Any]]:
+    bounds = np.searchsorted(np.asarray(owners), np.arange(count + 1)).tolist()
+    return [values[start:end] for start, end in pairwise(bounds)]

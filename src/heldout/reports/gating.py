@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
 from heldout.helpers.arrays import Array
 from heldout.reports.kinds import kinds_of
@@ -14,15 +13,17 @@ from heldout.reports.records import both_evaluations
 from heldout.reports.schema import GateRecord
 from heldout.results.checks import Check
 from heldout.results.gate import Verdict
+from heldout.results.packing import plain
 from heldout.results.pooling import pooled
-from heldout.results.result import Result, rows_of
-from heldout.results.stored import plain, store_result
-from heldout.task import Task
+from heldout.results.result import Result
+from heldout.results.slicing import lists_of
+from heldout.results.stored import store_result
 
 _WORST_KEPT = 10
 
 
-def gate_record(verdict: Verdict, result: Result) -> GateRecord:
+def gate_record(verdict: Verdict, result: Result, previewer: Previewer | None) -> GateRecord:
+    """The previewer is the one that the result went through, if it has its task."""
     against, reference = verdict.against, verdict.reference
     checks = [
         vars(check)
@@ -45,20 +46,27 @@ def gate_record(verdict: Verdict, result: Result) -> GateRecord:
         return record
     task, worst = result.origin.task, list[int]()
     if any(check.fell for check in verdict.checks):
-        kinds = kinds_of(task, result.per_query.index) if isinstance(task, Task) else {}
+        kinds = kinds_of(task, result.per_query.index) if previewer else {}
         pair = pooled(result), pooled(reference)
         for check, stored in zip(verdict.checks, record["checks"], strict=True):
             if check.difference and check.metric.sign * check.difference.difference < 0:
                 stored["where"], rows = _explained(check, *pair, kinds)
                 worst += rows
-    reference = replace(reference, **_lists_that_differ(result, reference))
-    record["references"] = {against: store_result(reference)}
-    if isinstance(task, Task) and (worst or len(reference.top)):
-        previewer, rows = Previewer(), sorted(set(worst))
-        parts = [previewer.of(task, result, result.system, rows, listed=False)]
-        if len(reference.top) or reference.origin.evidence:
-            parts.append(previewer.of(task, reference, against, rows))
-        record["preview"] = plain(merged_previews(parts))
+    if not (moved := _moved(result, reference)).any():
+        return record
+    gated = list(dict.fromkeys(check.slice for check in verdict.checks if check.slice))
+    # Only the queries whose values moved are shown with its lists.
+    top, chunks = (lists_of(reference, own, moved) for own in (reference.top, reference.chunks))
+    parts = {name: reference.parts[name] for name in gated if name in reference.parts}
+    reference = replace(
+        reference, top=top, chunks=chunks, slices=reference.slices[gated], parts=parts
+    )
+    record["references"] = {against: store_result(reference, intervals=False)}
+    sides = {result.system: result} if worst else {}
+    if reference.origin.evidence or len(top):
+        sides[against] = reference
+    if previewer and sides:
+        record["preview"] = previewer.beside(task, sides, worst)
     return record
 
 
@@ -69,24 +77,19 @@ def _explained(
     rows = np.arange(len(new.per_query))
     if check.slice:
         rows = rows[new.slices[check.slice].to_numpy()]
-        new, old = new.slice(check.slice), old.slice(check.slice)
+        new, old = new.slice(check.slice), old.part(check.slice)
     name = check.metric.name
     where = locate(new, old, name, {kind: mask[rows] for kind, mask in kinds.items()}, check.label)
     return where, rows[largest(-new.paired(old, name).gains, _WORST_KEPT)].tolist()
 
 
-def _lists_that_differ(result: Result, reference: Result) -> dict[str, Any]:
-    """The reference's lists for the queries whose values moved, since only those are shown."""
-    shared = [name for name in result.per_query if name in reference.per_query]
-    ours, theirs = (each.per_query[shared].to_numpy(float) for each in (result, reference))
-    moved = ~np.isclose(ours, theirs).all(axis=1) if shared else np.zeros(0, bool)
-
-    def kept(lists: pd.DataFrame) -> pd.DataFrame:
-        if not len(lists) or not moved.any():
-            return pd.DataFrame()
-        return lists[moved[rows_of(reference.per_query.index, lists["query_id"])]]
-
-    return {"top": kept(reference.top), "chunks": kept(reference.chunks)}
+def _moved(result: Result, reference: Result) -> Array:
+    """A mask of the queries whose values differ."""
+    moved = np.zeros(len(reference.per_query), bool)
+    for name in reference.per_query.columns.intersection(result.per_query.columns):
+        ours, theirs = (each.per_query[name].to_numpy() for each in (result, reference))
+        moved |= ~np.isclose(ours, theirs, atol=1e-7)
+    return moved
 
 
 def joined_gates(earlier: GateRecord | None, later: GateRecord) -> GateRecord:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from heldout.errors import InputError
 from heldout.helpers.files import PathLike
+from heldout.reports.records import with_findings
 from heldout.reports.schema import read_run
 from heldout.results.result import Origin, Result
 from heldout.results.stored import load_result
@@ -16,11 +17,11 @@ def load_results(source: PathLike = "reports") -> list[Result]:
     The file holds no query ids, so queries go by their place among the sorted ids.
     """
     run = read_run(results_file(Path(source).expanduser()))
-    tasks = [run["tasks"][record["task"]] for record in run["results"]]
-    return [
-        replace(load_result(record, task), origin=Origin(preview=task["preview"]))
-        for record, task in zip(run["results"], tasks, strict=True)
-    ]
+    results = []
+    for record in run["results"]:
+        task = with_findings(run["tasks"][record["task"]], [record["system"]])
+        results.append(replace(load_result(record, task), origin=Origin(preview=task["preview"])))
+    return results
 
 
 def results_file(path: Path) -> Path:

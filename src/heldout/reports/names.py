@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from heldout.reports.schema import ResultRecord, TaskRecord
-from heldout.results.stored import unpack_values
+from heldout.results.packing import unpack
 
 
 class Entry(TypedDict):
@@ -62,9 +62,9 @@ def same_outcome(first: Entry, second: Entry) -> bool:
             if m in theirs["metrics"]
         ),
         *(
-            (unpack_values(packed), unpack_values(theirs["values"][metric]))
+            (unpack(packed), unpack(theirs["values"][metric]))
             for metric, packed in ours["values"].items()
-            if metric in theirs["values"]
+            if theirs["values"].get(metric, packed) != packed
         ),
         *([(first["scores"], second["scores"])] if first["scores"] and second["scores"] else []),
     ]

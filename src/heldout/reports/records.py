@@ -5,38 +5,18 @@ from typing import Any, cast
 
 from heldout.errors import InputError
 from heldout.evaluation.provenance import provenance
+from heldout.metrics import Needs
 from heldout.reports.previews import merged_previews
-from heldout.reports.schema import (
-    VERSION,
-    Outcome,
-    ResultRecord,
-    RunRecord,
-    TaskRecord,
-)
+from heldout.reports.schema import VERSION, Outcome, ResultRecord, RunRecord, TaskRecord
 from heldout.results.linking import shared_groups
+from heldout.results.packing import pack, plain
 from heldout.results.pooling import pooled
-from heldout.results.result import Result
-from heldout.results.stored import (
-    StoredResult,
-    load_result,
-    pack_values,
-    plain,
-    store_result,
-    store_task,
-)
+from heldout.results.stored import StoredResult, load_result
 
 _BY_METRIC = (
     *("metrics", "intervals", "values", "weights", "seeds"),
     *("definitions", "curves", "tie_ranges"),
 )
-
-
-def result_record(result: Result) -> ResultRecord:
-    return ResultRecord(**store_result(result), gate=None)
-
-
-def task_record(result: Result) -> TaskRecord:
-    return cast(TaskRecord, {**store_task(result), "preview": None})
 
 
 def run_record(
@@ -95,26 +75,29 @@ def _tasks_of(
     run: RunRecord, kept: Mapping[tuple[str, str], ResultRecord]
 ) -> Iterator[tuple[str, TaskRecord]]:
     """The run's tasks, without the findings of results that newer ones replace."""
-    own = {(r["task"], r["system"]) for r in run["results"] if kept[r["task"], r["system"]] is r}
-    for name, task in run["tasks"].items():
-        if preview := task["preview"]:
-            findings = {key: f for key, f in preview["findings"].items() if (name, key) in own}
-            preview = {**preview, "findings": findings}
-        yield name, {**task, "preview": preview}
+    own: dict[str, list[str]] = {name: [] for name in run["tasks"]}
+    for result in (r for r in run["results"] if kept[r["task"], r["system"]] is r):
+        own[result["task"]].append(result["system"])
+    return ((name, with_findings(task, own[name])) for name, task in run["tasks"].items())
+
+
+def with_findings(task: TaskRecord, systems: Iterable[str]) -> TaskRecord:
+    """The task with the findings of these systems alone."""
+    if not (preview := task["preview"]):
+        return task
+    findings = {name: preview["findings"][name] for name in systems if name in preview["findings"]}
+    return {**task, "preview": {**preview, "findings": findings}}
 
 
 def without_examples(run: RunRecord) -> RunRecord:
     """The run with names and numbers only: no query, document, image, history or single rating."""
 
     def shareable(record: StoredResult) -> Any:
-        result = load_result(record, run["tasks"][record["task"]])
-        shared = pooled(result).per_query
-        return {
-            **record,
-            "top": {},
-            "chunks": {},
-            "values": {m: pack_values(shared[m]) for m in shared},
-        }
+        bare: Any = {**record, "top": None, "chunks": None}
+        if any(Needs.RATINGS.name in stored["needs"] for stored in record["definitions"].values()):
+            shared = pooled(load_result(bare, run["tasks"][record["task"]])).per_query
+            bare["values"] = {name: pack(column.to_numpy()) for name, column in shared.items()}
+        return bare
 
     results = []
     for record in run["results"]:

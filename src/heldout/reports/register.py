@@ -1,14 +1,15 @@
 """Turning one process's results into entries for a report."""
 
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from heldout.errors import InputError
 from heldout.reports.names import Entry, Names, configured_apart, same_outcome
 from heldout.reports.previews import Previewer
-from heldout.reports.records import result_record, task_record
+from heldout.reports.schema import ResultRecord, TaskRecord
 from heldout.results.linking import digests_of
 from heldout.results.result import Result
-from heldout.results.stored import plain
+from heldout.results.stored import store_result, store_task
 from heldout.task import Task
 
 _SCORES_COMPARED = 200
@@ -18,7 +19,7 @@ class Register:
     def __init__(self, *, show_ids: bool = False) -> None:
         self._show_ids = show_ids
         self._names = Names()
-        self._previewers: WeakKeyDictionary[Task, Previewer] = WeakKeyDictionary()
+        self._previewers: WeakKeyDictionary[Task, dict[str, Previewer]] = WeakKeyDictionary()
         self._digests: dict[tuple[str, str, int], str] = {}
         self._scope: list[Entry] = []
         self._versions: dict[tuple[str, str], list[Entry]] = {}
@@ -30,12 +31,44 @@ class Register:
         self._scope.clear()
         self._versions.clear()
 
-    def add(self, result: Result) -> Entry:
+    def add(self, results: Sequence[Result]) -> list[Entry]:
+        """Results that come together have their examples ranked and described in one go."""
+        entries = list(map(self._named, results))
+        batches: dict[tuple[Previewer, Task], dict[str, Result]] = {}
+        records: dict[Previewer, TaskRecord] = {}
+        for result, entry in zip(results, entries, strict=True):
+            system, record = entry["result"]["system"], entry["task"]
+            queries = result.task.name, result.task.fingerprint, len(result.per_query)
+            if queries not in self._digests:
+                self._digests[queries] = digests_of(result)
+            record["digests"] = self._digests[queries]
+            if previewer := self.previewer(result):
+                batches.setdefault((previewer, result.origin.task), {})[system] = result
+                records[previewer] = record
+            elif stored := result.origin.preview:
+                # It was loaded with its own findings alone, and may have a new name by now.
+                findings = dict(zip([system], stored["findings"].values(), strict=False))
+                record["preview"] = stored | {"findings": findings}
+        for (previewer, task), batch in batches.items():
+            records[previewer]["preview"] = previewer.news(task, batch)
+        return entries
+
+    def previewer(self, result: Result) -> Previewer | None:
+        """One for each task, and for each slice that is reported as a task of its own."""
+        if not isinstance(task := result.origin.task, Task):
+            return None
+        own = self._previewers.setdefault(task, {})
+        if result.task.name not in own:
+            ids = result.per_query.index
+            own[result.task.name] = Previewer(task, ids, show_ids=self._show_ids)
+        return own[result.task.name]
+
+    def _named(self, result: Result) -> Entry:
         """In the entry, the second version of a system within a scope is named as `EASE #2`."""
         scores = result.top["score"][:_SCORES_COMPARED].dropna().tolist() if len(result.top) else []
         entry = Entry(
-            result=result_record(result),
-            task=task_record(result),
+            result=ResultRecord(**store_result(result), gate=None),
+            task=TaskRecord(**store_task(result), preview=None),
             configuration=result.origin.configuration,
             scores=scores,
         )
@@ -50,14 +83,5 @@ class Register:
         if clash := self._names.claim(entry):
             raise InputError(clash)
         self._scope.append(entry)
-        preview, task = result.origin.preview, result.origin.task
-        if isinstance(task, Task):
-            previewer = self._previewers.setdefault(task, Previewer(show_ids=self._show_ids))
-            preview = previewer.news(task, result, entry["result"]["system"])
-        queries = result.task.name, result.task.fingerprint, len(result.per_query)
-        if queries not in self._digests:
-            self._digests[queries] = digests_of(result)
         # A copy, so that the entries kept for their names hold no examples.
-        record = entry["task"].copy()
-        record["preview"], record["digests"] = plain(preview), self._digests[queries]
-        return {**entry, "task": record}
+        return {**entry, "task": entry["task"].copy()}

@@ -1,6 +1,5 @@
 """The format of `results.json`, and reading it back."""
 
-import json
 import zlib
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict, cast
@@ -12,15 +11,9 @@ from heldout.helpers.files import read_versioned
 from heldout.reports.shapes import check
 from heldout.reports.upgrading import upgraded
 from heldout.results.gate import Status
-from heldout.results.stored import (
-    Scores,
-    StoredResult,
-    StoredTask,
-    unpack,
-    unpack_groups,
-    unpack_members,
-    unpack_values,
-)
+from heldout.results.lists import Lists
+from heldout.results.packing import unpack
+from heldout.results.stored import Scores, StoredResult, StoredTask, unpack_members
 
 VERSION = 2
 
@@ -30,14 +23,17 @@ class Entity(TypedDict):
 
     text: str
     #: A WebP thumbnail in base64.
-    image: str | None
+    image: NotRequired[str]
     #: The text under a title, in pieces of which every second is marked as an answer.
     passage: NotRequired[list[str]]
 
 
 class Example(Entity):
-    #: The user's latest training items, as (item id, rating), and how many there are in all.
-    history: list[tuple[str, float | None]]
+    #: Its title or the start of its text, after its id if that may be shown.
+    label: NotRequired[str]
+    #: The user's latest training items with any ratings of them, and how many there are in all.
+    history: list[str]
+    ratings: NotRequired[list[float | None]]
     n_history: int
     relevant: list[str]
     n_relevant: int
@@ -48,10 +44,10 @@ class Example(Entity):
 class Findings(TypedDict):
     """What one system did with the example queries, by their rows."""
 
-    #: Top lists besides the result's own, or of chunks in place of them: (item, grade).
-    lists: dict[str, list[tuple[str, float | None]]]
+    #: Top lists besides the result's own, or of chunks in place of them, with the grades.
+    lists: Lists
     #: The relevant items that it placed, with the first and last rank of their ties.
-    ranks: dict[str, list[tuple[str, int, int]]]
+    ranks: Lists
     #: The last rank at which items were placed.
     cutoff: int | None
 
@@ -59,8 +55,6 @@ class Findings(TypedDict):
 class Preview(TypedDict):
     """A task's private part: text, images and histories. It is left out when publishing."""
 
-    #: A packed JSON list with a label for every query, or None if they go by number.
-    labels: str | None
     min_grade: float | None
     #: By the query's row, which is its place among the sorted query ids.
     examples: dict[str, Example]
@@ -120,7 +114,8 @@ class GateRecord(TypedDict):
     baseline: dict[str, float]
     reasons: list[str]
     checks: list[CheckRecord]
-    #: By those words, each reference that is on the same task. Only one that was run has lists.
+    #: By those words, each reference on the same task whose values differ, with the slices that
+    #: were gated and without intervals. Only one that was run has lists.
     references: dict[str, StoredResult]
     #: The queries that lost most. The findings of a reference go by those words.
     preview: Preview | None
@@ -173,11 +168,10 @@ def _check_consistent(run: RunRecord) -> None:
     for result in run["results"]:
         for each in (result, *(result["gate"]["references"].values() if result["gate"] else ())):
             _check_result(each, run["tasks"].get(each["task"]))
+        if gate := result["gate"]:
+            _check_preview(gate["preview"], run["tasks"][result["task"]])
     for task in run["tasks"].values():
-        if task["preview"] and task["preview"]["labels"]:
-            labels = json.loads(unpack(task["preview"]["labels"]))
-            if not isinstance(labels, list) or len(labels) != task["n_queries"]:
-                raise ValueError("a task lacks a label for some query")
+        _check_preview(task["preview"], task)
 
 
 def _check_result(result: StoredResult, task: TaskRecord | None) -> None:
@@ -189,17 +183,39 @@ def _check_result(result: StoredResult, task: TaskRecord | None) -> None:
     ):
         raise ValueError(f"{what} lacks its task or its metrics")
     sized = [
-        (unpack_values(packed), part["n_queries"])
+        (unpack(packed), part["n_queries"])
         for part in parts
         for packed in (*part["values"].values(), *part["weights"].values())
     ]
     if task["groups"] and result["values"]:
-        sized.append((unpack_groups(task["groups"]), result["n_queries"]))
+        sized.append((unpack(task["groups"], "<i4"), result["n_queries"]))
     for part in result["slices"].values():
         if part["members"]:
             mask = unpack_members(part["members"], result["n_queries"])
             sized.append((mask[mask], part["n_queries"]))
     if any(len(values) != size or not np.isfinite(values).all() for values, size in sized):
         raise ValueError(f"{what} lacks a value for some query")
-    if not all(row.isdecimal() and int(row) < task["n_queries"] for row in result["top"]):
-        raise ValueError(f"{what} lists an unknown query")
+    _check_lists(result["top"], 1, task)
+    _check_lists(result["chunks"], 2, task)
+
+
+def _check_preview(preview: Preview | None, task: TaskRecord) -> None:
+    if not preview:
+        return
+    if not all(row.isdecimal() and int(row) < task["n_queries"] for row in preview["examples"]):
+        raise ValueError("an example is of an unknown query")
+    for findings in preview["findings"].values():
+        _check_lists(findings["lists"], 1, task)
+        _check_lists(findings["ranks"], 2, task)
+
+
+def _check_lists(lists: Lists | None, width: int, task: TaskRecord) -> None:
+    if lists is None:
+        return
+    rows, places = unpack(lists["rows"], "<i4"), unpack(lists["places"], "<i4")
+    sizes = [len(places), *(len(unpack(column, "<f8")) for column in lists["numbers"])]
+    known = (np.diff(rows, prepend=0) >= 0) & (rows < task["n_queries"])
+    if sizes != [len(rows)] * (1 + width) or not known.all():
+        raise ValueError("a list is of an unknown query")
+    if ((places < -1) | (places >= len(lists["items"]))).any():
+        raise ValueError("a list has an unknown item")

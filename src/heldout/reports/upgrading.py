@@ -1,11 +1,17 @@
 """Bringing a `results.json` of an earlier version up to date."""
 
+import base64
+import json
 import re
+import zlib
 from typing import Any
+
+import numpy as np
 
 from heldout.metrics import Metric
 from heldout.results.checks import fell
 from heldout.results.gate import BASELINE
+from heldout.results.lists import Lists, pack_lists
 from heldout.results.stored import store_metric
 
 _NUMBER = r"([-+]?\d+\.\d+)"
@@ -19,7 +25,7 @@ def upgraded(run: dict[str, Any]) -> dict[str, Any]:
     """Raises ValueError if the run is not of the version that it states."""
     try:
         return _from_version_1(run) if run["version"] < 2 else run
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, LookupError, TypeError) as error:
         raise ValueError(f"it is not a whole file of version 1 ({error!r})") from error
 
 
@@ -28,6 +34,7 @@ def _from_version_1(run: dict[str, Any]) -> dict[str, Any]:
     for result in run["results"]:
         definitions = {name: store_metric(Metric.named(name)) for name in result["metrics"]}
         result |= {"definitions": definitions, "tie_ranges": {}, "weights": {}, "seeds": {}}
+        result |= {"top": _lists(result["top"]), "chunks": None}
         for part in result["slices"].values():
             part |= {"members": None, "values": {}, "weights": {}, "seeds": {}}
         if result["gate"]:
@@ -37,9 +44,31 @@ def _from_version_1(run: dict[str, Any]) -> dict[str, Any]:
     for task in run["tasks"].values():
         task["n_rows"] = None
         if task["preview"]:
-            task["preview"]["findings"] = {}
+            _upgrade_preview(task["preview"])
     selection = run["selection"] and "-k"
     return run | {"version": 2, "selection": selection, "absences": [], "lineage": None}
+
+
+def _lists(top: dict[str, list[Any]]) -> Lists | None:
+    entries = [(int(row), *entry) for row, listed in top.items() for entry in listed]
+    if not entries:
+        return None
+    rows, items, grades = zip(*entries, strict=True)
+    return pack_lists(np.array(rows), np.array(items, object), np.array(grades, float))
+
+
+def _upgrade_preview(preview: dict[str, Any]) -> None:
+    """It had a label for every query, and a history was a list of (item, rating)."""
+    packed = preview.pop("labels")
+    labels = packed and json.loads(zlib.decompress(base64.b64decode(packed)))
+    for row, example in preview["examples"].items():
+        example["ratings"] = [rating for _, rating in example["history"]]
+        example["history"] = [item for item, _ in example["history"]]
+        example |= {"label": labels[int(row)]} if labels else {}
+    for entity in (*preview["examples"].values(), *preview["items"].values()):
+        if not entity["image"]:
+            del entity["image"]
+    preview["findings"] = {}
 
 
 def _checks(result: dict[str, Any]) -> list[dict[str, Any]]:

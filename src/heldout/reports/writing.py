@@ -27,8 +27,7 @@ def report(
     listed = [results] if isinstance(results, Result) else list(results)
     if not listed or not all(isinstance(result, Result) for result in listed):
         raise InputError("report needs one or more results, as evaluate() returns them.")
-    register = Register(show_ids=show_ids)
-    entries = [register.add(result) for result in listed]
+    entries = Register(show_ids=show_ids).add(listed)
     run = run_record(
         [entry["result"] for entry in entries],
         [(entry["result"]["task"], entry["task"]) for entry in entries],
@@ -41,7 +40,7 @@ def write_report(run: RunRecord, boards: list[Board], folder: Path) -> Path:
     # Built first, so that an interruption does not leave new results beside an old page.
     page = report_page(run, boards)
     _keep_out_of_git(folder)
-    write_text(folder / "results.json", json.dumps(run) + "\n")
+    write_text(folder / "results.json", json.dumps(run, separators=(",", ":")) + "\n")
     write_text(folder / "index.html", page)
     return folder / "index.html"
 

@@ -2,6 +2,7 @@
 
 import bz2
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,20 @@ from typing import Any
 import numpy as np
 
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array
 from heldout.helpers.files import atomic, read_versioned, short_hash, write_text
+from heldout.metrics import Measured, Metric, Weighted
 from heldout.results.building import build_result
+from heldout.results.packing import plain
 from heldout.results.pooling import pooled, pools_of
 from heldout.results.result import Result
-from heldout.results.stored import plain
+from heldout.results.slicing import members
 
 VERSION = 2
 _VALUES = np.dtype("<f4")
 #: The key of the whole task among a baseline's parts. No slice has an empty name.
 WHOLE = ""
+_WEIGHTS = ":weights"
 
 
 def rounded(value: float) -> float:
@@ -37,28 +42,28 @@ class Part:
     seeds: dict[str, list[float]] = field(default_factory=dict)
     #: A hash of which queries are in a slice, since a task's fingerprint leaves slices out.
     members: str | None = None
-    #: Each metric's float32 values, by sorted query id. A slice has only those of its own.
+    #: Each metric's float32 values and any `metric:weights`, by sorted query id. A slice has only
+    #: those of its own.
     values: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, result: Result, members: str | None = None) -> "Part":
-        pools, shared = pools_of(result), pooled(result)
-        firsts = slice(None) if pools is None else np.unique(pools, return_index=True)[1]
+    def of(cls, result: Result, members: str | None, values: Mapping[str, Array]) -> "Part":
         return cls(
             len(result.per_query) or None,
             {name: rounded(value) for name, value in result.metrics.items()},
             {m: [float(f"{x:.3g}") for x in result.interval(m)] for m in result.per_query},
             {name: list(map(rounded, runs)) for name, runs in result.seeds.items()},
             members,
-            {m: shared.values(m)[firsts].astype(_VALUES).tobytes() for m in result.per_query},
+            {name: column.astype(_VALUES).tobytes() for name, column in values.items()},
         )
 
     def over(self, older: "Part") -> "Part":
         """This part, keeping the metrics that only the older one has."""
         if older.members != self.members:
             return self
+        renewed = {name + end for name in self.metrics for end in ("", _WEIGHTS)}
         merged = {
-            key: {m: v for m, v in vars(older)[key].items() if m not in self.metrics} | own
+            key: {m: v for m, v in vars(older)[key].items() if m not in renewed} | own
             for key, own in vars(self).items()
             if isinstance(own, dict)
         }
@@ -77,16 +82,14 @@ class Baseline:
 
     @classmethod
     def of(cls, result: Result) -> "Baseline":
-        parts = {WHOLE: Part.of(result)}
+        whole = _shared_values(result)
+        parts = {WHOLE: Part.of(result, None, whole)}
         for name in result.slice_names:
-            sliced, mask = result.slice(name), result.slices[name].to_numpy()
-            part = Part.of(sliced, members_of(result, name))
-            own = {
-                metric: values
-                for metric, values in part.values.items()
-                if not np.allclose(sliced.values(metric), result.values(metric)[mask], 1e-9, 0)
-            }
-            parts[name] = replace(part, values=own)
+            part, mask, own = result.part(name), members(result, name), {}
+            if name in result.parts and mask is not None:
+                own = _shared_values(part)
+                own = {m: v for m, v in own.items() if not np.allclose(v, whole[m][mask], 1e-9, 0)}
+            parts[name] = Part.of(part, _members_hash(result, name), own)
         task = result.task
         return cls(task.name, result.system, task.fingerprint, parts, about(result))
 
@@ -97,42 +100,50 @@ class Baseline:
         parts = {name: part.over(older.parts.get(name, part)) for name, part in self.parts.items()}
         return replace(self, parts=parts)
 
-    def as_result(self, like: Result) -> Result:
+    def as_result(self, like: Result, slices: Sequence[str]) -> Result:
         """The baseline as a result on `like`'s task, which must have its fingerprint.
 
-        It has `like`'s metrics and slices, as far as it knows them.
+        It has `like`'s metrics and these of its slices, as far as it knows them.
         """
         pools = pools_of(like)
-        rows = like.per_query.index
 
-        def built(name: str, model: Result, mask: Any = slice(None), **extras: Any) -> Result:
-            part, measured = self.parts[name], {}
+        def column(name: str, key: str) -> Array:
+            own = key in self.parts[name].values
+            values = np.frombuffer(self.parts[name if own else WHOLE].values.get(key, b""), _VALUES)
+            if pools is not None and len(values) == pools.max() + 1:
+                values = values[pools]
+            whole = len(values) == len(like.per_query)
+            return values[members(like, name)] if name and whole and not own else values
+
+        def built(name: str, model: Result, **extras: Any) -> Result:
+            part, measured = self.parts[name], dict[Metric, Measured]()
             for metric in (metric for metric in model.metrics if metric in part.metrics):
-                own = metric in part.values
-                values = np.frombuffer(
-                    self.parts[name if own else WHOLE].values.get(metric, b""), _VALUES
-                )
-                if pools is not None and len(values) == pools.max() + 1:
-                    values = values[pools]
-                if not own and len(values) == len(rows):
-                    values = values[mask]
+                values, weights = column(name, metric), column(name, metric + _WEIGHTS)
+                found = Weighted(values, weights.astype(float)) if len(weights) else values
                 usable = metric in model.per_query and len(values) == len(model.per_query)
-                measured[model.metric(metric)] = values if usable else part.metrics[metric]
+                measured[model.metric(metric)] = found if usable else part.metrics[metric]
             extras |= {"means": part.metrics, "groups": model.groups, "seeds": part.seeds}
             return build_result(like.system, model.task, model.per_query.index, measured, **extras)
 
-        kept = [
-            name
-            for name in like.slice_names
-            if name in self.parts and self.parts[name].members == members_of(like, name)
-        ]
-        parts = {name: built(name, like.slice(name), like.slices[name].to_numpy()) for name in kept}
-        members = {name: rows[like.slices[name].to_numpy()] for name in kept}
-        return built(WHOLE, like, parts=parts, slices=members)
+        parts = {
+            name: built(name, like.part(name))
+            for name in slices
+            if name in self.parts and self.parts[name].members == (_members_hash(like, name) or "")
+        }
+        return built(WHOLE, like, parts=parts, slices=like.slices[list(parts)])
 
 
-def members_of(result: Result, name: str) -> str:
-    return short_hash(np.packbits(result.slices[name]).tobytes())
+def _shared_values(result: Result) -> dict[str, Array]:
+    """The per-query values and weights or, of ratings, the values of their pools."""
+    pools, shared = pools_of(result), pooled(result)
+    firsts = slice(None) if pools is None else np.unique(pools, return_index=True)[1]
+    values = {name: column.to_numpy()[firsts] for name, column in shared.per_query.items()}
+    return values | {m + _WEIGHTS: shared.weights[m] for m in values if m in shared.weights}
+
+
+def _members_hash(result: Result, name: str) -> str | None:
+    mask = members(result, name)
+    return None if mask is None else short_hash(np.packbits(mask).tobytes())
 
 
 def about(result: Result) -> dict[str, Any]:

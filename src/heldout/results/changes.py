@@ -47,7 +47,7 @@ def unpaired_checks(
     """A fall is beyond noise if the new interval lies wholly on the worse side of the old one."""
     checks, runs = [], []
     for name in parts:
-        new, old = result.slice(name) if name else result, baseline.parts[name]
+        new, old = result.part(name) if name else result, baseline.parts[name]
         for check in _checks(new, old, name, tolerance):
             checks.append(check)
             sides = (baseline.system, old.seeds), (result.system, new.seeds)
@@ -81,7 +81,7 @@ def _interval(metric: Metric, part: Part) -> Interval | None:
     if metric.name in part.intervals:
         low, high = part.intervals[metric.name]
         return low, high
-    if metric.name in part.values:
+    if metric.name in part.values:  # a baseline of version 1
         return mean_interval(
             metric, [Sample(np.frombuffer(part.values[metric.name], "<f4").astype(float))]
         )

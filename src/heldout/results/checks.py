@@ -70,7 +70,7 @@ def paired_checks(
     """A check for each metric that both have, on the task and on each slice."""
     checks, sides, runs = [], [], []
     for name in (None, *slices):
-        new, old = (each if name is None else each.slice(name) for each in (result, reference))
+        new, old = (each if name is None else each.part(name) for each in (result, reference))
         for metric in map(new.metric, (m for m in new.metrics if m in old.metrics)):
             before, after = old[metric], new[metric]
             checks.append(
@@ -154,7 +154,7 @@ def _at_worst(metric: Metric, new: Result, old: Result) -> Paired:
     before, after = old.sample(metric), new.sample(metric)
     values = np.concatenate([before.values, after.values])
     # Weighted values may pass the metric's bounds, so the bounds are read from the plain ones.
-    plain = [Sample(np.asarray(result.per_query[metric.name])) for result in (old, new)]
+    plain = [Sample(result.per_query[metric.name].to_numpy()) for result in (old, new)]
     if is_share(metric, plain):
         worst = float(metric.lower_is_better)
     elif metric.sign > 0 and min(sample.values.min() for sample in plain) >= 0:

@@ -147,7 +147,7 @@ class Comparison:
             if not all(name in result.slice_names for name in names for result in column):
                 continue
             for name in names:
-                parts = [result.slice(name) for result in column]
+                parts = [result.part(name) for result in column]
                 if all(self.metric in part.per_query for part in parts):
                     for system, part in zip(self._grid, parts, strict=True):
                         grids.setdefault(name, {}).setdefault(system, []).append(part)

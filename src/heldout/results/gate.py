@@ -12,6 +12,7 @@ from heldout.results.changes import changes, unpaired_checks
 from heldout.results.checks import Check, paired_checks
 from heldout.results.pooling import pooled
 from heldout.results.result import Result, check_comparable
+from heldout.results.slicing import check_slice, members
 
 Status = Literal[
     "passed",
@@ -49,7 +50,7 @@ class Rules:
                     f"{result.system} has a {metric} of {value}, which cannot be gated."
                 )
         for name in self.slices:
-            result.slice(name)
+            check_slice(result, name)
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,11 @@ class Verdict:
 
 
 def against_result(result: Result, reference: Result, rules: Rules, against: str) -> Verdict:
-    """Hold a result to another of the same task."""
-    rules.check(result)
+    """Hold a result to another of the same task. It must have passed `rules.check`."""
     check_comparable([result, reference])
     for name in rules.slices:
-        if name not in reference.slice_names or not np.array_equal(
-            result.slices[name], reference.slices[name]
-        ):
+        ours, theirs = members(result, name), members(reference, name)
+        if ours is None or theirs is None or not np.array_equal(ours, theirs):
             reason = f"The slice {name!r} does not have the queries that it had in {against}."
             return Verdict("changed", against, reference, reasons=[reason])
     checks = paired_checks(result, reference, rules.tolerance, rules.slices, rules.significant)
@@ -85,14 +84,13 @@ def against_result(result: Result, reference: Result, rules: Rules, against: str
 
 def against_baseline(result: Result, baseline: Baseline | None, rules: Rules) -> Verdict:
     """Hold a result to its committed baseline or, if the task has changed, say how both differ."""
-    rules.check(result)
     if baseline is None:
         return Verdict("missing", reasons=["It has no baseline."])
     if baseline.fingerprint != result.task.fingerprint:
         verdict = Verdict("changed", reasons=changes(result, baseline))
     else:
         # Both sides are pooled alike, whichever version stored the baseline.
-        pair = pooled(result), pooled(baseline.as_result(result))
+        pair = pooled(result), pooled(baseline.as_result(result, rules.slices))
         verdict = against_result(*pair, rules, BASELINE)
     if verdict.status != "changed":
         return verdict

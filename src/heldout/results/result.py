@@ -11,10 +11,10 @@ from heldout.errors import InputError
 from heldout.helpers.arrays import Array
 from heldout.helpers.files import PathLike
 from heldout.metrics import Metric
+from heldout.results import slicing
 from heldout.results.stats.intervals import Interval, mean_interval
 from heldout.results.stats.paired import Paired
 from heldout.results.stats.terms import Sample, group_codes
-from heldout.task.ids import positions_in
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class Result:
                 f"{self.system} has one {name} for all of {self.task.name} and no per-query "
                 "values, so it has no interval or test. Compare the numbers themselves."
             )
-        values = np.asarray(self.per_query[name], float)
+        values = self.per_query[name].to_numpy(float)
         if (weights := self.weights.get(name)) is not None:
             mean = self.metric(name).mean(values, weights)
             values = mean + (values - mean) * weights / (weights.mean() or 1)
@@ -215,49 +215,16 @@ class Result:
     @property
     def slice_names(self) -> list[str]:
         """The slices that have queries."""
-        filled = (name for name, mask in self.slices.items() if mask.any())
+        filled = self.slices.columns[self.slices.to_numpy(bool).any(axis=0)]
         return list(dict.fromkeys([*filled, *self.parts]))
 
     def slice(self, name: str) -> "Result":
         """The result on one slice's queries, for the metrics that have per-query values."""
-        if name in self.parts:
-            return self.parts[name]
-        if name not in self.slices:
-            known = ", ".join(dict.fromkeys([*self.slices, *self.parts])) or "none"
-            raise InputError(f"{self.task.name} has no slice {name!r}. Its slices: {known}.")
-        keep = self.slices[name].to_numpy()
-        if not keep.any():
-            raise InputError(f"The slice {name!r} of {self.task.name} has no queries.")
-        weights = {metric: column[keep] for metric, column in self.weights.items()}
-        weightless = [metric for metric, column in weights.items() if not column.any()]
-        per_query = self.per_query[keep].drop(columns=weightless)
-        top, chunks = (
-            lists[rows_of(per_query.index, lists["query_id"]) >= 0] if len(lists) else lists
-            for lists in (self.top, self.chunks)
-        )
-        return replace(
-            self,
-            task=self.task.sliced(name),
-            metrics={m: self.metric(m).mean(per_query[m], weights.get(m)) for m in per_query},
-            per_query=per_query,
-            slices=self.slices[keep],
-            groups=None if self.groups is None else self.groups[keep],
-            weights=weights,
-            parts={},
-            seeds={},
-            top=top,
-            chunks=chunks,
-            curves={},
-            tie_ranges={},
-        )
+        return slicing.with_contents(self, name)
 
-
-def rows_of(queries: pd.Index, wanted: pd.Series | pd.Index) -> Array:
-    """The row of each wanted query, or -1. A loaded result's queries go by their number."""
-    codes, distinct = wanted.factorize()
-    if queries.dtype.kind == "i" or not len(distinct):
-        return np.asarray(queries.get_indexer(distinct)[codes])
-    return np.asarray(positions_in(queries, pd.Index(distinct))[codes])
+    def part(self, name: str) -> "Result":
+        """A slice's numbers alone, without its lists and the other slices within it."""
+        return slicing.numbers(self, name)
 
 
 def check_comparable(results: Sequence[Result]) -> None:

@@ -66,9 +66,9 @@ def _averaged(system: str, runs: Sequence[Result], slices: Sequence[str] = ()) -
         queries,
         {metric: _per_query(metric, runs) for metric in metrics},
         means={metric.name: metric.mean([run[metric] for run in runs]) for metric in metrics},
-        slices={name: queries[mask.to_numpy()] for name, mask in first.slices.items()},
+        slices=first.slices,
         groups=first.groups,
-        parts={name: _averaged(system, [run.slice(name) for run in runs]) for name in slices},
+        parts={name: _averaged(system, [run.part(name) for run in runs]) for name in slices},
         seeds={name: [run[name] for run in runs] for name in first.metrics},
         depth=first.depth,
     )
@@ -77,7 +77,8 @@ def _averaged(system: str, runs: Sequence[Result], slices: Sequence[str] = ()) -
 def _per_query(metric: Metric, runs: Sequence[Result]) -> Measured:
     if metric.name not in runs[0].per_query:
         return metric.mean([run[metric] for run in runs])
-    terms = np.array([run.per_query[metric.name] for run in runs], float) ** metric.power
+    terms = np.array([run.per_query[metric.name].to_numpy(float) for run in runs])
+    terms **= metric.power
     if metric.name not in runs[0].weights:
         return np.asarray(terms.mean(axis=0) ** (1 / metric.power))
     # Each run counts equally, whatever its weights add up to.

@@ -1,22 +1,21 @@
 """A result's one stored form: plain values without query ids, which load back as a `Result`."""
 
-import base64
-import json
 import math
-import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from datetime import UTC, datetime
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pandas as pd
 
-from heldout.helpers.arrays import Array
-from heldout.helpers.files import json_value
+from heldout.helpers.arrays import Array, places_in_row
 from heldout.metrics import Measured, Metric, Needs, Weighted
 from heldout.results.building import build_result
-from heldout.results.result import Result, TaskInfo, rows_of
+from heldout.results.lists import Lists, pack_lists, unpack_lists
+from heldout.results.packing import pack, plain, unpack
+from heldout.results.result import Result, TaskInfo
+from heldout.results.slicing import members, rows_of, table_of
 from heldout.results.stats.terms import group_codes
 
 
@@ -61,10 +60,10 @@ class StoredResult(Scores):
     time: str
     commit: str | None
     provenance: dict[str, Any]
-    #: For each example query's row, its top list as (item id, grade). Never published unasked.
-    top: dict[str, list[tuple[str, float | None]]]
-    #: The same for its top chunks, as (item id, start, end).
-    chunks: NotRequired[dict[str, list[tuple[str, int, int]]]]
+    #: The example queries' top lists, with each item's grade. Never published unasked.
+    top: Lists | None
+    #: The same for their top chunks, with each one's start and end.
+    chunks: Lists | None
 
 
 class StoredTask(TypedDict):
@@ -80,14 +79,14 @@ class StoredTask(TypedDict):
     groups: str | None
 
 
-def store_result(result: Result) -> StoredResult:
+def store_result(result: Result, *, intervals: bool = True) -> StoredResult:
     provenance, slices = dict(result.provenance), {}
     for name in result.slice_names:
-        members = np.packbits(result.slices[name]) if name in result.slices else None
-        slices[name] = _scores(result.slice(name), with_values=name in result.parts) | {
-            "members": None if members is None else pack(members.tobytes())
+        mask = members(result, name)
+        slices[name] = _scores(result.part(name), name in result.parts, intervals) | {
+            "members": None if mask is None else pack(np.packbits(mask), "u1")
         }
-    scores = _scores(result, with_values=True)
+    scores = _scores(result, True, intervals)
     undefined = [f"{m} is not a number." for m in result.metrics if m not in scores["metrics"]]
     record = {"task": result.task.name, "system": result.system, **scores} | {
         "definitions": {name: store_metric(result.metric(name)) for name in scores["metrics"]},
@@ -101,17 +100,16 @@ def store_result(result: Result) -> StoredResult:
         "time": provenance.pop("time", datetime.now(UTC).isoformat(timespec="seconds")),
         "commit": provenance.pop("commit", None),
         "provenance": provenance,
-        "top": _store_lists(result, result.top, "item_id", "grade"),
+        "top": _store_lists(result, result.top, "grade"),
+        "chunks": _store_lists(result, result.chunks, "start", "end"),
     }
-    if chunks := _store_lists(result, result.chunks, "item_id", "start", "end"):
-        record["chunks"] = chunks
     return cast(StoredResult, plain(record))
 
 
 def store_task(result: Result) -> StoredTask:
     record, groups = asdict(result.task), group_codes(result.groups)
     del record["name"]
-    packed = None if groups is None else pack(groups.astype("<i4").tobytes())
+    packed = None if groups is None else pack(groups, "<i4")
     return cast(StoredTask, plain(record | {"n_queries": len(result.per_query), "groups": packed}))
 
 
@@ -138,7 +136,7 @@ def load_result(record: StoredResult, task: StoredTask) -> Result:
     info = TaskInfo(record["task"], **cast(Any, {k: v for k, v in task.items() if k in known}))
     metrics = {name: load_metric(name, stored) for name, stored in record["definitions"].items()}
     rows = pd.RangeIndex(record["n_queries"], name="row")
-    groups = pd.Series(unpack_groups(task["groups"])) if task["groups"] and len(rows) else None
+    groups = pd.Series(unpack(task["groups"], "<i4")) if task["groups"] and len(rows) else None
 
     def built(scores: Scores, info: TaskInfo, rows: pd.Index, **extras: Any) -> Result:
         measured = {metrics[name]: _measured(scores, name) for name in scores["metrics"]}
@@ -147,23 +145,24 @@ def load_result(record: StoredResult, task: StoredTask) -> Result:
             record["system"], info, rows, measured, means=scores["metrics"], groups=groups, **extras
         )
 
-    members = {
-        name: rows[unpack_members(part["members"], len(rows))]
+    masks = {
+        name: unpack_members(part["members"], len(rows))
         for name, part in record["slices"].items()
         if part["members"]
     }
-    parts = {}
-    for name, part in record["slices"].items():
-        if part["values"] or name not in members:
-            parts[name] = built(part, info.sliced(name), members.get(name, rows[:0]))
+    parts = {
+        name: built(part, info.sliced(name), rows[masks.get(name, slice(0))])
+        for name, part in record["slices"].items()
+        if part["values"] or name not in masks
+    }
     return built(
         record,
         info,
         rows,
-        slices=members,
+        slices=table_of(masks, rows),
         parts=parts,
-        top=_load_lists(record["top"], "item_id", "grade"),
-        chunks=_load_lists(record.get("chunks", {}), "item_id", "start", "end"),
+        top=_load_lists(record["top"], grade=float),
+        chunks=_load_lists(record["chunks"], start=int, end=int),
         curves={name: dict(points) for name, points in record["curves"].items()},
         tie_ranges={name: tuple(ends) for name, ends in record["tie_ranges"].items()},
         depth=record["depth"],
@@ -174,45 +173,20 @@ def load_result(record: StoredResult, task: StoredTask) -> Result:
     )
 
 
-def pack(content: bytes) -> str:
-    return base64.b64encode(zlib.compress(content, 1)).decode()
-
-
-def unpack(text: str) -> bytes:
-    return zlib.decompress(base64.b64decode(text))
-
-
-def pack_values(values: Any) -> str:
-    return pack(np.asarray(values, "<f4").tobytes())
-
-
-def unpack_values(text: str) -> Array:
-    return np.frombuffer(unpack(text), "<f4").astype(float)
-
-
-def unpack_groups(text: str) -> Array:
-    return np.frombuffer(unpack(text), "<i4")
-
-
 def unpack_members(text: str, n_queries: int) -> Array:
-    return np.unpackbits(np.frombuffer(unpack(text), np.uint8), count=n_queries).astype(bool)
+    return np.unpackbits(unpack(text, "u1"), count=n_queries).astype(bool)
 
 
-def plain(record: Any) -> Any:
-    """Strict JSON values, which also cross between xdist's processes. NaN becomes None."""
-    return json.loads(json.dumps(record, default=json_value), parse_constant=lambda _: None)
-
-
-def _scores(result: Result, *, with_values: bool) -> dict[str, Any]:
+def _scores(result: Result, with_values: bool, with_intervals: bool) -> dict[str, Any]:
     metrics = _finite(result.metrics)
     names = [name for name in result.per_query if name in metrics]
     kept = names if with_values else []
     return {
         "n_queries": len(result.per_query),
         "metrics": metrics,
-        "intervals": {name: result.interval(name) for name in names},
-        "values": {name: pack_values(result.per_query[name]) for name in kept},
-        "weights": {m: pack_values(result.weights[m]) for m in kept if m in result.weights},
+        "intervals": {name: result.interval(name) for name in names if with_intervals},
+        "values": {name: pack(result.per_query[name].to_numpy()) for name in kept},
+        "weights": {name: pack(result.weights[name]) for name in kept if name in result.weights},
         "seeds": {name: result.seeds[name] for name in metrics if name in result.seeds},
     }
 
@@ -220,29 +194,27 @@ def _scores(result: Result, *, with_values: bool) -> dict[str, Any]:
 def _measured(scores: Scores, name: str) -> Measured:
     if name not in scores["values"]:
         return scores["metrics"][name]
-    values = unpack_values(scores["values"][name])
-    weights = scores["weights"].get(name)
-    return values if weights is None else Weighted(values, unpack_values(weights))
+    values, weights = unpack(scores["values"][name]), scores["weights"].get(name)
+    return values if weights is None else Weighted(values, unpack(weights).astype(float))
 
 
-def _store_lists(result: Result, table: pd.DataFrame, *columns: str) -> dict[str, list[Any]]:
+def _store_lists(result: Result, table: pd.DataFrame, *columns: str) -> Lists | None:
     if not len(table) or not len(result.per_query):
-        return {}
-    table = table.assign(row=rows_of(result.per_query.index, table["query_id"]))
-    table = table[table["row"] >= 0].sort_values(["row", "rank"])
-    lists: dict[str, list[Any]] = {}
-    for row, *entry in zip(*(table[name].tolist() for name in ("row", *columns)), strict=True):
-        lists.setdefault(str(row), []).append(tuple(entry))
-    return lists
+        return None
+    rows = rows_of(result.per_query.index, table["query_id"])
+    order = np.lexsort((table["rank"].to_numpy(), rows))[np.count_nonzero(rows < 0) :]
+    numbers = (table[name].to_numpy(float)[order] for name in columns)
+    return pack_lists(rows[order], table["item_id"].array[order], *numbers)
 
 
-def _load_lists(lists: Mapping[str, Any], *columns: str) -> pd.DataFrame:
-    rows = [
-        (int(row), rank, *(np.nan if cell is None else cell for cell in entry), np.nan)
-        for row, found in lists.items()
-        for rank, entry in enumerate(found, 1)
-    ]
-    return pd.DataFrame(rows, columns=["query_id", "rank", *columns, "score"])
+def _load_lists(lists: Lists | None, **kinds: type) -> pd.DataFrame:
+    if lists is None:
+        return pd.DataFrame()
+    rows, items, *numbers = unpack_lists(lists)
+    ranks = 1 + places_in_row(np.append(0, np.bincount(rows).cumsum()))
+    own = {name: n.astype(kind) for (name, kind), n in zip(kinds.items(), numbers, strict=True)}
+    table = {"query_id": rows.astype(int), "rank": ranks, "item_id": items, **own, "score": np.nan}
+    return pd.DataFrame(table)
 
 
 def _finite(numbers: Mapping[str, float]) -> dict[str, float]:

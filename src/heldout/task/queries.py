@@ -36,7 +36,7 @@ class Queries(Entities):
         """The queries at these positions, with matrices of their own."""
         whole = isinstance(rows, slice) and rows == slice(None)
         table = self._table if whole else self._table.iloc[rows]
-        return Queries(table, self._matrices, self._positions[rows], self.all_ids)
+        return Queries(table, self._matrices, self.positions[rows], self.all_ids)
 
     def __reduce__(self) -> tuple[object, ...]:
         # A batch travels to a cluster worker with its own rows, not with the whole task's.
@@ -44,7 +44,8 @@ class Queries(Entities):
         return Queries, (self._table, {name: self._matrix(name) for name in names}.get)
 
     @cached_property
-    def _positions(self) -> Array:
+    def positions(self) -> Array:
+        """Each query's position in `all_ids`."""
         return np.arange(len(self)) if self._rows is None else self._rows
 
     def _matrix(self, name: str) -> Sparse | None:

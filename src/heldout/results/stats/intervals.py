@@ -5,6 +5,7 @@ half an observation is added at each extreme, which for hit-or-miss values is Je
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -45,12 +46,23 @@ def mean_interval(
 
 def _bootstrap(units: Array, extremes: Interval) -> Interval:
     centres, counts = _binned(units)
-    shapes = np.append(counts, [0.5, 0.5])
-    weights = np.random.default_rng(0).standard_gamma(shapes, (_RESAMPLES, len(shapes)))
-    means = weights @ np.append(centres, extremes) / weights.sum(axis=1)
-    low, high = np.sort(means)[[_RESAMPLES // 40, -1 - _RESAMPLES // 40]]
+    low, high = _resampled((*centres.tolist(), *extremes), (*counts.tolist(), 0.5, 0.5))
     mean = float(units.mean())
-    return min(float(low), mean), max(float(high), mean)
+    return min(low, mean), max(high, mean)
+
+
+@lru_cache(maxsize=4096)
+def _resampled(values: tuple[float, ...], shapes: tuple[float, ...]) -> Interval:
+    """Remembered, since a report, a baseline and a comparison all ask for the same interval."""
+    low, high = np.sort(_weights(shapes) @ values)[[_RESAMPLES // 40, -1 - _RESAMPLES // 40]]
+    return float(low), float(high)
+
+
+@lru_cache(maxsize=64)
+def _weights(shapes: tuple[float, ...]) -> Array:
+    """The draws are most of the cost, and small slices often have the same counts."""
+    weights = np.random.default_rng(0).standard_gamma(shapes, (_RESAMPLES, len(shapes)))
+    return np.asarray(weights / (weights @ np.ones(len(shapes)))[:, None])
 
 
 def _binned(units: Array) -> tuple[Array, Array]:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -72,12 +71,13 @@ class Paired:
     ) -> None:
         self._metric, self._groups, self._samples = metric, groups, (*first, *second)
         tasks = [_differences(metric, *pair) for pair in zip(first, second, strict=True)]
-        terms, weights = (np.concatenate(columns) for columns in zip(*tasks, strict=True))
-        #: For each query, by how much the first system is better.
-        self.gains: Array = metric.sign * terms
+        self._terms, weights = tasks[0]
+        terms = self._terms
         if len(tasks) > 1:
+            self._terms, weights = map(np.concatenate, zip(*tasks, strict=True))
             counts = [len(own) for own, _ in tasks]
-            terms = terms - weights * np.repeat(_task_effects([own for own, _ in tasks]), counts)
+            effects = np.repeat(_task_effects([own for own, _ in tasks]), counts)
+            terms = self._terms - weights * effects
             terms, weights = (column * task_weights(counts) for column in (terms, weights))
         self._totals, self._sizes = self._by_unit(terms), self._by_unit(weights)
         # Ties spread a rare hit over many queries. Against a system whose hits come whole, all
@@ -86,13 +86,10 @@ class Paired:
         doubt = max(float(smoother * np.sign(self._totals.sum())), 0)
         self._flips = Flips(self._totals, self._sizes, doubt, permutations, seed)
 
-    @cached_property
-    def first(self) -> Array:
-        return np.concatenate([own.values for own in self._samples[: len(self._samples) // 2]])
-
-    @cached_property
-    def second(self) -> Array:
-        return np.concatenate([own.values for own in self._samples[len(self._samples) // 2 :]])
+    @property
+    def gains(self) -> Array:
+        """For each query, by how much the first system is better."""
+        return self._metric.sign * self._terms
 
     def p_value(self, *, worse: bool = False) -> float:
         """The one-sided p-value for "the first system is better", or for "it is worse"."""
@@ -100,7 +97,7 @@ class Paired:
 
     @property
     def detectable(self) -> float:
-        if (units := np.count_nonzero(self._sizes)) < 2:
+        if (units := np.count_nonzero(self._sizes > 0)) < 2:
             return math.inf
         residuals = self._totals - self._sizes * self._totals.sum() / self._sizes.sum()
         error = np.linalg.norm(residuals) * math.sqrt(units / (units - 1)) / self._sizes.sum()
@@ -125,14 +122,16 @@ class Paired:
 
     def _reach(self) -> float:
         """How large a difference a query that is not in the sample may have."""
-        sizes, values = self._sizes, np.concatenate([self.first, self.second, [0]])
+        sizes, values = self._sizes, [sample.values for sample in self._samples]
+        highest = max(0, *(own.max() for own in values))
         if is_share(self._metric, self._samples):
             # Many small values and no large one show a metric that stays small, as precision@100.
-            doubt = (_CONVINCING / max(int(np.count_nonzero(values)), _CONVINCING)) ** 2
-            return float(max(values.max(), doubt))
+            scored = sum(np.count_nonzero(own > 0) for own in values)
+            return float(max(highest, (_CONVINCING / max(scored, _CONVINCING)) ** 2))
         # With no known bounds: the largest that was seen, and the more beyond it, the fewer were.
         largest = np.abs(self._totals).max() * sizes.sum() / (sizes @ sizes)
-        beyond = 2 * np.ptp(values) / (1 + np.count_nonzero(self._totals))
+        span = highest - min(0, *(own.min() for own in values))
+        beyond = 2 * span / (1 + np.count_nonzero(self._totals))
         return max(float(largest + beyond), reach_of(self._samples))
 
     def _by_unit(self, column: Array) -> Array:
@@ -147,7 +146,8 @@ def _differences(metric: Metric, first: Sample, second: Sample) -> tuple[Array, 
         # A query of no weight has the mean for its value, which is no evidence of a difference.
         weights = np.mean([own / own.mean() for own in weighted], axis=0)
         terms += terms.mean() * (weights - 1)
-    terms *= (np.abs(terms) > _NOISE * np.abs(a)) & (weights > 0)
+        terms *= weights > 0
+    terms *= np.abs(terms) > _NOISE * np.abs(a)
     if metric.power == 2:
         # a - b = (a^2 - b^2) / (a + b), so these terms average to the difference of the roots.
         terms *= (a + b) / (metric.mean(a) + metric.mean(b) or 1)

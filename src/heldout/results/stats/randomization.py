@@ -36,7 +36,7 @@ class Flips:
     ) -> None:
         self._sizes = np.ones(len(totals)) if sizes is None else sizes
         self._permutations, self._seed = permutations, seed
-        self._moved = np.flatnonzero(totals)
+        self._moved = np.flatnonzero(totals != 0)  # flags are searched far faster than floats
         moves = totals[self._moved]
         # Turned to lean upward, so that b - a gets exactly the mirror image of a - b.
         self._lean = math.copysign(1, moves.sum() or moves[:1].sum())
