@@ -1,19 +1,16 @@
 """The report and a baseline at scale: 20 systems, 200,000 queries. It has no peer to time."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import best_of
 
-from heldout import Task, evaluate
+from heldout import Task, compare, evaluate, load_results, report
 from heldout.adapters import Embeddings
-from heldout.reports.boards import boards_of
-from heldout.reports.records import run_record
-from heldout.reports.register import Register
-from heldout.reports.writing import write_report
-from heldout.results import baselines as store
+from heldout.results.baselines import Baseline, write
+from heldout.results.gate import Rules, against_baseline
 
 SYSTEMS, QUERIES, ITEMS = 20, 200_000, 500
 
@@ -36,18 +33,23 @@ def results():
         yield ranker, evaluate(ranker, task)
 
 
+def timed(name, work):
+    seconds, outcome = best_of(work, 1, warm=False)
+    print(f"{name}: {seconds:.2f} s", flush=True)
+    return outcome
+
+
 if __name__ == "__main__":
-    evaluated, register = list(results()), Register()
+    # The rankers stay, as they must for the largest wins and losses to be ranked again.
+    rankers, evaluated = zip(*timed("making and evaluating", lambda: list(results())), strict=True)
     with tempfile.TemporaryDirectory() as scratch:
-        started = time.perf_counter()
-        entries = [register.add(result) for _, result in evaluated]
-        run = run_record([e["result"] for e in entries], [("task", e["task"]) for e in entries])
-        recorded = time.perf_counter()
-        page = write_report(run, boards_of(run), Path(scratch))
-        written = time.perf_counter()
-        store.write(Path(scratch, "baseline.json"), store.Baseline.of(evaluated[0][1]))
-        print(f"intervals and records {recorded - started:.1f} s")
-        print(f"tests and page {written - recorded:.1f} s")
+        page = timed("report", lambda: report(evaluated, scratch))
+        loaded = timed("load_results", lambda: load_results(scratch))
+        timed("compare", lambda: compare(loaded).table)
+        baseline = timed("a baseline", lambda: Baseline.of(evaluated[0]))
+        rules = Rules(slices=["head", "tail"])
+        timed("its check", lambda: against_baseline(evaluated[1], baseline, rules))
+        write(Path(scratch, "baseline.json"), baseline)
         for path in sorted(Path(scratch).iterdir()):
             print(f"{path.name} {path.stat().st_size / 1e6:.2f} MB")
         assert page.stat().st_size < 5e6

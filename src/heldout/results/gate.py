@@ -23,6 +23,7 @@ Status = Literal[
     "updated",
     "new",  # the git ref has no such test or result
     "broken",  # the test gives no result at the git ref
+    "shared",  # the git ref may have loaded the same trained model
 ]
 BASELINE = "the baseline"
 
