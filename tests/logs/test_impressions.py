@@ -42,6 +42,20 @@ REQUESTS = pd.DataFrame(
 )
 
 
+def test_requests_that_are_numbered_for_each_user_stay_apart():
+    task = impressions(REQUESTS.assign(request_id=[1, 1, 1, 1, 2]))
+    assert sorted(task.queries.ids) == ["u/1", "v/1", "v/2"]
+    assert evaluate(Fixed(0, 1, 2, 3, 4), task, "auc")["auc"] == 0.5
+
+
+@pytest.mark.parametrize("users", [{}, {"user_id": ["u", "u", None, None, None]}])
+def test_an_anonymous_showing_is_not_trained_on(users):
+    shown = REQUESTS.drop(columns="user_id").assign(timestamp="2024-03-02 10:00", **users)
+    earlier = shown.assign(timestamp="2024-03-01 10:00")
+    task = impressions(shown, train=pd.concat([earlier, shown]))
+    assert task.corpus.interactions["timestamp"].dt.day.tolist() == [1, 1]
+
+
 def test_a_request_ranks_only_its_shown_items():
     task = impressions(REQUESTS)
     result = evaluate(Fixed(1, 2, 3, 4, 5), task, ["mrr", "auc"])

@@ -133,17 +133,22 @@ def _training(
             user_id=_or_anonymous(users, "row")
         )
     rows = rows[[name for name in (*COLUMNS, *context) if name in rows]]
-    if {"user_id", "timestamp"} <= set(shown) and "timestamp" in rows:
-        starts = shown["timestamp"].groupby(shown["user_id"].astype(object)).min()
-        later = (
-            rows["timestamp"].to_numpy()
-            >= starts.reindex(rows["user_id"].astype(object)).to_numpy()
+    if "timestamp" not in shown or "timestamp" not in rows:
+        return rows, notices
+    users = shown.get("user_id", pd.Series(None, shown.index)).astype(object)
+    starts = shown["timestamp"].groupby(users).min().reindex(rows["user_id"].astype(object))
+    # All that tells an anonymous visitor's own row is its item and its moment.
+    clicks, anonymous = (
+        pd.MultiIndex.from_arrays(
+            [each["item_id"].astype(TEXT), each["timestamp"].astype("M8[us]")]
         )
-        if later.any():
-            count = plural(int(later.sum()), "training row")
-            notices.append(f"Left out {count} from their user's first impression or after it.")
-        rows = rows[~later]
-    return rows, notices
+        for each in (rows, shown[users.isna()])
+    )
+    own = (rows["timestamp"].to_numpy() >= starts.to_numpy()) | clicks.isin(anonymous)
+    if own.any():
+        count = plural(int(own.sum()), "training row")
+        notices.append(f"Left out {count} from their user's first impression or after it.")
+    return rows[~own], notices
 
 
 def _only_ordered(shown: pd.DataFrame) -> bool:

@@ -56,6 +56,8 @@ def read_showings(
     if "timestamp" in rows:
         times = parse_times(rows["timestamp"], lambda n: table.where(rows.index[n]), time_format)
         rows["timestamp"] = times
+    if {"user_id", "request_id"} <= set(rows) and not training:
+        rows["request_id"] = _own_requests(rows["user_id"], rows["request_id"])
     if "propensity" in rows and not training:
         chance = rows["propensity"].to_numpy()
         _check(table, (chance > 0) & (chance <= 1), "propensity", "must be above 0 and at most 1")
@@ -70,6 +72,13 @@ def read_showings(
                 f"row's position. {NAME_IT.format('position')}"
             )
     return table
+
+
+def _own_requests(users: pd.Series, requests: pd.Series) -> pd.Series:
+    """Where each user's requests are numbered from 1, as pages are, a request is `user/number`."""
+    if users.groupby(requests, observed=True).nunique().max() <= 1:
+        return requests
+    return (users.astype(TEXT).fillna("") + "/" + requests.astype(TEXT)).astype("category")
 
 
 def _check(table: Table, sound: Array, role: str, problem: str) -> None:
