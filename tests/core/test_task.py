@@ -7,6 +7,7 @@ from toys import Table, task_of
 from heldout import Corpus, Task, evaluate
 from heldout.adapters import Popularity
 from heldout.errors import InputError
+from heldout.helpers.arrays import lexsorted
 from heldout.images import read_image
 
 ITEMS = pd.DataFrame(
@@ -165,3 +166,12 @@ def test_a_task_takes_the_qrels_that_read_qrels_takes(tmp_path):
     for qrels in (frame, rows, tmp_path / "qrels.csv", QRELS | {"u": ["NA"]}):
         assert make(qrels=qrels).fingerprint == make().fingerprint
     assert all(make(qrels=none).qrels.empty for none in (None, {}, {"u": []}, frame[:0]))
+
+
+@pytest.mark.parametrize("size", [0, 1, 5000])
+def test_the_quick_order_of_integer_keys_is_that_of_lexsort(size):
+    random = np.random.default_rng(0)
+    ends = np.array([-(2**63), -1, 0, 2**62, 2**63 - 1])
+    keys = [random.random(size) < 0.5, random.choice(ends, size), np.zeros(size, np.int8)]
+    keys += [random.choice(ends, size).view(np.uint64), random.integers(-128, 127, size, np.int8)]
+    assert lexsorted(*keys).tolist() == np.lexsort(keys).tolist()

@@ -124,7 +124,7 @@ def _summary(folder: Path, task: Task) -> dict[str, Any]:
         "fingerprint": task.fingerprint,
         "queries": len(task.queries),
         "held_out": len(task.qrels),
-        "training_rows": len(task.corpus.interactions),
+        "training_rows": len(task.corpus.shared_tables()[1]),
         "items": len(task.corpus),
         "slices": {name: len(ids) for name, ids in task.slices.items()},
         "notices": task_notices(task),

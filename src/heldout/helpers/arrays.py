@@ -39,6 +39,25 @@ def places_in_row(indptr: Array) -> Array:
     return places
 
 
+def lexsorted(*keys: Array) -> Array:
+    """`np.lexsort` of integer keys, the last one first, at a third of its cost.
+
+    It sorts numbers that hold a part of a key and a position, which is far quicker than argsort.
+    """
+    places = np.arange(len(keys[0]), dtype=np.uint64)
+    order, bits = None, len(places).bit_length()
+    for key in keys if len(places) else ():
+        key = key.astype(np.uint64) - key.min(keepdims=True).astype(np.uint64)
+        for shift in range(0, int(key.max()).bit_length(), 64 - bits):
+            packed = (key if order is None else key[order]) >> np.uint64(shift)
+            packed <<= np.uint64(bits)
+            packed |= places
+            packed.sort()
+            packed &= np.uint64((1 << bits) - 1)
+            order = packed.view(np.int64) if order is None else order[packed.view(np.int64)]
+    return places.view(np.int64) if order is None else order
+
+
 def contains(matrix: Sparse, rows: Array, columns: Array) -> Array:
     """Whether a binary matrix has each (row, column)."""
     if not len(rows) or not matrix.nnz:

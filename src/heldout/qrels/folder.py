@@ -123,11 +123,11 @@ def _write(sampled: Task, folder: Path) -> None:
 
 
 def _sides(task: Task) -> dict[str, pd.DataFrame]:
-    return {"items": task.corpus.items, "queries": task.queries.table}
+    return {"items": task.corpus.shared_tables()[0], "queries": task.queries.table}
 
 
 def _tables(task: Task, folder: Path) -> dict[str, pd.DataFrame | None]:
-    rows = task.corpus.interactions
+    rows = task.corpus.shared_tables()[1]
     members = [
         pd.DataFrame({"slice": label, "query_id": ids}) for label, ids in task.slices.items()
     ]
@@ -176,7 +176,8 @@ def _has_plain_text(side: pd.DataFrame) -> bool:
 def _other_columns(side: pd.DataFrame, folder: Path) -> pd.DataFrame | None:
     table = side.drop(columns="text") if _has_plain_text(side) else side
     if "image" in table:
-        table["image"] = table["image"].map(lambda image: _store(image, folder), na_action="ignore")
+        stored = table["image"].map(lambda image: _store(image, folder), na_action="ignore")
+        table = table.assign(image=stored)
     return table.reset_index() if len(table.columns) else None
 
 

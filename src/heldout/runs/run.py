@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from heldout.errors import InputError
 from heldout.helpers import pd
-from heldout.helpers.arrays import Array, places_in_row
+from heldout.helpers.arrays import Array, lexsorted, places_in_row
 from heldout.helpers.files import PathLike, atomic
 from heldout.tables.arrow import as_numpy, rows_in, strings
 from heldout.tables.columns import Column, quoted
@@ -147,11 +147,7 @@ def _by_query(query: Array, n_queries: int) -> tuple[Array, Array | None]:
     if is_sorted(query):
         starts = query.searchsorted(np.arange(n_queries, dtype=query.dtype))
         return np.append(starts, len(query)), None
-    # Sorting packed numbers is several times as quick as a stable argsort.
-    packed = query.astype(np.int64) << 32
-    packed |= np.arange(len(query), dtype=np.uint32)
-    packed.sort()
-    return packed.searchsorted(np.arange(n_queries + 1) << 32), packed.astype(np.uint32)
+    return np.append(0, np.bincount(query, minlength=n_queries).cumsum()), lexsorted(query)
 
 
 def _scores(table: Table, by_score: bool) -> tuple[Array, tuple[str, ...]]:

@@ -138,34 +138,38 @@ def role_headers(
 
 def joined_text(parts: pd.DataFrame, *, once: bool = False) -> pd.Series:
     """The parts, such as a title and a body, with a space between them."""
-    texts = []
-    for cells in parts.itertuples(index=False):
-        text = ""
-        for cell in cells:
-            part = " ".join(str(leaf).strip() for leaf in leaves(parsed_list(cell)))
-            text = part if once and part.startswith(text) else f"{text} {part}".strip()
-        texts.append(text)
+    texts = [""] * len(parts)
+    for _, cells in parts.items():
+        pairs = zip(texts, map(_words, cells.tolist()), strict=True)
+        texts = [b if once and b.startswith(a) else f"{a} {b}".strip() for a, b in pairs]
     return pd.Series(texts, parts.index, TEXT)
+
+
+def _words(cell: Any) -> str:
+    if isinstance(cell := parsed_list(cell), str):
+        return cell.strip()
+    return " ".join(str(leaf).strip() for leaf in leaves(cell))
 
 
 def feature_lists(cells: pd.Series) -> list[list[Any]]:
     """Each cell as a list: from a list, `["a", "b"]`, `a|b`, or failing those `a; b` or `a, b`."""
-    written = "".join(cell for cell in cells if isinstance(cell, str))
+    values = cells.tolist()
+    written = "".join(cell for cell in values if isinstance(cell, str))
     separator = next((mark for mark in "|;," if mark in written), "|")
     # RecBole's sequences have spaces between their values.
     separator = " " if str(cells.name).endswith("_seq") else separator
     lists = []
-    for cell in cells:
-        if isinstance(cell := parsed_list(cell, ("[",)), np.ndarray) and cell.dtype != object:
-            lists.append(cell.ravel().tolist())
-        elif isinstance(cell, NESTED):
-            lists.append(list(leaves(cell)))
-        else:
-            labels = "" if pd.isna(cell) else str(cell)
+    for cell in values:
+        if isinstance(cell := parsed_list(cell, ("[",)), str) or not isinstance(cell, NESTED):
+            labels = str(cell) if isinstance(cell, str) or pd.notna(cell) else ""
             lists.append(list(filter(None, map(str.strip, labels.split(separator)))))
+        elif isinstance(cell, np.ndarray) and cell.dtype != object:
+            lists.append(cell.ravel().tolist())
+        else:
+            lists.append(list(leaves(cell)))
     if str(cells.name).endswith(":float_seq"):
         with suppress(ValueError):
-            return [list(map(float, values)) for values in lists]
+            return [list(map(float, numbers)) for numbers in lists]
     return lists
 
 

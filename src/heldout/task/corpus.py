@@ -11,7 +11,7 @@ import pandas as pd
 import scipy
 
 from heldout.errors import InputError
-from heldout.helpers.arrays import Array, Sparse, binary_matrix, places_in_row
+from heldout.helpers.arrays import Array, Sparse, binary_matrix, lexsorted, places_in_row
 from heldout.helpers.text import TEXT
 from heldout.task.entities import Entities, own_copy
 from heldout.task.fingerprint import hash_texts, mix
@@ -99,8 +99,11 @@ class Corpus(Entities):
         # A hash orders equal times, never the order of the rows or of the ids.
         keys = [liked, mix(hash_texts(self.users, seed=2)[user] + self.shuffle[item])]
         if "timestamp" in rows:
-            keys.append(rows["timestamp"].rank(method="dense").to_numpy())
-        order = np.lexsort((*keys, user))
+            times = rows["timestamp"]
+            if times.dtype.kind not in "Mi" or times.hasnans:
+                times = times.rank(method="dense", na_option="bottom")
+            keys.append(times.astype("int64").to_numpy())
+        order = lexsorted(*keys, user)
         steps = ((item.astype(np.int32) + 1) * np.where(liked, 1, -1))[order]
         indptr = np.append(0, np.cumsum(np.bincount(user, minlength=len(self.users))))
         shape = (len(self.users), np.diff(indptr).max(initial=1))

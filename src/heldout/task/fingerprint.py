@@ -72,8 +72,8 @@ def _hash_cells(cells: pd.Series) -> Array:
 
 
 def _as_text(cell: Any) -> str:
-    if isinstance(cell, str) or not isinstance(cell, list | tuple | set | np.ndarray):
+    if not isinstance(cell, (list, tuple, set, np.ndarray)):
         return str(cell)
-    if all(isinstance(value, str) for value in cell):
+    if {str, np.str_}.issuperset(map(type, cell)) or all(isinstance(v, str) for v in cell):
         return "\x1f".join(sorted(cell))
     return "\x1f".join(_as_text(float(v) if isinstance(v, Real | np.bool_) else v) for v in cell)

@@ -15,6 +15,7 @@ from heldout.helpers.arrays import Array, Sparse, binary_matrix, contains
 from heldout.helpers.naming import call_name
 from heldout.helpers.text import TEXT
 from heldout.tables import Source
+from heldout.tables.arrow import rows_in, strings
 from heldout.tables.cells import ids_as_stored
 from heldout.tables.judgments import as_table, judged_pairs
 from heldout.task.corpus import Corpus
@@ -228,10 +229,10 @@ class Task:
         named = {} if self.spans is None else {"The spans name": self.spans["query_id"].unique()}
         named |= {"The judgments name": self.qrels["query_id"].unique()}
         named |= {f"The slice {label!r} names": ids for label, ids in self.slices.items()}
-        for source, ids in named.items():
-            if (unknown := self.queries.ids.get_indexer(ids) < 0).any():
-                query = ids[unknown.argmax()]
-                raise InputError(f"{source} the query {query!r}, which is not among the queries.")
+        every = self.queries.ids[:0].append([pd.Index(ids, TEXT) for ids in named.values()])
+        for query in every[rows_in(strings(self.queries.ids), strings(every)) < 0]:
+            source = next(source for source, ids in named.items() if query in ids)
+            raise InputError(f"{source} the query {query!r}, which is not among the queries.")
         for what, pairs in (("exclusions", self.excluded), ("candidates", self.candidates)):
             asked = [] if pairs is None else pairs["query_id"].array
             if len(asked) and locate(self.queries.ids, asked).max() < 0:

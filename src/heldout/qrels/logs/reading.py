@@ -134,7 +134,10 @@ def read_log(
     rows.index = pd.RangeIndex(len(rows))
     for ids in IDS:
         # In id order, so that the order of the rows does not decide a seeded model's start.
-        rows[ids] = rows[ids].cat.reorder_categories(rows[ids].cat.categories.sort_values())
+        codes, names = rows[ids].array.codes, rows[ids].cat.categories
+        order = names.argsort()
+        codes = order.argsort().astype(codes.dtype)[codes]
+        rows[ids] = pd.Categorical.from_codes(codes, names[order], validate=False)
     asked = [context] if isinstance(context, str) else context
     seen = tuple(dict.fromkeys(_context(table, header) for header in asked))
     for column in seen:

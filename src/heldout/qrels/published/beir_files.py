@@ -1,7 +1,7 @@
 """The BEIR layout: `corpus.jsonl`, `queries.jsonl` and `qrels/<split>.tsv`."""
 
 import csv
-import json
+from json.encoder import encode_basestring as quoted
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.errors import DataUnavailable, InputError
+from heldout.helpers.arrays import spans
 from heldout.helpers.text import TEXT
 from heldout.qrels.logs.items import filled, once_each
 from heldout.tables import Column, TableFile, read_qrels, read_table
@@ -43,7 +44,7 @@ def read_texts(folder: Path, name: str, *, titles: bool = False) -> pd.DataFrame
 
 
 def write_beir(task: Task, folder: Path) -> None:
-    _write_texts(task.corpus, folder / "corpus.jsonl", title="")
+    _write_texts(task.corpus, folder / "corpus.jsonl", '"title": "", ')
     _write_texts(task.queries, folder / "queries.jsonl")
     grades = task.qrels["grade"].to_numpy()
     columns = {
@@ -70,9 +71,12 @@ def _part(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _write_texts(entities: Entities, path: Path, **fixed: str) -> None:
-    texts = entities.column("text").astype(TEXT).fillna("") if entities.has("text") else None
-    encode = json.JSONEncoder(ensure_ascii=False).encode
+def _write_texts(entities: Entities, path: Path, fixed: str = "") -> None:
+    texts = entities.column("text").astype(TEXT).fillna("") if entities.has("text") else ""
+    texts = pd.Series(texts, entities.ids)
     with path.open("w", encoding="utf-8", newline="\n") as file:
-        for id_, text in pd.Series("" if texts is None else texts, entities.ids).items():
-            file.write(encode({"_id": id_, **fixed, "text": text}) + "\n")
+        for span in spans(len(texts), 10_000):
+            rows = zip(texts.index[span].tolist(), texts.iloc[span].tolist(), strict=True)
+            file.writelines(
+                f'{{"_id": {quoted(n)}, {fixed}"text": {quoted(t)}}}\n' for n, t in rows
+            )

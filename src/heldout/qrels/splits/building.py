@@ -78,7 +78,7 @@ class Cut:
         if settings.get("repeats"):
             slicer.by_repetition(past)
         slicer.by_columns(options.get("slice_by", ()))
-        excluded, dates = off_sale(events, corpus.items, self.held, asked, times)
+        excluded, dates = off_sale(events, corpus.shared_tables()[0], self.held, asked, times)
         refusals = {"upgrade": _REFUSALS_UPGRADE} if unliked or events.has_refusals else {}
         return Task(
             corpus,

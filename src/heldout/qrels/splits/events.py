@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.sparse import csr_matrix
 
 from heldout.errors import InputError, plural
-from heldout.helpers.arrays import Array, binary_matrix, spans
+from heldout.helpers.arrays import Array, binary_matrix, lexsorted, spans
 from heldout.helpers.text import TEXT
 from heldout.qrels.logs.log import EVENT_TYPES, NAME_IT, Log, find_column
 from heldout.qrels.splits.refusals import without_refusals
@@ -145,7 +145,7 @@ class Events:
         if others is not None:
             cells = others.iloc[rows].astype(TEXT)
             keys.insert(0, pd.util.hash_pandas_object(cells, index=False).to_numpy())
-        rows = rows[np.lexsort(keys)]
+        rows = rows[lexsorted(*keys)]
         chosen: Array = rows[np.diff(self.user[rows], prepend=-1) > 0]
         return chosen
 

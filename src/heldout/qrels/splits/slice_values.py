@@ -74,7 +74,7 @@ def public_values(
     public = {
         value: places[value]
         for value in sorted(places)
-        if min(len(np.unique(person[places[value]])) for person in people) >= FEWEST_USERS
+        if min(len(pd.unique(person[places[value]])) for person in people) >= FEWEST_USERS
         and not _ADDRESS.search(value)
     }
     notice = (
@@ -97,7 +97,7 @@ def _people(events: Events, held: Array) -> list[Array]:
     """Who each held-out row belongs to, by its user and by each other column that names people."""
     user = events.rows["user_id"].array.codes[held].astype(np.int64)
     people = [user]
-    for name, cells in events.rows.items():
+    for name, cells in events.rows.drop(columns="user_id").items():
         # A flag such as `is_member` names nobody.
         if _PERSON.fullmatch(plain_header(name)) and cells.astype(TEXT).nunique() > 2:
             texts = cells[held].astype(TEXT).where(cells[held].notna(), "")

@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix
 from heldout.helpers.arrays import Array, contains, row_numbers
 from heldout.qrels.splits.events import Events, SliceBy
 from heldout.qrels.splits.slice_values import declared_values, public_values
+from heldout.tables.arrow import rows_in, strings
 from heldout.task import Corpus
 from heldout.task.ids import positions_in
 
@@ -57,7 +58,7 @@ class Slicer:
 
     def by_activity(self, corpus: Corpus, users: pd.Series) -> None:
         rows = np.bincount(corpus.shared_tables()[1]["user_id"].array.codes)
-        activity = np.append(rows, 0)[corpus.users.get_indexer(users)]
+        activity = np.append(rows, 0)[rows_in(strings(corpus.users), strings(users))]
         known = activity > 0
         heavy = activity > (np.median(activity[known]) if known.any() else 0)
         known, heavy, median = known[self._query], heavy[self._query], "the median tested user"
