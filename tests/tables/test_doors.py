@@ -5,14 +5,15 @@ import json
 import lzma
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from surprise import KNNBasic
 
-from heldout import Corpus, HeldoutError, Task, evaluate, score
-from heldout.adapters import Surprise
+from heldout import Corpus, HeldoutError, Task, evaluate, score, top_results
+from heldout.adapters import Random, Rules, Surprise
 from heldout.qrels import beir, coco, leave_one_out, load_task, read_log, save_task, unlabelled
 
 LOG = "user_id,item_id,timestamp\n007,a,1700000001\n007,b,1700000002\n7,a,1700000003\n"
@@ -197,3 +198,44 @@ def test_cosine_neighbours_name_the_ratings_of_zero():
     task = Task(Corpus(list("abc"), rows), ["u"], {"u": ["c"]})
     with pytest.raises(HeldoutError, match="ratings of 0"):
         evaluate(Surprise(KNNBasic(sim_options={"name": "cosine"}, verbose=False)), task)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["$9.99", "$1,299.00", "", "-$5", "($2.50)", "0"], [9.99, 1299, np.nan, -5, -2.5, 0]),
+        (["$999", "$1,299"], [999, 1299]),
+        (["0"] * 70 + ["£2"], [0] * 70 + [2]),
+        (["1.5e-05", " ", "2"], [1.5e-05, np.nan, 2]),
+        (["007", "12"], None),
+        (["9,99\u00a0€", "1.299,00\u00a0€", "N/A"], [9.99, 1299, np.nan]),
+        (["R$ 9,90", "R$ 100"], [9.9, 100]),
+        (["USD 9.99", "USD 10"], [9.99, 10]),
+        (["$9.99 USD", "$10 USD"], [9.99, 10]),
+        (["CHF 1'200.50", "CHF 3"], [1200.5, 3]),
+        (["1 200,50 zł", "3 zł"], [1200.5, 3]),
+        (["Rs. 499", "Rs. 20.5"], [499, 20.5]),
+        (["15%", "+2.5 %", "-100%"], [0.15, 0.025, -1]),
+        (["$9.99", "€9.99"], None),
+        (["1.299 €", "15 €"], None),
+        (["1,299 €", "15 €"], None),
+        (["15%", "0.2"], None),
+        (["SKU 12", "SKU 13"], None),
+        (["$5", "Free"], None),
+        (["$5", "$5-$9"], None),
+    ],
+)
+def test_prices_and_percentages_are_numbers_if_they_have_one_reading(tmp_path, cells, expected):
+    pd.DataFrame({"id": range(len(cells)), "price": cells}).to_csv(tmp_path / "a.csv", index=False)
+    read = Corpus(tmp_path / "a.csv").column("price")
+    assert read.tolist() == (cells if expected is None else pytest.approx(expected, nan_ok=True))
+
+
+def test_a_rule_orders_prices_as_numbers_and_never_as_text(tmp_path):
+    (tmp_path / "items.csv").write_text("id,price\na,$9.99\nb,$100\n")
+    (tmp_path / "queries.csv").write_text("id,budget\nq,$20\n")
+    ranker = Rules(Random(), "price <= budget")
+    task = Task(tmp_path / "items.csv", tmp_path / "queries.csv", {"q": ["a"]})
+    assert top_results(ranker, task, 2)["item_id"].tolist() == ["a"]
+    with pytest.raises(HeldoutError, match="alphabetical"):
+        top_results(ranker, Task({"a": {"price": "$9.99"}}, {"q": {"budget": "$20"}}), 2)

@@ -19,6 +19,7 @@ from heldout.ranking.blocks import Block
 from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
 from heldout.ranking.sources import masked
 from heldout.shipping import Tally
+from heldout.tables.amounts import has_amounts
 from heldout.task import Corpus, Queries
 
 Rule = Callable[[Queries, Corpus], Any]
@@ -142,6 +143,11 @@ class _Requirement:
             raise InputError(
                 f"The rule {self.text!r} compares {_kind(items)} with {_kind(wishes)}. "
                 "Give both columns one type."
+            )
+        if self._test[0] in "<>" and _kind(wishes) == "text" and has_amounts(wishes):
+            raise InputError(
+                f"The rule {self.text!r} would put numbers in alphabetical order, as its columns "
+                "hold text. Give them numbers alone: one currency, and one decimal mark."
             )
         if self._test in _COMPARISONS:
             if not (self._single and wishes.index.is_unique):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from heldout.helpers import pd
 from heldout.helpers.arrays import Array
+from heldout.tables.amounts import amounts, are_numeric
 from heldout.tables.columns import Column, quoted
 from heldout.tables.numbers import Numbers
 from heldout.tables.opening import RowError
@@ -116,17 +117,26 @@ def inferred(cells: "pd.Series", decimal: str | None = None) -> "pd.Series":
         return cells
     if re.search(r"(^|[\W_])(?i:id)s?$|[a-z]I[dD]$|:token(_seq)?$", str(cells.name)):
         return cells
-    with suppress(RowError):
-        for part in (cells[:64], cells):  # The first few nearly always tell.
-            texts = _strings(_to_arrow(part, _ANY_NUMBER), _ANY_NUMBER)
-            texts = pc.if_else(pc.is_in(texts, pa.array(NULLS, texts.type)), None, texts)
-            if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
-                return cells
-            values = pd.Series(Numbers("", decimal)(texts).to_numpy(False), part.index)
-        whole = ((values.abs() < 2**53) & (values % 1 == 0)).all()
-        if values.count():
-            return values.astype(np.int64 if whole else float).rename(cells.name)
+    if not are_numeric(_filled(cells[:64])):  # The first few nearly always tell.
+        return cells
+    for read in (_plain_numbers, amounts):
+        with suppress(RowError):
+            values = pd.Series(read(_filled(cells), decimal).to_numpy(False), cells.index)
+            whole = ((values.abs() < 2**53) & (values % 1 == 0)).all()
+            if values.count():
+                return values.astype(np.int64 if whole else float).rename(cells.name)
     return cells
+
+
+def _filled(cells: "pd.Series") -> pa.Array:
+    texts = _strings(_to_arrow(cells, _ANY_NUMBER), _ANY_NUMBER)
+    return pc.if_else(pc.is_in(texts, pa.array(("", *NULLS), texts.type)), None, texts)
+
+
+def _plain_numbers(texts: pa.Array, decimal: str | None) -> pa.Array:
+    if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
+        raise RowError(0, "a value is written like a code.")
+    return Numbers("", decimal)(texts)
 
 
 def _to_arrow(values: Cells, column: Column) -> pa.Array:
