@@ -62,16 +62,16 @@ class Embeddings(TwoTower):
         return ids
 
     def _rows(self, vectors: Array, known: pd.Index, wanted: pd.Index, kind: str) -> Array:
-        if known.equals(wanted):
-            return vectors  # no copy, so memory-mapped vectors stay on disk
+        start = pc.index(pa.array(known), wanted[0]).as_py() if len(wanted) else 0
+        if known[start : start + len(wanted)].equals(wanted):
+            return vectors[start : start + len(wanted)]  # no copy, so vectors on disk stay there
         rows = positions_in(known, wanted)
         if missing := np.count_nonzero(rows < 0):
             raise RankerError(
                 f"{self} has no vector for {plural(int(missing), kind)}, such as "
                 f"{wanted[rows.argmin()]!r}. It has {kind} ids like {next(iter(known), None)!r}."
             )
-        run = len(rows) and (np.diff(rows) == 1).all()
-        found: Array = vectors[rows[0] : rows[-1] + 1] if run else vectors[rows]
+        found: Array = vectors[rows]
         return found
 
 

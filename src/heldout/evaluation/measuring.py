@@ -61,7 +61,7 @@ def figures_of(
     points = [m.at(k) for m in curved.values() for k in _CURVE_CUTOFFS if k <= (depth or k)]
     values = measure([*accuracy, *points], positions, sampling)
     measured = {m: values[m] if m in values else beyond_positions(m) for m in metrics}
-    ranges = {} if sampling else _tie_ranges(accuracy, positions)
+    ranges = {} if sampling else _tie_ranges({m: values[m] for m in accuracy}, positions)
     return Figures(
         measured=measured,
         curves={
@@ -94,19 +94,24 @@ def measure(
 
 
 def _tie_ranges(
-    metrics: Sequence[Metric], positions: Positions
+    measured: dict[Metric, Measured], positions: Positions
 ) -> dict[Metric, tuple[float, float]]:
     """For each metric that ties could move, its mean in the worst and in the best order of them."""
-    if cutoff := deepest_cutoff(metrics):
+    # The orders favour relevant items, which says nothing of the share that is judged.
+    metrics = [metric for metric in measured if Needs.LENGTHS | Needs.POOL not in metric.needs]
+    if metrics and (cutoff := deepest_cutoff(metrics)):
         positions = positions.within(cutoff)
-    if not np.any(positions.tied > 1):
+    if not (has_ties := positions.total(positions.query, positions.tied > 1) > 0).any():
         return {}
-    worst, best = positions.untied(best=False), positions.untied(best=True)
+    tying = positions.only(has_ties[positions.query])
+    worst, best = (measure(metrics, tying.untied(best=end)) for end in (False, True))
+
+    def mean(metric: Metric, untied: Measured) -> float:
+        merged = np.where(has_ties, untied, measured[metric])
+        return mean_of(metric, Weighted(*merged) if isinstance(untied, Weighted) else merged)
+
     ranges = {
-        metric: (mean_of(metric, metric(worst)), mean_of(metric, metric(best)))
-        for metric in metrics
-        # The orders favour relevant items, which says nothing of the share that is judged.
-        if Needs.LENGTHS | Needs.POOL not in metric.needs
+        metric: (mean(metric, worst[metric]), mean(metric, best[metric])) for metric in metrics
     }
     return {metric: (low, high) for metric, (low, high) in ranges.items() if high - low > 1e-12}
 

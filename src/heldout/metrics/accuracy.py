@@ -124,8 +124,7 @@ def chance_within(places: Positions | Found, k: Cutoff | Array) -> Array:
 
 def ratio(numerator: Array, denominator: Array | int) -> Array:
     """The quotient, or 0 where the denominator is 0."""
-    out = np.zeros(len(numerator))
-    return np.divide(numerator, denominator, out=out, where=np.not_equal(denominator, 0))
+    return np.asarray(numerator / np.where(np.equal(denominator, 0), np.inf, denominator))
 
 
 def _slots(places: Positions | Found, k: Cutoff | Array) -> Array:

@@ -38,15 +38,18 @@ class Positions:
     retrieved: Array | None = None
     #: Likewise, the number of items that it could rank and that are not relevant.
     others: Array | None = None
-    #: Set by `within`: the positions that these are the top of, and the cutoff.
-    top_of: "tuple[Positions, int] | None" = None
+    #: All of the pairs, if these are only some, and the cutoff that these are within.
+    whole: "Positions | None" = None
+    cutoff: int | None = None
 
     def within(self, cutoff: int) -> "Positions":
         """The pairs that can be in the top `cutoff`: enough for any metric cut within it."""
-        keep = np.flatnonzero((self.tied > 0) & (self.above < cutoff))
-        pairs = ("query", "grade", "relevant", "above", "tied")
+        return replace(self.only((self.tied > 0) & (self.above < cutoff)), cutoff=cutoff)
+
+    def only(self, mask: Array) -> "Positions":
+        pairs, keep = ("query", "grade", "relevant", "above", "tied"), np.flatnonzero(mask)
         kept = {name: getattr(self, name)[keep] for name in pairs}
-        return replace(self, **kept, top_of=(self, cutoff))
+        return replace(self, **kept, whole=self.whole or self)
 
     def total(self, query: Array, values: Array) -> Array:
         """Sum values by query."""
@@ -54,7 +57,7 @@ class Positions:
 
     @cached_property
     def n_relevant(self) -> Array:
-        return self.top_of[0].n_relevant if self.top_of else self.total(self.query, self.relevant)
+        return self.whole.n_relevant if self.whole else self.total(self.query, self.relevant)
 
     @cached_property
     def irrelevant(self) -> Array:
@@ -75,17 +78,15 @@ class Positions:
 
     @cached_property
     def ideal(self) -> "Positions":
-        """The best possible ranking of the items with a positive grade."""
-        if self.top_of:
-            return self.top_of[0].ideal.within(self.top_of[1])
-        order = np.flatnonzero(self.grade > 0)
-        order = order[np.lexsort((-self.grade[order], self.query[order]))]
-        query = self.query[order]
+        """The best order of the items with a positive grade, for queries that have a pair here."""
+        whole = self.whole or self
+        present = np.bincount(self.query, minlength=self.n_queries) > 0
+        order = np.flatnonzero((whole.grade > 0) & present[whole.query])
+        order = order[np.lexsort((-whole.grade[order], whole.query[order]))]
+        query, grade, relevant = (x[order] for x in (whole.query, whole.grade, whole.relevant))
         above = np.arange(len(order)) - _runs(query)[0]
-        tied = np.ones_like(above)
-        return Positions(
-            self.n_queries, query, self.grade[order], self.relevant[order], above, tied
-        )
+        best = Positions(self.n_queries, query, grade, relevant, above, np.ones_like(above))
+        return best.within(self.cutoff) if self.cutoff else best
 
     def untied(self, *, best: bool) -> "Positions":
         """The ranking in which every tie falls for, or against, the relevant items."""

@@ -1,14 +1,15 @@
 """Running jobs on this machine's cores, or on a cluster."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import psutil
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from heldout.errors import HeldoutError
@@ -57,8 +58,19 @@ def run(
         yield from map(partial(function, shared), jobs)
         return
     # One thread per core, each with a serial BLAS, keeps a block of scores in that core's cache.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
+    with serial_blas(), ThreadPoolExecutor(cores()) as pool:
         yield from pool.map(partial(function, shared), jobs)
+
+
+def serial_blas() -> Any:
+    """Use it for small products too: once woken, BLAS's threads spin for a tenth of a second."""
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@lru_cache(1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import can add one."""
+    return ThreadpoolController()
 
 
 def cores() -> int:
