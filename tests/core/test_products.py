@@ -3,22 +3,29 @@
 import numpy as np
 import pytest
 from places import assert_places, random_task
-from scipy.sparse import csc_matrix, csr_array
+from scipy.sparse import coo_matrix, csc_matrix, csr_array
 from toys import Vectors, rows_of, task_of
 
 from heldout import Scorer, evaluate, top_results
 from heldout.errors import RankerError
-from heldout.ranking import device, products, rank, sparse_products, sweep, vectors
+from heldout.ranking import device, products, rank, sparse_products, vectors
+from heldout.ranking.sweep import screening
+from heldout.ranking.sweep.tiles import Tiling
 
 
-@pytest.fixture(params=["one tile", "tiles", "shards", "torch"])
+@pytest.fixture(params=["one tile", "tiles", "shards", "screened", "torch"])
 def route(request, monkeypatch):
     if request.param != "one tile":
         for name in ("_TILING", "_DEVICE_TILING"):
-            monkeypatch.setattr(products, name, sweep.Tiling(first=8, widest=64, cells=512))
+            monkeypatch.setattr(products, name, Tiling(first=8, widest=64, cells=512))
         monkeypatch.setattr(vectors, "HEAD_BYTES", 600)
     if request.param == "shards":
         monkeypatch.setattr(products, "_ITEMS_PER_JOB", 90)
+    if request.param in ("shards", "screened"):
+        monkeypatch.setattr(screening, "_LEAST_QUERIES", 1)
+        monkeypatch.setattr(screening, "_LEAST_CATALOGUE", 1)
+        monkeypatch.setattr(screening, "_MUCH_LONGER", 1e99)
+        monkeypatch.setattr(screening, "groups_for", lambda depth: 2 * depth)
     if request.param == "torch":
         pytest.importorskip("torch")
         monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
@@ -92,12 +99,42 @@ def long_tailed(n_queries=600, n_items=9000):
     return Vectors(queries, items.astype(np.float32)), task_of(np.where(answers, 1, np.nan))
 
 
+@pytest.fixture
+def cells(monkeypatch):
+    """The size of each block that the sweep multiplies."""
+    sizes, matmul = [], np.matmul
+    monkeypatch.setattr(np, "matmul", lambda a, b, out: sizes.append(out.size) or matmul(a, b, out))
+    return sizes
+
+
 @pytest.mark.parametrize("work", [evaluate, lambda *given: top_results(*given, 20)])
-def test_most_of_the_product_is_spared(monkeypatch, work):
-    cells, matmul = [], np.matmul
-    monkeypatch.setattr(np, "matmul", lambda a, b, out: cells.append(out.size) or matmul(a, b, out))
+def test_most_of_the_product_is_spared(cells, work):
     work(*long_tailed())
     assert 0 < sum(cells) < 0.15 * 600 * 9000
+
+
+def test_vectors_of_equal_length_are_screened_by_taste(cells):
+    random = np.random.default_rng(0)
+    queries, items = (random.standard_normal((n, 3), np.float32) for n in (1100, 7000))
+    items /= np.linalg.norm(items, axis=1, keepdims=True)
+    scores = (queries.astype(float) @ items.T.astype(float)).astype(np.float32)
+    # Each answer is at about rank 1,500, which a sweep alone needs 500 items to see.
+    answers = np.arange(7000) == np.argpartition(-scores, 1500)[:, 1500, None]
+    excluded = (random.random(scores.shape) < 0.002) & ~answers
+    task = task_of(np.where(answers, 1, np.nan), excluded)
+    found = rank(Vectors(queries, items), task.corpus, task.queries, task.judged[:2], cutoff=100)
+    assert (found.above >= 100).all()
+    assert sum(cells) < 1100 * 150
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+def test_whole_numbers_too_large_to_add_exactly_are_not_trusted(route, dtype):
+    random = np.random.default_rng(0)
+    most = 127 if dtype is np.int8 else 3000
+    queries, items = (random.integers(most - 2, most, (n, 1500)).astype(dtype) for n in (4, 300))
+    scores = (queries.astype(float) @ items.T).astype(np.float32)
+    task, allowed = random_task(random, scores.shape, restricted=False)
+    assert_places(Vectors(*(x.astype(np.float32) for x in (queries, items))), scores, task, allowed)
 
 
 @pytest.mark.parametrize("fitting", [9000, 2000])
@@ -109,7 +146,7 @@ def test_vectors_go_to_a_device_once_if_they_fit(monkeypatch, fitting):
     sent, send = [], device.send
     monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
     monkeypatch.setattr(products, "_DEVICE_HEIGHT", 200)
-    monkeypatch.setattr(products, "_DEVICE_TILING", sweep.Tiling(1024, 1024, 200 * 1024))
+    monkeypatch.setattr(products, "_DEVICE_TILING", Tiling(1024, 1024, 200 * 1024))
     monkeypatch.setattr(device, "free_bytes", lambda _: 2 * fitting * 8 * 4)
     monkeypatch.setattr(device, "send", lambda x, there: sent.append(x.shape) or send(x, there))
     result = evaluate(ranker, task, "mrr")
@@ -159,6 +196,48 @@ def test_sparse_vectors(monkeypatch, seed):
         (csc_matrix if seed < 6 else csr_array)(items),
     )
     assert_places(Vectors(*given), scores, task, allowed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_screening_sparse_vectors_changes_no_place(monkeypatch, seed):
+    monkeypatch.setattr(sparse_products, "_STRIP", 64)
+    monkeypatch.setattr(sparse_products, "_HEAVIEST", 40)
+    monkeypatch.setattr(sparse_products.SparseScreen, "LEAST_ITEMS", 0)
+    random = np.random.default_rng(seed)
+    queries, items = (
+        random.integers(-(seed % 2), 4, (n, 30))
+        * (random.random((n, 30)) < share)
+        / [1, 10][seed > 5]
+        for n, share in ((60, 0.2), (200, random.random(30) ** 4))
+    )
+    answers = np.arange(200) == random.integers(200, size=(60, 1))
+    task = task_of(np.where(answers, 1, np.nan), random.random(answers.shape) < 0.2)
+    ranker = Vectors(csr_array(queries), [csc_matrix, csr_array, coo_matrix][seed % 3](items))
+    given = ranker, task.corpus, task.queries, task.judged[:2]
+    options = {"k": 3, "listed": np.arange(60) % 7 == 0}
+    full = rank(*given, retrieved=True, **options)  # which needs every query's scores
+    rows, product = [], sparse_products.SparseItems.product
+    monkeypatch.setattr(
+        sparse_products.SparseItems,
+        "product",
+        lambda x, y: rows.append(y.shape[0]) or product(x, y),
+    )
+    for cutoff in (None, 1, 10):
+        found, within = rank(*given, cutoff=cutoff, **options), full.above < (cutoff or 200)
+        np.testing.assert_array_equal(np.array(found[:2])[:, within], np.array(full[:2])[:, within])
+        assert ((found.above >= (cutoff or 0)) | (found.tied == 0))[~within].all()
+        np.testing.assert_array_equal(found.top, full.top)
+        assert rows[-1] < 50
+
+
+@pytest.mark.parametrize("restricted", [False, True])
+def test_a_sparse_history_stays_sparse_beside_dense_weights(monkeypatch, restricted):
+    random = np.random.default_rng(0)
+    history, weights = random.random((9, 1100)) < 0.003, random.integers(-2, 3, (1100, 80))
+    task, allowed = random_task(random, (9, 80), restricted)
+    ranker = Vectors(csr_array(history), weights.T.astype(np.float16))
+    monkeypatch.setattr(csr_array, "toarray", None)
+    assert_places(ranker, (history @ weights).astype(float), task, allowed)
 
 
 def test_a_sparse_vector_must_be_finite():

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ import numpy as np
 from heldout.adapters.composite import Composite, PartsSource
 from heldout.adapters.embeddings import Embeddings
 from heldout.errors import plural
-from heldout.helpers.arrays import Array, spans
+from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, Ranking, TwoTower
 from heldout.ranking.blocks import Block
 from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
-from heldout.ranking.jobs import Job, Wanted, stacked
+from heldout.ranking.jobs import Job, Wanted, place_some
 from heldout.ranking.sources import BlockSource, masked
 from heldout.ranking.top import joined
 from heldout.shipping import Tally
@@ -137,16 +138,14 @@ class _Filling(PartsSource):
         top = top.where(
             (np.isin(everyone.listed, job.listed) & ~unsure)[top.query] & (ranks <= needs.k)
         )
-        if len(rows := np.flatnonzero(unsure)):
-            rest, height = job.only(unsure), self.batch_size(job.queries)
-            filled = stacked([fill(rest[span], needs) for span in spans(len(rows), height)])
-            above[unsure[job.rows]], tied[unsure[job.rows]], sizes[rows] = filled[:3]
-            top = joined([top, filled.top._replace(query=rows[filled.top.query])])
-            top = top.where(np.argsort(top.query, kind="stable"))
-        return Ranking(above, tied, sizes * needs.retrieved, top)
+        filled = place_some(job, unsure, self.batch_size(job.queries), partial(fill, needs=needs))
+        above, tied = np.where(unsure[job.rows], filled[:2], (above, tied))
+        sizes = np.where(unsure, filled.retrieved, sizes) * needs.retrieved
+        top = joined([top, filled.top])
+        return Ranking(above, tied, sizes, top.where(np.argsort(top.query, kind="stable")))
 
     def _of_first(self, needs: Wanted) -> Wanted:
-        return needs._replace(k=max(needs.k, 2), priority=self._priority, retrieved=True)
+        return needs.with_lists(max(needs.k, 2), self._priority)._replace(retrieved=True)
 
     def _rankable(self, queries: Queries) -> Array:
         if queries.candidates is None:

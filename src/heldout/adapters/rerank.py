@@ -110,7 +110,7 @@ class _Stages(PartsSource):
     def _of_first(self, needs: Wanted) -> Wanted:
         # One more than the depth shows whether a tie runs past it.
         k, cutoff = (max(n or 0, self._depth + 1) for n in (needs.k, needs.cutoff))
-        return needs._replace(k=k, priority=self._priority, cutoff=needs.cutoff and cutoff)
+        return needs.with_lists(k, self._priority)._replace(cutoff=needs.cutoff and cutoff)
 
     def _head(self, queries: Queries, top: Top) -> Array:
         """Which of these items are within the depth in every order of the ties."""

@@ -6,14 +6,11 @@ import numpy as np
 
 from heldout.helpers.arrays import Array, places_in_row, spans
 
-# Sorting a row costs about as much as comparing it with this many thresholds.
-_SORT_COST = 10
+#: Sorting a row costs about as much as comparing it with this many thresholds.
+SORT_COST = 12
 # The same for cutting a row down to the scores that can be within a cutoff.
 _NARROWING_COST = 3
 _GROUPS_PER_PLACE = 2.5
-# Sifting a row for many ranges costs as much as comparing it with this many.
-_SIFTING_COST = 10
-_BINS = 1 << 14
 _CELLS_IN_CACHE = 1 << 17
 # Flags are added as 64-bit words, 8 at a time. A byte would overflow after 255 words.
 _MOST_WORDS = 255
@@ -33,6 +30,8 @@ def count(
     just that many, or with none equal.
     """
     low, high = thresholds - margins, thresholds + margins
+    if len(rows) == len(scores) and (rows[1:] > rows[:-1]).all() and low.min(initial=0) > -np.inf:
+        return _Flags(scores.shape).counts(scores, rows, low, high, cutoff)
     above, equal = np.zeros((2, len(rows)), np.int64)
     retrieved = np.flatnonzero(thresholds > -np.inf)
     per_row = np.bincount(rows[retrieved], minlength=len(scores))
@@ -51,10 +50,7 @@ def count(
     for nth in range(passes):
         active = np.flatnonzero((per_row > nth) & (per_row <= passes))
         pairs = retrieved[ends[active] - 1 - nth]
-        above[pairs] = flags.in_rows(np.greater, scores, active, high[pairs])
-        matter = above[pairs] < (cutoff or np.inf)
-        active, pairs = active[matter], pairs[matter]
-        equal[pairs] = flags.in_rows(np.greater_equal, scores, active, low[pairs]) - above[pairs]
+        above[pairs], equal[pairs] = flags.counts(scores, active, low[pairs], high[pairs], cutoff)
     crowded = np.flatnonzero(per_row > passes)
     ordered = scores[crowded]
     ordered.sort(axis=1)
@@ -89,38 +85,14 @@ def cells(flags: Array) -> tuple[Array, Array]:
 
 
 def between(scores: Array, rows: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    """(`n`, column) of each of `scores[rows[n]]` from `low[n]` to `high[n]`. `rows` is sorted."""
+    """(`n`, column) of each of `scores[rows[n]]` from `low[n]` to `high[n]`."""
     found = []
-    per_row = np.bincount(rows)
-    few = np.flatnonzero(per_row[rows] <= _SIFTING_COST)
-    for span in spans(len(few), _CELLS_IN_CACHE // scores.shape[1]):
-        at, columns = _within(scores[rows[some := few[span]]], low[some], high[some])
-        found.append((some[at], columns))
-    for row in np.flatnonzero(per_row > _SIFTING_COST):
-        own = slice(first := rows.searchsorted(row), first + per_row[row])
-        near = _sifted(scores[row], low[own], high[own])
-        at, columns = _within(scores[row, near][None], low[own], high[own])
-        found.append((first + at, near[columns]))
-    at, columns = map(np.concatenate, zip(*found, strict=True))
-    return at, columns
-
-
-def _within(scores: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    return cells(compared(np.greater_equal, scores, low) & compared(np.less_equal, scores, high))
-
-
-def _sifted(row: Array, low: Array, high: Array) -> Array:
-    """The columns whose scores may be in one of these narrow ranges, found in one pass."""
-    least, most = low.min(), high.max()
-    # No range is as wide as a bin, so its two ends mark all of its bins.
-    step = max((most - least) / _BINS, 2 * (high - low).max())
-
-    def bins(scores: Array) -> Array:
-        return np.asarray((np.clip(scores, least - step, most + step) - least) / step, np.int32)
-
-    marked = np.zeros(2 * _BINS, bool)
-    marked[bins(low)] = marked[bins(high)] = True
-    return np.flatnonzero(marked.take(bins(row)))
+    for span in spans(len(rows), _CELLS_IN_CACHE // scores.shape[1]):
+        some = scores.take(rows[span], axis=0)
+        inside = compared(np.greater_equal, some, low[span])
+        inside &= compared(np.less_equal, some, high[span])
+        found.append(np.flatnonzero(inside) + span.start * scores.shape[1])
+    return np.divmod(np.concatenate(found), scores.shape[1])
 
 
 def groups_for(k: int) -> int:
@@ -171,9 +143,9 @@ def _cheapest_passes(per_row: Array) -> tuple[int, float]:
 
     A pass serves one threshold of every row. Rows that have more thresholds are sorted.
     """
-    rows_with = np.bincount(np.minimum(per_row, _SORT_COST + 1))
+    rows_with = np.bincount(np.minimum(per_row, SORT_COST + 1))
     left_over = len(per_row) - np.cumsum(rows_with)
-    costs = np.arange(len(rows_with)) + _SORT_COST * left_over / len(per_row)
+    costs = np.arange(len(rows_with)) + SORT_COST * left_over / len(per_row)
     return int(costs.argmin()), float(costs.min())
 
 
@@ -189,8 +161,20 @@ class _Flags:
         self._flags = padded[:, :width]
         self._words = padded.view(np.uint64).reshape(height, runs, words)
 
-    def in_rows(self, compare: np.ufunc, scores: Array, rows: Array, limits: Array) -> Array:
-        """How many scores in each of these distinct rows pass the comparison with its limit."""
+    def counts(
+        self, scores: Array, rows: Array, low: Array, high: Array, cutoff: int | None
+    ) -> tuple[Array, Array]:
+        """`count`, for one threshold in each of these distinct rows."""
+        above = self._in_rows(np.greater, scores, rows, high)
+        if not cutoff or (matter := above < cutoff).all():
+            return above, self._in_rows(np.greater_equal, scores, rows, low) - above
+        reaching = above.copy()
+        reaching[matter] = self._in_rows(np.greater_equal, scores, rows[matter], low[matter])
+        return above, reaching - above
+
+    def _in_rows(self, compare: np.ufunc, scores: Array, rows: Array, limits: Array) -> Array:
+        if len(rows) and rows[-1] == len(rows) - 1:
+            return self.per_row(compare, scores[: len(rows)], limits)
         if len(rows) <= len(scores) // 3:
             return self.per_row(compare, scores[rows], limits)
         every = np.zeros(len(scores), scores.dtype)

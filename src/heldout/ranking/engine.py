@@ -53,7 +53,8 @@ def rank(
     prepared = source.prepare(queries)
     whole = Job(queries, slice(len(corpus)), query[reachable], item[reachable], listed, prepared)
     priority = corpus.shuffle if k else NOTHING.item
-    needs = Wanted(min(k, len(corpus)), priority, cutoff, retrieved, len(reachable) / len(queries))
+    shares = len(reachable) / len(queries), len(listed) / len(queries)
+    needs = Wanted(min(k, len(corpus)), priority, cutoff, retrieved, *shares)
 
     height, width = source.plan(queries, prepared, needs)
     batches, shards = spans(len(queries), height), list(spans(len(corpus), width))

@@ -1,12 +1,12 @@
 """What the engine asks of a source, and what it gets back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from heldout.helpers.arrays import Array
+from heldout.helpers.arrays import Array, spans
 from heldout.ranking.blocks import Block
 from heldout.ranking.top import NOTHING, Top, joined, top_of
 from heldout.task import Queries
@@ -29,8 +29,13 @@ class Wanted(NamedTuple):
     priority: Array
     cutoff: int | None
     retrieved: bool
-    #: The mean number of pairs for a query.
+    #: The mean number of pairs for a query, and the share of queries that get a list.
     pairs_per_query: float
+    lists_per_query: float
+
+    def with_lists(self, k: int, priority: Array) -> "Wanted":
+        """The same, with a top list for every query."""
+        return self._replace(k=k, priority=priority, lists_per_query=1)
 
 
 @dataclass
@@ -85,6 +90,18 @@ def place_in(block: Block, job: Job, needs: Wanted) -> Ranking:
     sizes = block.retrieved() if needs.retrieved else np.zeros(len(job.queries), np.int64)
     top = top_of(block, job.listed, needs.k, needs.priority) if len(job.listed) else NOTHING
     return Ranking(*counts, sizes, top)
+
+
+def place_some(job: Job, wanted: Array, height: int, place: Callable[[Job], Ranking]) -> Ranking:
+    """Do the job for the queries in a mask, in batches. The others get zeros and no lists."""
+    above, tied = np.zeros((2, len(job.rows)), np.int64)
+    sizes, rows = np.zeros(len(wanted), np.int64), np.flatnonzero(wanted)
+    if not len(rows):
+        return Ranking(above, tied, sizes, NOTHING)
+    some = job.only(wanted)
+    found = stacked([place(some[span]) for span in spans(len(rows), height)])
+    above[wanted[job.rows]], tied[wanted[job.rows]], sizes[rows] = found[:3]
+    return Ranking(above, tied, sizes, found.top._replace(query=rows[found.top.query]))
 
 
 def stacked(parts: Sequence[Ranking]) -> Ranking:

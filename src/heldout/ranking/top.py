@@ -41,9 +41,9 @@ def joined(parts: Sequence[Top]) -> Top:
 
 
 def best(parts: Sequence[Top], k: int, priority: Array) -> Top:
-    """Each query's top `k` of the parts, which are each sorted by query."""
+    """Each query's top `k` of the parts."""
     top = joined(parts)
-    if len(parts) > 1:
+    if (top.query[1:] < top.query[:-1]).any():
         top = top.where(np.argsort(top.query, kind="stable"))
     top = thinned(top, k, priority)
     starts = _starts(top.query)

@@ -34,20 +34,26 @@ class Survey(NamedTuple):
     #: Equal for equal vectors.
     hints: Array
     signed: bool
+    whole: bool
 
 
 def survey(vectors: Array) -> Survey:
     chunks = list(spans(len(vectors), _NUMBERS_AT_ONCE // vectors.shape[1]))
     threads = len(chunks) > 2
     found = parallel.run(_survey_chunk, vectors, chunks, threads=threads, local=True)
-    lengths, hints, signed = zip(*found, strict=True)
-    return Survey(np.concatenate(lengths), np.concatenate(hints), any(signed))
+    lengths, hints, signed, whole = zip(*found, strict=True)
+    return Survey(np.concatenate(lengths), np.concatenate(hints), any(signed), all(whole))
 
 
 def _survey_chunk(vectors: Array, span: slice) -> Survey:
     chunk = vectors[span].astype(float_type(vectors), copy=False)
-    lengths = lengths_of(chunk)
-    return Survey(lengths, row_hashes(chunk[:, :_HINT_DIMENSIONS]), bool(chunk.min() < 0))
+    hints = row_hashes(chunk[:, :_HINT_DIMENSIONS])
+    return Survey(lengths_of(chunk), hints, bool(chunk.min() < 0), is_whole(chunk))
+
+
+def is_whole(vectors: Array) -> bool:
+    """Whether all are whole numbers, as counts and quantised vectors are."""
+    return all(np.array_equal(some, np.rint(some)) for some in (vectors[:8], vectors))
 
 
 def by_rows(vectors: Array) -> Array:
@@ -109,7 +115,10 @@ class Route:
     ) -> None:
         self.items, self.device, self._dtype = items, device, dtype
         #: Each item's first copy, if any item has one.
-        self.twin, self.signed, lengths = twin, facts.signed, facts.lengths
+        self.twin = twin
+        if twin is not None:
+            self.copied = np.bincount(twin)[twin] > 1
+        self.signed, self.whole, lengths = facts.signed, facts.whole, facts.lengths
         spread = _WORTH_SORTING if by_length else _MUCH_LONGER
         # Vectors that must stay on disk are read in the order in which they lie there.
         fits = items.nbytes < parallel.free_memory() / 2
@@ -121,6 +130,9 @@ class Route:
             self.place[self.order] = np.arange(len(items))
         #: The greatest length from each place on.
         self.longest = np.maximum.accumulate(lengths[self.order[::-1]])[::-1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_head"}
 
     def much_shorter(self, place: int) -> int:
         """Where vectors get so short that this place's rounding would hide their differences."""
