@@ -117,10 +117,10 @@ def inferred(cells: "pd.Series", decimal: str | None = None) -> "pd.Series":
         return cells
     if re.search(r"(^|[\W_])(?i:id)s?$|[a-z]I[dD]$|:token(_seq)?$", str(cells.name)):
         return cells
-    if not are_numeric(_filled(cells[:64])):  # The first few nearly always tell.
-        return cells
     for read in (_plain_numbers, amounts):
         with suppress(RowError):
+            if not are_numeric(_filled(cells[:64])):  # The first few nearly always tell.
+                break
             values = pd.Series(read(_filled(cells), decimal).to_numpy(False), cells.index)
             whole = ((values.abs() < 2**53) & (values % 1 == 0)).all()
             if values.count():
