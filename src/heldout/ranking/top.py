@@ -23,7 +23,8 @@ class Top(NamedTuple):
         return places_in_row(_starts(self.query)) + 1
 
     def where(self, keep: Array) -> "Top":
-        return Top(*(column[keep] for column in self))
+        at = np.flatnonzero(keep) if keep.dtype == bool else keep  # faster than three masks
+        return Top(*(column[at] for column in self))
 
 
 NOTHING = Top(np.empty(0, int), np.empty(0, int), np.empty(0))
