@@ -138,7 +138,8 @@ def in_threads(function: Callable[[Part], Outcome], parts: Iterable[Part]) -> It
     if isinstance(parts, Sized) and len(parts) < 2:
         yield from map(function, parts)
         return
-    threads = min(pa.cpu_count(), _MOST_THREADS)
+    # One more than the cores, as each thread often waits for Python's lock.
+    threads = min(pa.cpu_count() + 1, _MOST_THREADS)
     pending: deque[Future[Outcome]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         try:
