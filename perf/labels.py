@@ -144,10 +144,8 @@ def search_works(root, every, url):
     judgments = read_judgments(root / "export.json", task=task)
     add_to_store(pulled / "judgments.json", judgments, task)
     graded = task.replace(qrels=pairs.assign(grade=truth))
-    check, people = (
-        labelling.spot_check(systems, graded, 3000 // every),
-        pairs.assign(grade=votes.a),
-    )
+    check = labelling.spot_check(systems, graded, 3000 // every)
+    people = check.pairs.assign(grade=truth[: len(check.pairs)])
     labelling.judge(folder_of(root, "judged"), lambda query, text: len(text) % 4, pairs)
     spans = pairs.assign(start=10, end=60)
     quotes = pairs.assign(quote=pairs["item_id"].map(task.corpus.column("text")).str[-150:])

@@ -220,3 +220,7 @@ def test_a_target_storage_has_a_file_for_each_annotation(tmp_path):
         (tmp_path / str(user)).write_text(json.dumps(annotation))
     votes = read_judgments(tmp_path).votes
     assert votes[["annotator", "grade"]].to_numpy().tolist() == [["1", 1], ["2", 0]]
+    again = annotation | {"id": 3, "result": answer(2, "Relevant")["result"]}
+    (tmp_path / "3").write_text(json.dumps(again))
+    votes = read_judgments(tmp_path).votes
+    assert votes[["annotator", "grade"]].to_numpy().tolist() == [["1", 1], ["2", 1]]

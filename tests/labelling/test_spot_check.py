@@ -9,6 +9,7 @@ from heldout.adapters import RunFile
 from heldout.errors import InputError
 from heldout.labelling import spot_check
 from heldout.labelling.spot import redrawn
+from heldout.qrels.labels import estimates
 
 PAIR = ["query_id", "item_id"]
 
@@ -169,3 +170,14 @@ def test_llmjudge(data_folder, model, target, draws):
     print(f"RMSE {rmse:.4f}; held {held.mean():.1%}, differences {gaps_held.mean():.1%}")
     assert rmse <= target
     assert min(held.mean(), gaps_held.mean()) >= 0.92
+
+
+def test_each_guess_is_a_ridge_regressions_without_that_pair(monkeypatch):
+    ridge = pytest.importorskip("sklearn.linear_model").Ridge(3)
+    monkeypatch.setattr(estimates, "_PENALTIES", (3,))
+    random = np.random.default_rng(0)
+    features, query, gains = random.random((30, 2)), np.arange(30) // 3, random.random(30)
+    seen, design = random.random(30) < 0.5, np.hstack([features, np.eye(10)[query]])
+    others = (seen & (np.arange(30) != n) for n in range(30))
+    guesses = [ridge.fit(design[o], gains[o]).predict(design)[n] for n, o in enumerate(others)]
+    assert estimates._predicted(features, query, gains, seen) == pytest.approx(guesses)

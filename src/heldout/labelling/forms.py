@@ -62,10 +62,10 @@ def labelling_config(task: Task, scale: str) -> str:
 
 def task_data(task: Task, pairs: pd.DataFrame, folder: Path | None = None) -> list[dict[str, str]]:
     """Label Studio's data for each pair. Images are embedded, so any server can show them."""
-    data = {"query_id": list(pairs["query_id"]), "doc_id": list(pairs["item_id"])}
+    data = {"query_id": pairs["query_id"].tolist(), "doc_id": pairs["item_id"].tolist()}
     sides = (("query", task.queries), ("item", task.corpus))
     as_uri = cache(_data_uri)
-    data["checksum"] = list(checksums(pairs, task))
+    data["checksum"] = checksums(pairs, task).tolist()
     for (side, entities), fields, texts in zip(
         sides, _fields(task), texts_of(task, folder), strict=True
     ):
@@ -77,15 +77,12 @@ def task_data(task: Task, pairs: pd.DataFrame, folder: Path | None = None) -> li
                 "Make the pool again."
             )
         for name, kind in fields.items():
-            cells = entities.column(kind).iloc[rows]
             if kind == "text":
-                data[name] = [
-                    "" if pd.isna(text) else str(texts[key]) for key, text in cells.items()
-                ]
+                data[name] = [str(texts.get(key, "")) for key in ids.tolist()]
             else:
                 data[name] = [
                     BLANK if pd.isna(image) else as_uri(image, f"the image of {side} {key!r}")
-                    for key, image in cells.items()
+                    for key, image in entities.column(kind).iloc[rows].items()
                 ]
     return [dict(zip(data, row, strict=True)) for row in zip(*data.values(), strict=True)]
 

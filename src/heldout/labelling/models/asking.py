@@ -5,9 +5,10 @@ import json
 import random
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -50,10 +51,14 @@ class Model:
         name = re.sub(r"[@\s]+", "-", name)
         return name if is_model(name) else f"model-{name}"
 
-    @property
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @cached_property
     def prompted(self) -> bool:
         """Whether it takes a prompt, and not a query and a document."""
-        parameters = inspect.signature(self.function).parameters.values()
+        parameters = self._signature.parameters.values()
         return (
             sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters) != 2
         )
@@ -64,7 +69,7 @@ class Model:
         texts = [str(prompt)] if self.prompted else prompt.texts.values()
         images = {"images": list(prompt.images)} if prompt.images else {}
         try:
-            inspect.signature(self.function).bind(*texts, **images)
+            self._signature.bind(*texts, **images)
         except TypeError as error:
             raise InputError(
                 f"{self} must take a prompt, or a query and a document"
@@ -81,35 +86,43 @@ class Model:
 class Answers:
     """A model's answers in a folder. Each is on disk as soon as it comes, so none is paid twice."""
 
-    def __init__(self, folder: Path, model: Model) -> None:
+    def __init__(
+        self, folder: Path, model: Model, prompts: list[Prompt], again: Callable[[str], bool]
+    ) -> None:
+        """A prompt is `needed` if it has no answer, or one to ask for `again`."""
         self._path, self._model, self._name = folder / ANSWERS, model, str(model)
+        self._keys = [digest([self._name, str(prompt), prompt.images]) for prompt in prompts]
         self._known: dict[str, str] = {}
         self._read()
+        self.needed = {
+            key: prompt
+            for key, prompt, answer in zip(self._keys, prompts, self.given(), strict=True)
+            if answer is None or again(answer)
+        }
 
-    def get(self, prompt: Prompt) -> str | None:
-        """The answer without any reasoning before it, or None if there is none yet."""
-        answer = self._known.get(self._key(prompt))
-        return answer and answer.rpartition("</think>")[2].partition("<think>")[0].strip()
+    def given(self) -> list[str | None]:
+        """Each prompt's answer without any reasoning before it, or None if there is none yet."""
+        answers = map(self._known.get, self._keys)
+        return [a and a.rpartition("</think>")[2].partition("<think>")[0].strip() for a in answers]
 
-    def needed(self, prompts: Iterable[Prompt], again: Callable[[str], bool]) -> list[Prompt]:
-        """The distinct prompts that have no answer, or one to ask for `again`."""
-        missing = (p for p in prompts if (answer := self.get(p)) is None or again(answer))
-        return list({self._key(prompt): prompt for prompt in missing}.values())
+    def bill(self) -> str:
+        calls, size = (
+            plural(len(self.needed), "call"),
+            sum(len(str(p)) for p in self.needed.values()),
+        )
+        return f"{calls} to {self._name}, with {size:,} characters in all."
 
-    def bill(self, prompts: list[Prompt]) -> str:
-        size = sum(len(str(prompt)) for prompt in prompts)
-        return f"{plural(len(prompts), 'call')} to {self._name}, with {size:,} characters in all."
-
-    def ask(self, prompts: list[Prompt]) -> None:
+    def ask(self) -> None:
         """A prompt that fails stays unanswered. A few failures in a row end the work."""
+        prompts = self.needed
         model, lock, failures = self._model, threading.Lock(), list[Exception]()
         usual = _CHAT_CONCURRENCY if isinstance(model.function, Chat) else 1
         together = Calls(usual if model.concurrency is None else model.concurrency, retries=0)
         persistent = Calls(retries=model.retries)
 
-        def ask_one(prompt: Prompt) -> None:
+        def ask_one(key: str) -> None:
             try:
-                _, answer = next(persistent.each(model, [prompt], self._name))
+                _, answer = next(persistent.each(model, [prompts[key]], self._name))
             except InputError:
                 raise
             except Exception as error:
@@ -121,23 +134,20 @@ class Answers:
                     f"Stopped after {plural(len(failures), 'failure')} in a row. The answers so "
                     f"far are kept, so run it again to go on. The last failure: {cause}"
                 ) from error
-            line = {"key": self._key(prompt), "model": self._name, "answer": answer}
+            line = {"key": key, "model": self._name, "answer": answer}
             with lock, self._path.open("a", encoding="utf-8") as file:
                 # The line break goes first, in case a killed run left half a line.
                 file.write("\n" + json.dumps(line))
-                self._known[line["key"]] = answer
+                self._known[key] = answer
                 failures.clear()
 
         with writing_to(self._path), progress(f"Asking {model}", len(prompts), "call") as bar:
             before = dict(self._known)
             self._read()  # Another run may have held the lock.
-            left = [p for p in prompts if self._known.get(k := self._key(p)) == before.get(k)]
+            left = [key for key in prompts if self._known.get(key) == before.get(key)]
             # In a new order each time, or a few prompts that always fail would block the rest.
             for _ in together.each(ask_one, random.Random().sample(left, len(left)), model):
                 bar.update()
-
-    def _key(self, prompt: Prompt) -> str:
-        return digest([self._name, str(prompt), prompt.images])
 
     def _read(self) -> None:
         for line in self._path.read_bytes().splitlines() if self._path.exists() else ():

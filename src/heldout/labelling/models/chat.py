@@ -4,16 +4,19 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from heldout.errors import HeldoutError, InputError
 from heldout.labelling.endpoints import fits_a_header, is_local, is_web_address
 
 #: Longer texts are cut, and counted. This is about 5,000 tokens of English.
 LONGEST_TEXT = 20_000
+_CONNECTIONS = 256
 # How chat templates end a turn. Servers take these for control tokens wherever they stand.
 _TURN_MARK = re.compile(r"<(?=[|\uff5c]|/?s>|\w+_of_turn>|</?SYS>)|\[(?=/?INST\])")
 _WRONG_FOR_EVERY_CALL = {
@@ -34,7 +37,8 @@ class Prompt(NamedTuple):
     @property
     def message(self) -> str:
         data = json.dumps(self.texts, ensure_ascii=False)
-        data = _TURN_MARK.sub(lambda mark: f"\\u{ord(mark[0]):04x}", data)
+        if "<" in data or "INST]" in data:  # far quicker than the search
+            data = _TURN_MARK.sub(lambda mark: f"\\u{ord(mark[0]):04x}", data)
         return f"{data}\n\n{self.question}"
 
     def __str__(self) -> str:
@@ -64,6 +68,14 @@ class Chat:
         if self.key and not fits_a_header(self.key):
             raise InputError("The key has characters that no key has. Copy it again.")
 
+    @cached_property
+    def _session(self) -> requests.Session:
+        """Keeps its connections open, which spares each call a handshake."""
+        session = requests.Session()
+        session.trust_env = not is_local(self.url)
+        session.mount(f"{urlsplit(self.url).scheme}://", HTTPAdapter(pool_maxsize=_CONNECTIONS))
+        return session
+
     def __call__(self, prompt: Prompt) -> str:
         images = [{"type": "image_url", "image_url": {"url": uri}} for uri in prompt.images]
         content = [*images, {"type": "text", "text": prompt.message}] if images else prompt.message
@@ -74,15 +86,13 @@ class Chat:
         body = {"temperature": 0, **self.options, "model": self.model, "messages": messages}
         address = urlsplit(self.url)
         path = address.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        with requests.Session() as session:
-            session.trust_env = not is_local(self.url)
-            reply = session.post(
-                address._replace(path=path).geturl(),
-                json={name: value for name, value in body.items() if value is not None},
-                headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
-                timeout=self.timeout,
-                allow_redirects=False,  # the documents go only where the user said
-            )
+        reply = self._session.post(
+            address._replace(path=path).geturl(),
+            json={name: value for name, value in body.items() if value is not None},
+            headers={"Authorization": f"Bearer {self.key}"} if self.key else {},
+            timeout=self.timeout,
+            allow_redirects=False,  # the documents go only where the user said
+        )
         if advice := _WRONG_FOR_EVERY_CALL.get(reply.status_code):
             raise InputError(f"The endpoint answered HTTP {reply.status_code}. {advice}.")
         if reply.status_code not in (400, 413, 422):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -84,20 +85,21 @@ def judge(
     pairs = pairs[~among(pairs, own[own["prompt"].fillna("") == mark])]
     data = task_data(task, pairs, folder)
     prompts = [_filled(blank, each) for each in data]
-    answers = Answers(folder, model)
-    needed = answers.needed(prompts, lambda answer: again and read_grade(answer, grades) is None)
+    grade_in = cache(partial(read_grade, grades=grades))
+    answers = Answers(folder, model, prompts, lambda answer: again and grade_in(answer) is None)
+    needed = answers.needed
     if dry_run and prompts:
         print(prompts[0], end="\n\n")
-    print(f"{plural(len(pairs), 'pair')} to grade: {answers.bill(needed)}", flush=True)
+    print(f"{plural(len(pairs), 'pair')} to grade: {answers.bill()}", flush=True)
     if cut := sum(len(each.get("text", "")) > LONGEST_TEXT for each in data):
         print(f"In {plural(cut, 'pair')} it sees only the first {LONGEST_TEXT:,} characters.")
     if dry_run:
         return JudgeOutcome(name, len(needed), 0, 0, len(pairs))
     try:
-        answers.ask(needed)
+        answers.ask()
     finally:
-        given = list(map(answers.get, prompts))
-        read = [None if answer is None else read_grade(answer, grades) for answer in given]
+        given = answers.given()
+        read = [None if answer is None else grade_in(answer) for answer in given]
         votes = pairs.assign(annotator=name, grade=read, checksum=checksums(pairs, task))
         now = pd.Timestamp.now("UTC").isoformat()
         votes = vote_table(votes.assign(prompt=mark, time=now)).dropna(subset="grade")

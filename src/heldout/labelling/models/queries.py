@@ -57,18 +57,17 @@ def write_queries(
 
     blank = Prompt(f"{(guidance or _GUIDANCE).strip()}\n\n{_DATA}", {}, _QUESTION)
     prompts = [blank._replace(texts={"document": texts[key][:LONGEST_TEXT]}) for key in chosen]
-    answers = Answers(folder, model)
-    needed = answers.needed(prompts, lambda answer: again and not read_query(answer))
+    answers = Answers(folder, model, prompts, lambda answer: again and not read_query(answer))
     if dry_run:
         print(prompts[0], end="\n\n")
-    print(f"{plural(len(chosen), 'document')}: {answers.bill(needed)}", flush=True)
+    print(f"{plural(len(chosen), 'document')}: {answers.bill()}", flush=True)
     if dry_run:
         return Counter()
-    answers.ask(needed)
+    answers.ask()
 
     written, mark, outcomes = read_written(folder), digest(str(blank)), Counter[str]()
     had = {tuple(words(line)) for line in lines}
-    for key, answer in zip(chosen, map(answers.get, prompts), strict=True):
+    for key, answer in zip(chosen, answers.given(), strict=True):
         if not (query := read_query(answer or "")):
             outcome = "unanswered" if answer is None else "unreadable"
         elif copies(query, f"{texts[key]} {blank}"):

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
@@ -18,6 +19,8 @@ from heldout.task.fingerprint import digest
 _DIGITS = 10
 #: Each side's id column, and its half of a checksum. The letters keep it text in a spreadsheet.
 _SIDES = {"query_id": slice(1, _DIGITS + 1), "item_id": slice(_DIGITS + 2, None)}
+#: By id, the hashes that were asked for, since one command asks many times.
+_KNOWN = WeakKeyDictionary[Entities, dict[str, str]]()
 
 
 def checksums(pairs: pd.DataFrame, task: Task) -> pd.Series:
@@ -66,13 +69,15 @@ def _rewritten(entities: Entities, shown: Mapping[str, Mapping[str, Any]]) -> di
     A project may show an excerpt, or add a title. If no text at all is found in the task, it
     showed another form of them, such as a translation, which says nothing about edits.
     """
-    texts = entities.column("text").dropna() if entities.has("text") else {}
+    texts = entities.column("text").dropna().to_dict() if entities.has("text") else {}
     both = {key: each["text"] for key, each in shown.items() if "text" in each and key in texts}
     changed = {key: _hash(then) for key, then in both.items() if not _alike(then, texts[key])}
     return changed if len(changed) < len(both) else {}
 
 
 def _alike(first: str, second: str) -> bool:
+    if first == second:
+        return True
     plain = (re.sub(r"<[^<>]*>|[\W_]", "", _plain(text)).casefold() for text in (first, second))
     shorter, longer = sorted(plain, key=len)
     return shorter in longer
@@ -84,12 +89,14 @@ def _sides(task: Task) -> list[tuple[str, Entities]]:
 
 def _hashes(entities: Entities, ids: pd.Series) -> pd.Series:
     """The hash of each id's content; missing for an id that is not there."""
-    known = entities.ids.intersection(ids.unique())
-    texts, images = (
-        entities.column(name).loc[known] if entities.has(name) else [None] * len(known)
-        for name in ("text", "image")
-    )
-    return ids.map(dict(zip(known, map(_hash, texts, images), strict=True))).astype(object)
+    known = _KNOWN.setdefault(entities, {})
+    if len(new := entities.ids.intersection([key for key in ids.unique() if key not in known])):
+        texts, images = (
+            entities.column(name).loc[new].tolist() if entities.has(name) else [None] * len(new)
+            for name in ("text", "image")
+        )
+        known.update(zip(new, map(_hash, texts, images), strict=True))
+    return ids.map(known).astype(object)
 
 
 def _hash(text: Any, image: Any = None) -> str:
@@ -103,6 +110,6 @@ def _plain(text: str) -> str:
 
 
 def _joined(query: pd.Series, item: pd.Series) -> pd.Series:
-    both = zip(query, item, strict=True)
+    both = zip(query.tolist(), item.tolist(), strict=True)
     sums = [f"q{a}d{b}" if isinstance(a, str) and isinstance(b, str) else "" for a, b in both]
     return pd.Series(sums, query.index, TEXT)

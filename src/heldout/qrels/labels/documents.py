@@ -53,12 +53,10 @@ def unlabelled(documents: Source, queries: Source | None = None, name: str | Non
         with ids_as_stored(former := is_former(path)):
             entries, asked = (former_entries(f, kind) if former else f for kind, f in files.items())
             return marked(unlabelled(entries, asked, name), path)
-    if (
-        path
-        and path.is_dir()
-        and {f.suffix for f in path.rglob("[!._]*") if f.is_file()} != {".parquet"}
-    ):
-        found, notices = read_documents(path, sorted(path.rglob("*")))
+    inside = sorted(path.rglob("*")) if path and path.is_dir() else []
+    others = (f for f in inside if f.suffix != ".parquet" and f.name[0] not in "._" and f.is_file())
+    if path and path.is_dir() and (any(others) or not any(f.suffix == ".parquet" for f in inside)):
+        found, notices = read_documents(path, inside)
         items = by_id(found).rename_axis("id").reset_index()
     else:
         items, notices = _read_entries(documents, "item"), []

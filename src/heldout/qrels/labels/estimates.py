@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -92,7 +91,9 @@ class SpotCheck:
                 "Grade them all, or pass partial=True for wider intervals."
             )
         gains, by_model = self._gains(people), self._gains(self.pool["model"].to_numpy())
-        predicted = _predicted(self._features(), gains, seen)
+        predicted = _predicted(
+            self._features(), pd.factorize(self.pool["query_id"])[0], gains, seen
+        )
         errors, widest = np.where(seen, gains - predicted, 0), max(gains.max(), by_model.max(), 1)
         chance, worths = self.pool["chance"].to_numpy(), weights.to_numpy()
         stands_for = worths / chance[:, None]
@@ -123,17 +124,14 @@ class SpotCheck:
         gains = worth(self.metric, *top, np.nan_to_num(grades), self.min_grade)
         return np.asarray(gains / worth(self.metric, *top))
 
-    def _features(self) -> Any:
-        """What predicts people's grades: the model's, the systems' ranks, and the query."""
+    def _features(self) -> Array:
+        """What predicts people's grades, besides the query: the model's, and the systems' ranks."""
         model, weights = self.pool["model"].to_numpy(), self.weights.to_numpy()
         graded = model[np.isfinite(model)]
         shares = np.linspace(0, 1, _MODEL_STEPS + 1)
         steps = np.unique(np.quantile(graded, shares, method="lower")) if len(graded) else graded
         ranks = weights / weights.max()
-        plain = np.column_stack([model[:, None] >= steps, ranks, 3 * ranks.mean(axis=1)])
-        query = pd.factorize(self.pool["query_id"])[0]
-        queries = scipy.sparse.csr_matrix((np.ones(len(query)), (np.arange(len(query)), query)))
-        return scipy.sparse.hstack([plain, queries], "csr")
+        return np.column_stack([model[:, None] >= steps, ranks, 3 * ranks.mean(axis=1)])
 
 
 def worth(
@@ -150,23 +148,30 @@ def worth(
     return np.asarray(Metric.parse(metric)(alone))
 
 
-def _predicted(features: Any, gains: Array, seen: Array) -> Array:
+def _predicted(features: Array, query: Array, gains: Array, seen: Array) -> Array:
     """A ridge regression's guess for each pair, made without that pair's own grade.
 
-    A pair's guess then owes nothing to its being drawn, so its error is an honest one.
+    A pair's guess then owes nothing to its being drawn, so its error is an honest one. Each query
+    has a term too, which is its shrunken mean, so only the features' slopes need solving for.
     """
     if seen.sum() < 2:
         return np.zeros(len(gains))
-    features = features[:, np.unique(features[seen].indices)]
-    sample, given = features[seen].toarray(), gains[seen]
-    centre = sample.mean(axis=0)
-    left, sizes, right = np.linalg.svd(sample - centre, full_matrices=False)
+    features = np.column_stack([np.ones(len(gains)), features])
+    sample, given, asked = features[seen], gains[seen], query[seen]
+    sizes, sums = (
+        np.bincount(asked, minlength=query.max() + 1),
+        np.zeros((query.max() + 1, sample.shape[1])),
+    )
+    np.add.at(sums, asked, sample)
     fits = []
     for penalty in _PENALTIES:
-        kept = sizes**2 / (sizes**2 + penalty)
-        slopes = right.T @ (sizes / (sizes**2 + penalty) * (left.T @ given))
-        guesses = features @ slopes + given.mean() - centre @ slopes
-        leverage = left**2 @ kept + 1 / len(given)
+        share = 1 / (sizes + penalty)
+        within = sample - (sums * share[:, None])[asked]
+        penalties = np.diag([0, *[penalty] * (sample.shape[1] - 1)])
+        inverse = np.linalg.inv(within.T @ sample + penalties)
+        guesses = features @ (inverse @ (within.T @ given))
+        guesses += (np.bincount(asked, given - guesses[seen], len(sizes)) * share)[query]
+        leverage = share[asked] + ((within @ inverse) * within).sum(axis=1)
         guesses[seen] = given - (given - guesses[seen]) / (1 - leverage)
         fits.append(guesses)
     best = min(fits, key=lambda guesses: ((guesses[seen] - given) ** 2).sum())

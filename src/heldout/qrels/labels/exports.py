@@ -37,9 +37,13 @@ def read_export(content: Any, source: str, scale: Scale, *, corrections: bool = 
         raise InputError(f"{source} is damaged, or is not a Label Studio export.") from error
 
 
-def _stored_as_task(record: Record) -> Record:
+def is_stored_annotation(record: Any) -> bool:
     """A target storage holds each annotation with its task inside it."""
-    if isinstance(record.get("task"), dict) and "result" in record:
+    return isinstance(record, dict) and isinstance(record.get("task"), dict) and "result" in record
+
+
+def _stored_as_task(record: Record) -> Record:
+    if is_stored_annotation(record):
         return {"project": record.get("project"), **record["task"], "annotations": [record]}
     return record
 
@@ -184,7 +188,7 @@ class _Reader:
         if user in (None, ""):
             raise InputError(f"{where} has an answer without an annotator. Say whose it is.")
         name = number_as_text(user)
-        if found := _ADDRESS.search(address or ""):
+        if address and (found := _ADDRESS.search(address)):
             self.addresses[name] = found[0]
         return name
 

@@ -36,6 +36,7 @@ ROLES = {
     "checksum": ("checksum",),
     **{name: (name.replace("_", ""),) for name in BOOKKEEPING},
 }
+_IDS = {role for role in ROLES if role.endswith("id")}
 
 
 @lru_cache(maxsize=64)
@@ -62,17 +63,17 @@ def column(role: str, *, required: bool = True, blank: bool = False) -> Column:
 
 def by_role(record: Mapping[str, Any]) -> dict[str, str]:
     """A record's filled fields as text, under their roles' names."""
-    values = {role: record[name] for role, name in roles(record).items()}
-    return {
-        role: _as_text(value, is_id=role.endswith("id"))
-        for role, value in values.items()
-        if value not in (None, "")
-    }
+    found = {}
+    for role, name in roles(record).items():
+        if (value := record[name]) not in (None, ""):
+            text = value if isinstance(value, str) else _as_text(value)
+            found[role] = unicodedata.normalize("NFC", text) if role in _IDS else text
+    return found
 
 
-def _as_text(value: Any, *, is_id: bool) -> str:
-    text = number_as_text(value) if isinstance(value, float) else " ".join(map(str, leaves(value)))
-    return unicodedata.normalize("NFC", text) if is_id else text
+def _as_text(value: Any) -> str:
+    number = isinstance(value, int | float)
+    return number_as_text(value) if number else " ".join(map(str, leaves(value)))
 
 
 def id_from(content: str) -> str:
@@ -87,4 +88,5 @@ def titled(title: str | None, text: str | None) -> str | None:
 
 def number_as_text(value: Any) -> str:
     """A user's or a task's number, which pandas writes as 5.0 once the column has a gap."""
-    return re.sub(r"^(\d+)\.0+$", r"\1", str(value).strip())
+    text = str(value).strip()
+    return re.sub(r"^(\d+)\.0+$", r"\1", text) if "." in text else text

@@ -8,7 +8,7 @@ import pandas as pd
 
 from heldout.errors import InputError
 from heldout.helpers.text import TEXT
-from heldout.qrels.labels.fields import by_role, roles
+from heldout.qrels.labels.fields import BOOKKEEPING, by_role, roles
 from heldout.qrels.labels.scales import Scale, choose_control
 
 Record = dict[str, Any]
@@ -25,7 +25,8 @@ def as_tasks(rows: list[Record], source: str, scale: Scale) -> list[Record]:
         raise InputError(f"{source} names no annotator: nothing is labelled, or it is no export.")
     fields = [name for name in names if name not in known.values()]
     control = _answer_field(rows, fields, known, source, scale)
-    tasks = []
+    # Here `id` is the task's own, even if the data had one.
+    tasks, dropped = [], {control, *map(known.get, ("id", "annotator", *BOOKKEEPING))}
     for row in rows:
         about = by_role(row)
         results = [{"from_name": control, "value": value} for value in values_in(row.get(control))]
@@ -35,8 +36,7 @@ def as_tasks(rows: list[Record], source: str, scale: Scale) -> list[Record]:
             "updated_at": about.get("updated_at") or about.get("created_at"),
             "result": results,
         }
-        # Here `id` is the task's own, even if the data had one.
-        data = {name: row[name] for name in row if name not in (known.get("id"), control)}
+        data = {name: row[name] for name in row if name not in dropped}
         annotations = [annotation] if results or "annotator" in about else []
         if annotations or about.keys() & {"query_id", "query", "item_id", "text"}:
             tasks.append({"id": about.get("id"), "data": data, "annotations": annotations})

@@ -6,9 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import combinations
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -17,7 +16,7 @@ from heldout.helpers.files import PathLike
 from heldout.helpers.text import TEXT
 from heldout.qrels.labels.checksums import as_shown, standing
 from heldout.qrels.labels.documents import is_labelling_folder, unlabelled
-from heldout.qrels.labels.exports import read_export
+from heldout.qrels.labels.exports import is_stored_annotation, read_export
 from heldout.qrels.labels.fields import BOOKKEEPING, ROLES, column, roles
 from heldout.qrels.labels.judgments import VOTE, Judgments, in_order, latest, vote_table
 from heldout.qrels.labels.matching import matched
@@ -61,13 +60,11 @@ def read_judgments(
         into: The folder that is pulling these files, whose past ids are no mistakes.
     """
     known = Scale.of(config, scale, grades, control)
-    files = _files(sources)
-    names = _annotator_names(list(files))
     if task is None and (folder := labelling_folder(sources)):
         task = unlabelled(folder)
     former = into and pd.concat([stored(into).votes[PAIR], read_pool(into, required=False)[PAIR]])
     with nullcontext() if task is None else task.own_ids():
-        parts = {path: _read_file(files[path], names[path], known, task, former) for path in files}
+        parts, names = _read_files(_files(sources), known, task, former)
     if annotator:
         judgments = _combined([_named(part, annotator, path) for path, part in parts.items()])
     else:
@@ -176,17 +173,37 @@ def _annotator_names(files: list[Path]) -> dict[Path, str]:
     return {path: naming(path) for path in files}
 
 
-def _read_file(
+def _read_files(
+    files: dict[Path, TableFile], scale: Scale, task: Task | None, former: Pairs
+) -> tuple[dict[Path, Judgments], dict[Path, str]]:
+    """Each source's judgments, and its name. A target storage's folder is one source."""
+
+    def exported(content: Any, path: Path) -> Judgments:
+        export = read_export(content, str(path), scale, corrections=former is None)
+        return of_task(export, str(path), task, former)
+
+    parts, storages, names = {}, defaultdict(list), _annotator_names(list(files))
+    for path, file in files.items():
+        with opened(path, file.encoding) as stream:
+            head = stream.head
+        if FORMAT.encode() in head[:100]:
+            kept = read_store(path, scale)
+            parts[path] = replace(kept, votes=matched(kept.votes, task, str, kept.votes))
+        elif not _EXPORT.match(head):
+            parts[path] = _read_table(file, names[path], scale, task, former)
+        elif is_stored_annotation(content := read_json(path)):
+            storages[path.absolute().parent].append(content)
+            del names[path]
+        else:
+            parts[path] = exported(content, path)
+    parts |= {folder: exported(records, folder) for folder, records in storages.items()}
+    return parts, names | _annotator_names(list(storages))
+
+
+def _read_table(
     file: TableFile, annotator: str, scale: Scale, task: Task | None, former: Pairs
 ) -> Judgments:
-    with opened(path := Path(file), file.encoding) as stream:
-        head = stream.head
-    if FORMAT.encode() in head[:100]:
-        kept = read_store(path, scale)
-        return replace(kept, votes=matched(kept.votes, task, str, kept.votes))
-    if _EXPORT.match(head):
-        export = read_export(read_json(path), str(path), scale, corrections=former is None)
-        return of_task(export, str(path), task, former)
+    path = Path(file)
     try:
         ids = [column(role, required=False, blank=True) for role in (*PAIR, "annotator")]
         rows = read_table(file, ids, others=True).frame
@@ -196,7 +213,8 @@ def _read_file(
         return _graded(rows, str(path), scale, annotator, task, former, lambda _: str(path))
     if roles(rows).keys().isdisjoint(BOOKKEEPING) or "annotator" not in rows:
         return read_grades(file, scale, annotator, task, former)
-    records = rows.astype(object).where(rows.notna(), None).to_dict("records")
+    headers, cells = list(rows), rows.astype(object).where(rows.notna(), None).to_numpy().tolist()
+    records = [dict(zip(headers, row, strict=True)) for row in cells]
     return of_task(read_export(records, str(path), scale), str(path), task, former)
 
 
@@ -228,8 +246,13 @@ def _told_apart(parts: dict[Path, Judgments], names: dict[Path, str]) -> list[Ju
         if len(part.annotators) == 1 and part.annotators[0].isdecimal():
             alone[part.annotators[0]].append(path)
     for user, paths in alone.items():
-        shared = (parts[a].votes.merge(parts[b].votes, on=PAIR) for a, b in combinations(paths, 2))
-        copies = [(both["time_x"] == both["time_y"]).any() for both in shared if len(both)]
+        if len(paths) < 2:
+            continue
+        votes = pd.concat(
+            parts[p].votes[[*PAIR, "time"]].assign(file=n) for n, p in enumerate(paths)
+        )
+        both = votes.merge(votes, on=PAIR).query("file_x < file_y")
+        copies = (both["time_x"] == both["time_y"]).groupby([both["file_x"], both["file_y"]]).any()
         if all(copies) or all(user in parts[path].addresses for path in paths):
             continue
         if any(copies):

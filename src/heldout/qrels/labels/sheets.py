@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,18 +31,22 @@ Texts = Mapping[str, Any]
 def texts_of(task: Task, folder: Path | None = None) -> tuple[Texts, Texts]:
     """By id, the queries' and the items' texts to show. A title is a paragraph of its own."""
     items, titles = task.corpus.items, titles_in(folder) if folder else {}
-    texts = dict(items["text"].dropna()) if "text" in items else {}
+    texts, own = _cells(items, "text"), _cells(items, "title")
     for key, text in texts.items():
-        title = titles.get(text) or (items["title"][key] if "title" in items else None)
+        title = titles.get(text) or own.get(key)
         if isinstance(title, str) and text.startswith(title := title.strip()):
             texts[key] = f"{title}\n\n{text[len(title) :].strip()}".strip()
-    return task.queries.table.get("text", {}), texts
+    return _cells(task.queries.table, "text"), texts
+
+
+def _cells(table: pd.DataFrame, name: str) -> dict[str, Any]:
+    return dict(table[name].dropna().to_dict()) if name in table else {}
 
 
 def add_folder_to_sheet(path: Path, pairs: pd.DataFrame, task: Task, folder: Path) -> int:
     """`add_to_sheet`, with checksums, and with its file's path where an item is only an image."""
     queries, items = texts_of(task, folder)
-    paths = dict(task.corpus.items.get("image", {}))
+    paths = _cells(task.corpus.items, "image")
     images = {
         k: os.path.relpath(file, folder) for k, file in paths.items() if isinstance(file, str)
     }
@@ -55,9 +60,10 @@ def add_to_sheet(path: Path, pairs: pd.DataFrame, queries: Texts, items: Texts) 
     if separator is None:
         raise InputError(f"The sheet is written as CSV, so name it {path.stem}.csv.")
     earlier = [read_table(path, _COLUMNS, others=True).frame] if path.exists() else []
+    cell = cache(_cell)
     rows = pairs.assign(
-        query=[_cell(queries.get(key)) for key in pairs["query_id"]],
-        text=[_cell(items.get(key)) for key in pairs["item_id"]],
+        query=[cell(queries.get(key)) for key in pairs["query_id"].tolist()],
+        text=[cell(items.get(key)) for key in pairs["item_id"].tolist()],
     )
     rows = rows[~_held(rows, earlier[0])] if earlier else rows
     rows = rows[sorted(rows, key=lambda name: name == "checksum")]

@@ -93,8 +93,8 @@ def add_to_store(path: Path, judgments: Judgments, task: Task | None) -> int:
         }
         earlier = zip(content.get("judgments", ()), history["checksum"], strict=True)
         rows = [row | {"checksum": checksum} if checksum else row for row, checksum in earlier]
-        rows += map(_row, unseen.to_dict("records"))
-        lines = ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows)
+        rows += map(_row, unseen.astype(object).where(unseen.notna(), None).to_dict("records"))
+        lines = ",\n".join(map(json.JSONEncoder(ensure_ascii=False).encode, rows))
         write_text(path, f'{json.dumps(head)[:-1]}, "judgments": [\n{lines}\n]}}\n')
     return len(unseen)
 
@@ -197,6 +197,6 @@ def _load(path: Path) -> tuple[dict[str, Any], pd.DataFrame]:
 
 def _row(vote: dict[Any, Any]) -> dict[str, Any]:
     row = {name: vote[name] for name in VOTE} | {"grade": whole(vote["grade"])}
-    row |= {"time": vote["time"].isoformat()} if pd.notna(vote["time"]) else {}
+    row |= {"time": vote["time"].isoformat()} if vote["time"] else {}
     more = ("project", "task", "checksum", "prompt")
-    return row | {name: vote[name] for name in more if pd.notna(vote[name]) and vote[name]}
+    return row | {name: vote[name] for name in more if vote[name]}
