@@ -133,21 +133,22 @@ def write_case(case):
     qrels_path.write_bytes(lines(*qrels))
 
 
-def in_memory():
+def in_memory(case):
     """`heldout.score` on dicts, which is how pytrec_eval takes its input."""
     import pytrec_eval
 
     from heldout import score
 
-    qrels_path, run_path = paths("json")
+    qrels_path, run_path = paths(case)
     qrels = pytrec_eval.parse_qrel(qrels_path.read_text().splitlines())
-    run = json.loads(run_path.read_bytes())
+    text = run_path.read_text()
+    run = json.loads(text) if case == "json" else pytrec_eval.parse_run(text.splitlines())
     seconds, result = best_of(lambda: score(qrels, run, METRICS))
     evaluator = partial(pytrec_eval.RelevanceEvaluator, qrels, METRICS.values())
     peer_seconds, values = best_of(lambda: evaluator().evaluate(run))
     for ours, theirs in METRICS.items():
         np.testing.assert_allclose(result[ours], np.mean([v[theirs] for v in values.values()]))
-    return Row("Score a run of 2,000,000 entries: dicts", "pytrec_eval", peer_seconds, seconds)
+    return Row(f"Score {len(run):,} queries' dicts", "pytrec_eval", peer_seconds, seconds)
 
 
 def measure():
@@ -161,7 +162,8 @@ def measure():
         ours = [sys.executable, "-m", "heldout", "score", qrels, run, "--json"]
         ours += ["-m", ",".join(METRICS), *(["--convention", "trec_eval"] * ("levels" in shape))]
         seconds, memory, output = min(run_process(ours) for _ in range(3))
-        peer = run_process([sys.executable, "-c", PEER, qrels, run, *METRICS.values()])
+        theirs = [sys.executable, "-c", PEER, qrels, run, *METRICS.values()]
+        peer = min(run_process(theirs) for _ in range(2))
         found = json.loads(output)["results"][0]["metrics"]
         np.testing.assert_allclose(list(found.values()), json.loads(peer[2]), rtol=1e-9)
         size = shape.get("queries", 6980) * shape.get("depth", 1000)
@@ -173,8 +175,7 @@ def measure():
             target=5 if case in ("trec", "strings") else None,
             note=f"Peak memory {memory / 1e9:.2f} GB against {peer[1] / 1e9:.2f} GB.",
         )
-    if "json" in cases:
-        yield in_memory()
+    yield from (in_memory(case) for case in cases if case in ("json", "short-lists"))
 
 
 if __name__ == "__main__":

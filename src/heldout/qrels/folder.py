@@ -219,14 +219,15 @@ def _arguments(folder: Path, saved: dict[str, Any]) -> dict[str, Any]:
         _read_side(folder, file, name in saved["texts"], tables.get(name))
         for name, file in (("items", "corpus.jsonl"), ("queries", "queries.jsonl"))
     )
-    members = tables.get("slices", pd.DataFrame(columns=["slice", "query_id"]))
+    listed = tables.get("slices", pd.DataFrame(columns=["slice", "query_id"]))
+    members = dict(iter(listed["query_id"].groupby(listed["slice"])))
     by_query = {"groups": "group", "times": "time"}
     return {
         **{name: saved[name] for name in _SETTINGS},
         "corpus": Corpus(items, tables.get("train"), saved["min_rating"]),
         "queries": queries,
         "qrels": tables["qrels"] if "qrels" in tables else read_judgments(folder, "test", "double"),
-        "slices": {s: members["query_id"][members["slice"] == s] for s in saved["slices"]},
+        "slices": {s: members.get(s, ()) for s in saved["slices"]},
         **{n: tables[n].set_index("query_id")[c] for n, c in by_query.items() if n in tables},
         **{n: tables.get(n) for n in ("excluded", "candidates", "answer_slices", "history")},
         "spans": settled(tables["spans"]) if "spans" in tables else None,

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from heldout.helpers import pd
 from heldout.helpers.files import PathLike, write_text
 
@@ -17,7 +19,9 @@ def csv_text(frame: "pd.DataFrame", separator: str = ",") -> str:
     safe = frame.rename(columns=_as_text)
     for place, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufmM":
-            safe.isetitem(place, frame.iloc[:, place].astype(object).map(_as_text))
+            # Each distinct text is looked at once. Python's own values may not be hashable.
+            cells = frame.iloc[:, place].astype(object if dtype == np.dtype(object) else "category")
+            safe.isetitem(place, cells.map(_as_text, na_action="ignore"))
     # With CRLF as the line end, a cell that holds either character is quoted.
     return str(safe.to_csv(index=False, sep=separator, lineterminator="\r\n"))
 

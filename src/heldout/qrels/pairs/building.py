@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 from heldout.errors import InputError, plural
@@ -54,7 +55,8 @@ def pairs_task(
     blank = sum(not pair.text for pair in pairs)
     pairs = [pair for pair in pairs if pair.text]
     # Identical items are treated as one, so that no copy keeps the words that another loses.
-    originals = [_identity(pair.text) for pair in pairs]
+    identity = cache(_identity)
+    originals = [identity(pair.text) for pair in pairs]
     owners: dict[str, list[int]] = defaultdict(list)
     for number, pair in enumerate(pairs):
         if pair.query:
@@ -79,7 +81,7 @@ def pairs_task(
             text = without(text, phrase.split())
         if text == pair.text or re.search(r"\w", text):
             items[pair.item_id] = text
-            twins[_identity(text)].append(pair.item_id)
+            twins[identity(text)].append(pair.item_id)
 
     queries, qrels = {}, {}
     for phrase, numbers in owners.items():
@@ -88,7 +90,7 @@ def pairs_task(
         if kept:
             query_id = f"q{short_hash(phrase)}"
             queries[query_id] = " ".join(kept[0].query.split())
-            texts = dict.fromkeys(_identity(items[pair.item_id]) for pair in kept)
+            texts = dict.fromkeys(identity(items[pair.item_id]) for pair in kept)
             qrels[query_id] = [twin for text in texts for twin in twins[text]]
 
     notices = [

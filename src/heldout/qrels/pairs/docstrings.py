@@ -89,11 +89,12 @@ def _file_pairs(path: Path, label: str) -> list[Pair]:
 
 
 def _definitions(parent: ast.AST, prefix: str) -> Iterator[tuple[str, _Function | ast.ClassDef]]:
-    for node in ast.iter_child_nodes(parent):
+    blocks = ("body", "handlers", "orelse", "finalbody", "cases")
+    for node in (node for block in blocks for node in getattr(parent, block, ())):
         if isinstance(node, _Function | ast.ClassDef):
             yield prefix + node.name, node
             yield from _definitions(node, f"{prefix}{node.name}.")
-        elif not isinstance(node, ast.expr):
+        else:
             yield from _definitions(node, prefix)
 
 
