@@ -9,6 +9,7 @@ import numpy as np
 
 from heldout.adapters.composite import Composite, PartsSource
 from heldout.adapters.embeddings import Embeddings
+from heldout.adapters.rerank import levels_in_rows
 from heldout.errors import plural
 from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, Ranking, TwoTower
@@ -101,23 +102,24 @@ class _Filling(PartsSource):
         return bare
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
-        scores = self.parts[0].scored(queries, prepared[0]).dense()
-        served = scores > -np.inf
-        whole = np.count_nonzero(served, axis=1) == self._rankable(queries)
-        flat = (served <= (scores == scores.max(axis=1, keepdims=True))).all(axis=1)
-        served[whole & flat] = False
-        self._taken_over.update(queries.ids[~served.any(axis=1)])
-        filled = scores.astype(float)
-        if len(lacking := np.flatnonzero(flat | ~whole)):
-            second, asked = self.parts[1], queries[lacking]
-            filled[lacking] = rest = second.scored(asked, second.prepare(asked)).dense()
-            # The step grows with the scores, since adding 1 to a huge one changes nothing.
-            steps = np.abs(rest).max(axis=1, where=rest > -np.inf, initial=1).astype(float)
-            for row, step in zip(lacking, steps, strict=True):
-                items = np.flatnonzero(served[row])
-                filled[row, items] = step * (
-                    np.unique(scores[row, items], return_inverse=True)[1] + 2
-                )
+        first = self.parts[0].scored(queries, prepared[0])
+        sizes = first.retrieved()
+        short, flat = sizes < self._rankable(queries), sizes == 0
+        if not short.all():
+            scores = first.dense()
+            flat |= ~short & ((scores == scores.max(axis=1)[:, None]).sum(axis=1) == sizes)
+        self._taken_over.update(queries.ids[flat])
+        if not (lacking := short | flat).any():
+            return first
+        second, asked = self.parts[1], queries[lacking]
+        filled = second.scored(asked, second.prepare(asked)).dense().astype(float)
+        if not lacking.all():
+            rest, filled = filled, scores.astype(float)
+            filled[lacking] = rest
+        rows, columns, values = first.reaching(np.where(short, -np.inf, np.inf))
+        # The step grows with the scores, since adding 1 to a huge one changes nothing.
+        steps = filled.max(axis=1, initial=1)[rows]
+        filled[rows, first.items_at(rows, columns)] = steps * (levels_in_rows(rows, values) + 1)
         return masked(Block(filled), queries)
 
     def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:

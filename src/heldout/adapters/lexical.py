@@ -16,11 +16,12 @@ from heldout.errors import InputError, RankerError, plural
 from heldout.helpers.arrays import Array, binary_matrix, spans
 from heldout.helpers.text import composed
 from heldout.ranking import Scorer
+from heldout.ranking.blocks import without
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
 _TEXTS_AT_ONCE = 1 << 16
-_QUERIES_AT_ONCE = 4
+_QUERIES_AT_ONCE = 8
 # Never part of a token. Trimming it makes "cell," and "(cell)" one word to look up.
 _PUNCTUATION = string.punctuation.replace("_", "")
 
@@ -69,8 +70,8 @@ class BM25(Scorer):
         self._unmatched.update(queries.ids[np.diff(terms.indptr) == 0])
         scores = np.empty((len(queries), self._postings.shape[1]))
         for rows in spans(len(queries), _QUERIES_AT_ONCE):
-            sums = self._sums(terms[rows])
-            scores[rows] = np.where(sums > 0, sums, -np.inf)
+            sums = summed(terms[rows], self._postings, scores[rows])
+            without(sums, sums == 0)
         return scores
 
     def notices(self) -> list[str]:
@@ -90,15 +91,6 @@ class BM25(Scorer):
         postings.data /= postings.data + saturation.astype(np.float32)[postings.indices]
         postings.data *= np.repeat(idf.astype(np.float32), items_with)
         return postings
-
-    def _sums(self, terms: csr_matrix) -> Array:
-        """`terms @ postings`, twice as fast: each query's postings go into one row, and add up."""
-        picked = self._postings[terms.indices]
-        # float64 adds float32 weights exactly, so the order of the terms cannot break a tie.
-        weights = picked.data * np.repeat(terms.data.astype(float), np.diff(picked.indptr))
-        rows = (weights, picked.indices, picked.indptr[terms.indptr])
-        sums: Array = csr_matrix(rows, shape=(terms.shape[0], picked.shape[1])).toarray()
-        return sums
 
     def _query_terms(self, queries: Queries) -> csr_matrix:
         if self._counts is None or not queries.has("user"):
@@ -127,6 +119,16 @@ class BM25(Scorer):
                 terms.append(self._vocabulary.setdefault(term, len(self._vocabulary)))
         shape = (len(found), len(self._vocabulary))
         return word_counts @ (token_counts @ binary_matrix(np.array(rows), np.array(terms), shape))
+
+
+def summed(terms: csr_matrix, postings: csr_matrix, out: Array | None = None) -> Array:
+    """`terms @ postings`, twice as fast: each query's postings go into one row, and add up."""
+    picked = postings[terms.indices]
+    # float64 adds float32 weights exactly, so the order of the terms cannot break a tie.
+    weights = picked.data * np.repeat(terms.data.astype(float), np.diff(picked.indptr))
+    rows = (weights, picked.indices, picked.indptr[terms.indptr])
+    sums: Array = csr_matrix(rows, shape=(terms.shape[0], picked.shape[1])).toarray(out=out)
+    return sums
 
 
 def _tally(lists: Any, strings: Any) -> tuple[csr_matrix, list[str]]:

@@ -77,15 +77,19 @@ class _Codes(TwoTower):
         self._lowest = vectors.min(axis=0).astype(np.float32)
         if np.isnan(self._lowest).any():
             raise RankerError(f"{self.ranker} gave a NaN vector for an item.")
-        steps = (vectors.max(axis=0).astype(np.float32) - self._lowest) / 255
-        self.steps = np.where(steps, steps, 1) if self.precision == "int8" else np.float32(1)
+        self.steps: Any = np.float32(1)
+        if self.precision == "int8":
+            steps = (vectors.max(axis=0).astype(np.float32) - self._lowest) / 255
+            self.steps = np.where(steps, steps, 1)
         self.items = mapped(self._coded, vectors)
 
     def item_vectors(self, corpus: Corpus) -> Array:
         return self.items
 
     def query_vectors(self, queries: Queries) -> Array:
-        return self._coded(self.full(queries))
+        # A zero vector, as of a user who liked nothing, ties all items. Its code would order them.
+        vectors = self.full(queries)
+        return np.asarray(self._coded(vectors) * vectors.any(axis=1, keepdims=True))
 
     def full(self, queries: Queries) -> Array:
         given, shape = self.ranker.query_vectors(queries), (len(queries), self.items.shape[1])
@@ -95,7 +99,7 @@ class _Codes(TwoTower):
 
     def _coded(self, vectors: Array) -> Array:
         if self.precision == "binary":  # equal bits less unequal ones
-            return np.where(vectors > 0, np.float32(1), np.float32(-1))
+            return np.asarray((vectors > 0).view(np.int8) * 2 - 1, np.float32)
         codes = np.floor((vectors - self._lowest) / self.steps).clip(0, 255) - 128
         return np.asarray(codes, np.float32)
 

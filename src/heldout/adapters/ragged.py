@@ -1,5 +1,7 @@
 """Ranking with encoders that give more than one vector: weighted terms, or one for each token."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,9 +13,11 @@ from heldout.adapters.encoding.encoder import Encoder
 from heldout.adapters.encoding.function import EncodingFunction
 from heldout.adapters.encoding.inputs import Modality, Role
 from heldout.adapters.encoding.layouts import Layout, Ragged
+from heldout.adapters.lexical import summed
 from heldout.helpers.arrays import Array, spans
-from heldout.ranking import Scorer
-from heldout.ranking.blocks import with_values
+from heldout.ranking.blocks import Block, ListBlock, with_values
+from heldout.ranking.engine import Sourced
+from heldout.ranking.sources import BlockSource, masked
 from heldout.task import Corpus, Queries
 
 # An item's tokens against this many of the queries' stay in a core's cache.
@@ -22,7 +26,7 @@ _ITEMS_PER_JOB = 256
 
 
 @dataclass(eq=False, repr=False)
-class _OnRagged(OnEncoder, Scorer):
+class _OnRagged(OnEncoder, Sourced):
     encoder: Encoder | EncodingFunction
     _layout: ClassVar[Layout]
 
@@ -65,12 +69,7 @@ class Sparse(_OnRagged):
     _layout = "sparse"
 
     def fit(self, corpus: Corpus) -> None:
-        items = self._items_of(corpus).matrix()
-        self._postings = items[:, : items.indices.max(initial=0) + 1].T.tocsr()
-
-    def score(self, queries: Queries) -> Array:
-        asked = self._asked(queries).matrix()[:, : self._postings.shape[0]]
-        return np.asarray((asked @ self._postings).toarray())
+        self.source = _Terms(self._items_of(corpus), self._asked)
 
 
 class MaxSim(_OnRagged):
@@ -86,21 +85,64 @@ class MaxSim(_OnRagged):
     _layout = "tokens"
 
     def fit(self, corpus: Corpus) -> None:
-        items = self._items_of(corpus)
+        self.source = _Tokens(self._items_of(corpus), self._asked)
+
+
+class _Source(BlockSource):
+    """Encodes all queries at once, which fills the model's batches and probes its cache once."""
+
+    def __init__(self, items: Ragged, encode: Callable[[Queries], Ragged]) -> None:
+        super().__init__(len(items))
+        self._encode = encode
+        self._index(items)
+
+    def _index(self, items: Ragged) -> None:
+        raise NotImplementedError
+
+    def for_jobs(self) -> BlockSource:
+        bare = copy.copy(self)
+        del bare._encode
+        return bare
+
+
+class _Terms(_Source):
+    threads = True
+
+    def _index(self, items: Ragged) -> None:
+        matrix = items.matrix()
+        self._postings = matrix[:, : matrix.indices.max(initial=0) + 1].T.tocsr()
+
+    def prepare(self, queries: Queries) -> Any:
+        return self._encode(queries).matrix()[:, : self._postings.shape[0]]
+
+    def scored(self, queries: Queries, prepared: Any) -> Block:
+        return masked(Block(summed(prepared, self._postings)), queries)
+
+
+class _Tokens(_Source):
+    threads = False  # a batch is shared out by its items
+
+    def _index(self, items: Ragged) -> None:
         # Equal inputs share their rows. Scored once, they tie whatever the rounding.
         _, firsts, self._codes = np.unique(items.starts, return_index=True, return_inverse=True)
         self._items = items[firsts]
 
-    def score(self, queries: Queries) -> Any:
-        asked = self._asked(queries)
+    def prepare(self, queries: Queries) -> Array:
+        asked = self._encode(queries)
+        return np.fromiter(
+            map(np.asarray(asked.rows).__getitem__, map(slice, asked.starts, asked.stops)), object
+        )
+
+    def scored(self, queries: Queries, prepared: Any) -> Block:
         if (candidates := queries.candidates) is not None:
             listed = np.split(self._codes[candidates.indices], candidates.indptr[1:-1])
-            jobs = [(asked[[row]].packed(), items) for row, items in enumerate(listed)]
-            scores = parallel.run(_one_query, self._items, jobs, local=True)
-            return with_values(candidates, np.concatenate(list(scores)))
+            jobs = list(zip(prepared, listed, strict=True))
+            scores = np.concatenate(list(parallel.run(_one_query, self._items, jobs, local=True)))
+            return masked(ListBlock(with_values(candidates, scores)), queries)
+        asked = Ragged.of(np.concatenate(prepared), list(map(len, prepared)))
         parts = [self._items[span] for span in spans(len(self._items), _ITEMS_PER_JOB)]
-        blocks = parallel.run(_all_queries, asked, parts, local=True)
-        return np.concatenate(list(blocks)).T[:, self._codes]
+        scores = np.concatenate(list(parallel.run(_all_queries, asked, parts, local=True)))
+        return masked(Block(np.ascontiguousarray(scores[self._codes].T)), queries)
 
 
 def _all_queries(queries: Ragged, items: Ragged) -> Array:

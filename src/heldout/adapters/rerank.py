@@ -130,7 +130,9 @@ class _Stages(PartsSource):
         base = np.where(np.isfinite(base), base, 0)
         rows = top.query[lifted]
         # The step grows with the base, since adding 1 to a huge score would change nothing.
-        scores[lifted] = base[rows] + np.maximum(abs(base), 1)[rows] * _levels(rows, new[lifted])
+        scores[lifted] = base[rows] + np.maximum(abs(base), 1)[rows] * levels_in_rows(
+            rows, new[lifted]
+        )
         return top._replace(score=scores)
 
     def _second_scores(self, queries: Queries, prepared: Any, rows: Array, items: Array) -> Array:
@@ -148,7 +150,7 @@ class _Stages(PartsSource):
         return scores
 
 
-def _levels(rows: Array, values: Array) -> Array:
+def levels_in_rows(rows: Array, values: Array) -> Array:
     """1 for the lowest value of each of the sorted rows, 2 for its next distinct one, and so on."""
     table = padded(rows, values, rows.max(initial=0) + 1)
     order = np.argsort(table)

@@ -7,13 +7,12 @@ import pandas as pd
 
 from heldout.adapters.learning import check_range
 from heldout.errors import RankerError
-from heldout.helpers.arrays import Array, unit_rows
+from heldout.helpers.arrays import Array, spans, unit_rows
 from heldout.ranking import Scorer
 from heldout.task import Corpus, Queries
 from heldout.task.fingerprint import hash_texts, mix
 
-# Item features are multiplied as a dense matrix up to this many cells.
-_DENSE_CELLS = 1 << 24
+_TASTES_AT_ONCE = 16
 
 
 @dataclass(eq=False, repr=False)
@@ -71,12 +70,12 @@ class Features(Scorer):
         self._unit = unit_rows(corpus.features())
         if not self._unit.nnz:
             raise RankerError(f"{self} needs items with features, and no item has any.")
-        small = np.prod(self._unit.shape) <= _DENSE_CELLS
-        self._columns = self._unit.T.toarray() if small else self._unit.T.tocsr()
 
     def score(self, queries: Queries) -> Array:
-        # A sparse product rounds every column alike, so items with the same features tie.
-        cosines = unit_rows(queries.liked @ self._unit) @ self._columns
-        dense: Array = cosines if isinstance(cosines, np.ndarray) else cosines.toarray()
+        tastes = unit_rows(queries.liked @ self._unit)
         # Rounding to float32 restores the ties between different sums of the same terms.
-        return dense.astype(np.float32)
+        scores = np.empty((len(queries), self._unit.shape[0]), np.float32)
+        for span in spans(len(queries), _TASTES_AT_ONCE):
+            # An item has far fewer features than a user's taste, so its side is the sparse one.
+            scores[span] = (self._unit @ tastes[span].T.toarray(order="C")).T
+        return scores
