@@ -207,7 +207,7 @@ def test_answers_that_state_one_grade(answer):
         *("", "None", "4", "-1", "2.5", "20", "2 or 3", "2-3", "2/10", "0, 1, 2, 3", "2,5", "True"),
         *("I cannot grade 1 document.", "3 ways are listed", "It says 'Grade: 3'. Grade: 0"),
         *("0 = Not relevant\n1 = On the topic", "Grade: 1 or 2", "Score: 2nd best", "nan"),
-        *("Answer: 3 steps are missing", "Grade: 2 and 3"),
+        *("Answer: 3 steps are missing", "Grade: 2 and 3", "1. It answers it, so 3."),
     ],
 )
 def test_answers_that_do_not(answer):
@@ -280,8 +280,26 @@ def test_written_queries_are_marked_and_copies_are_left_out(label, chat):
     built = unlabelled("set")
     assert (len(built.queries), list(map(len, built.slices.values()))) == (2, [1, 1])
     Path("set/queries.txt").rename("set/queries.csv")
-    with pytest.raises(InputError, match="table of queries"):
+    with pytest.raises(InputError, match="queries with ids"):
         write_queries("set", lambda prompt: "a query")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"1:first\n2:second\n", "queries with ids"),
+        (b"<top>\n<num> Number: 1\n<title> first\n</top>\n", "queries with ids"),
+        ("caf\xe9 hours".encode("cp1252"), "not UTF-8"),
+    ],
+)
+def test_queries_are_added_only_to_plain_lines(label, content, message):
+    Path("set/queries.txt").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        write_queries("set", lambda prompt: "a query")
+    assert Path("set/queries.txt").read_bytes() == content
+    Path("set/queries.txt").write_text("")
+    write_queries("set", lambda prompt: "<query>is it free</query>")
+    assert unlabelled("set").queries.texts == ["is it free"]
 
 
 @pytest.mark.parametrize(

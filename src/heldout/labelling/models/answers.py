@@ -30,11 +30,15 @@ def read_grade(answer: str, grades: tuple[float, ...]) -> float | None:
     stated = {
         float(each[1]) if _ENDED.match(each["rest"]) else None for each in _STATED.finditer(text)
     }
+    # An opening number may only begin a list, or be taken back.
+    if (last := re.match(r"\d.*\s(\d+)\W*\Z", text, re.S)) and float(last[1]) in grades:
+        stated.add(float(last[1]))
     return grade if len(stated) == 1 and (grade := stated.pop()) in grades else None
 
 
 def read_query(answer: str) -> str:
     """The one line that an answer is, without a lead-in or quotes. Empty if it is anything else."""
+    answer = re.sub(r"^\s*<\w+>|</\w+>\s*$", "", answer)
     lines = [x for x in answer.splitlines() if words(x) and not re.search(r":\W*$|^```", x)]
     echo = re.search(r'document"\s*:', answer)  # of the JSON that it was sent
     if len(lines) != 1 or len(lines[0]) > _LONGEST_QUERY or echo or answer == "None":

@@ -1,11 +1,13 @@
 """`write_queries`: a model's queries for a folder that has only documents."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from heldout.errors import InputError, plural
 from heldout.helpers.files import PathLike, write_text
@@ -18,6 +20,7 @@ from heldout.qrels.labels.sheets import texts_of
 from heldout.qrels.labels.written import read_written, write_written
 from heldout.qrels.pairs.phrases import words
 from heldout.task.fingerprint import digest
+from heldout.task.topics import written_queries
 
 _GUIDANCE = "Write a search query of someone who needs a document, but has not seen it."
 _DATA = (
@@ -46,9 +49,12 @@ def write_queries(
     file = folder / "queries.txt"
     if count < 1 or not model.prompted:
         raise InputError("Writing queries needs a count of 1 or more, and a function of a prompt.")
-    lines = file.read_text(encoding="utf-8-sig").splitlines() if file.exists() else []
-    if (is_labelling_folder(folder) and not file.exists()) or any("\t" in line for line in lines):
-        raise InputError(f"{folder} has a table of queries. These go into a plain queries.txt.")
+    text = file.read_bytes().decode("utf-8-sig", "replace") if file.exists() else ""
+    # A line added to a file of another form would be lost, or would change the others' ids.
+    own = written_queries(file, file) if text.strip() else pd.DataFrame()
+    if own is None or "id" in own or (is_labelling_folder(folder) and not file.exists()):
+        raise InputError(f"{folder} has queries with ids. These go into a plain queries.txt.")
+    lines = re.findall(r"[^\r\n]+", text)
     task = unlabelled(documents_in(folder), ["any query"])
     texts = texts_of(task, folder)[1]
     shuffled = task.corpus.ids[np.argsort(task.corpus.shuffle)]

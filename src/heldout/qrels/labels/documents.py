@@ -111,7 +111,10 @@ def read_documents(
     passed: Counter[str] = Counter()
     for path in paths:
         inner, suffix = path.relative_to(folder), path.suffix.lower()
-        if not path.is_file() or any(part.startswith(".") for part in inner.parts):
+        if any(part.startswith(".") for part in inner.parts):
+            continue
+        if not path.is_file():
+            passed.update(["a link to a folder or to nothing"] * path.is_symlink())
             continue
         kind = "text" if suffix in _TEXT_SUFFIXES else "image" if suffix in SUFFIXES else None
         if kind is None:
