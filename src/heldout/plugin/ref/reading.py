@@ -48,7 +48,9 @@ class Reads:
         self._needs: dict[str, Iterable[str]] = {}
         #: The files that are known to be a task's, that a ranker opened, and that the ref wrote.
         self._data, self._rankers, self._written = set[str](), set[str](), set[Path]()
-        self._libraries = [cache_folder().resolve(), Path(__file__).resolve().parents[2]]
+        homes = (os.environ.get("HF_HOME"), sys.prefix, cache_folder())
+        folders = (Path(home).resolve() for home in homes if home)
+        self._libraries = [f for f in folders if not Path(checkout.tree).is_relative_to(f)]
         sys.addaudithook(self._watch)
 
     def pytest_sessionstart(self) -> None:
@@ -98,12 +100,11 @@ class Reads:
         if not writes and path.stat().st_mtime < since and self._may_be_trained(source):
             name = checkout.name_of(source)
             frames = traceback.walk_stack(sys._getframe())
-            modules = {str(frame.f_globals.get("__name__")) for frame, _ in frames}
+            modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
+            caller = next((m for m in modules if m.startswith(_RANKING + _TASK_MAKING)), None)
             self._read[self._step].add(name)
-            if any(module.startswith(_RANKING) for module in modules):
-                self._rankers.add(name)
-            elif any(module.startswith(_TASK_MAKING) for module in modules):
-                self._data.add(name)
+            if caller:
+                (self._rankers if caller.startswith(_RANKING) else self._data).add(name)
 
     def _supply(self, source: Path, place: Path, writing: int | None) -> None:
         """Fill a file that was lent empty, and make a linked one the ref's own before it writes."""
