@@ -91,9 +91,16 @@ class Flips:
         return np.asarray(chosen[np.argsort(sizes[chosen], kind="stable")])
 
     @cached_property
+    def _rest(self) -> Array:
+        """The other moves, with 0 in place of those."""
+        rest = self._moves.copy()
+        rest[self._largest] = 0
+        return np.asarray(rest)
+
+    @cached_property
     def _sums(self) -> Array:
         """Twice each half's sum, over the norm."""
-        rest = float(np.linalg.norm(np.delete(self._moves, self._largest)))
+        rest = float(np.linalg.norm(self._rest))
         flipped = self._flip(np.abs(self._moves[self._largest]), rest, 0)
         return _both_ways(self._sum, flipped + self._doubt * self._weights)
 
@@ -111,10 +118,9 @@ class Flips:
     def _flipped_sizes(self) -> Array:
         """The units' sizes under the same flips as their totals."""
         moved, largest = self._sizes[self._moved], self._largest
-        tied = np.delete(self._sizes, self._moved)
+        tied = np.delete(self._sizes[:_FLIPPED], self._moved[: self._moved.searchsorted(_FLIPPED)])
         flipped = np.append(moved[largest] * np.sign(self._moves[largest]), tied)[:_FLIPPED]
-        rest = np.delete(self._moves, largest)
-        shared = float(rest @ np.delete(moved, largest) / (np.linalg.norm(rest) or 1))
+        shared = float(self._rest @ moved / (np.linalg.norm(self._rest) or 1))
         apart = self._sizes @ self._sizes - flipped @ flipped - shared**2
         return self._flip(flipped, shared, math.sqrt(max(apart, 0)))
 
