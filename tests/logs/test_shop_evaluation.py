@@ -70,6 +70,14 @@ def test_an_item_slice_measures_each_query_on_its_answers_in_it(task, name, tmp_
     assert len(sliced.per_query) > len(task.queries) / 2
 
 
+def test_an_item_slice_within_a_slice_of_users_keeps_to_its_answers(task):
+    result = evaluate(EASE(), task)
+    repeat, heavy = result.slice("repeat"), result.slice("heavy-users")
+    both = repeat.per_query[repeat.per_query.index.isin(heavy.per_query.index)]
+    pd.testing.assert_frame_equal(heavy.slice("repeat").per_query, both)
+    assert heavy.slice("repeat")["ndcg@10"] == pytest.approx(both["ndcg@10"].mean())
+
+
 def test_new_and_returning_users_are_named_for_the_verdict(rows, task):
     returning, new = (set(task.slices[name]) for name in task.details["verdict_slices"])
     assert returning == set(task.queries.ids) & set(task.corpus.users)

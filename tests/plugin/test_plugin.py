@@ -279,10 +279,17 @@ def test_a_run_that_evaluates_nothing_loads_prints_and_writes_nothing(suite):
 
         def test_other():
             assert not {"numpy", "pandas", "jinja2"} & set(sys.modules)
+            assert not {"heldout.plugin.privacy", "heldout.plugin.scope"} & set(sys.modules)
+
+        def test_only_the_contract_tests_are_rewritten():
+            import heldout.testing
+
+            assert "@pytest_ar" in vars(heldout.testing)
+            assert "@pytest_ar" not in vars(heldout.metrics.metric)
         """
     )
     run = suite.spawn("-q", "test_other.py")
-    run.assert_outcomes(passed=1)
+    run.assert_outcomes(passed=2)
     assert not any("heldout" in line for line in run.outlines[1:])
     assert not (suite.path / "reports").exists()
 

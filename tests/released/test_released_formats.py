@@ -9,6 +9,7 @@ from projects import Project
 
 from heldout import compare, load_results, report
 from heldout.cli import main
+from heldout.results.baselines import Baseline
 
 
 @pytest.fixture
@@ -48,6 +49,11 @@ def test_results_load_with_every_figure(stored):
         assert result.per_query.shape == (record["n_queries"], len(record["values"]))
         for name, scores in record["slices"].items():
             assert result.slice(name).metrics == scores["metrics"]
+        listed = result.top.groupby("query_id")["item_id"] if record["top"] else ()
+        assert {str(row): list(items) for row, items in listed} == {
+            row: [item for item, _ in entries] for row, entries in record["top"].items()
+        }
+        assert Baseline.of(result).parts.keys() == {"", *record["slices"]}
     on_shop = [result for result in results if "leave-one-out" in result.task.name]
     assert on_shop[0].metric("gini@5").lower_is_better
     assert len(compare(on_shop, "ndcg@10").best) == 2

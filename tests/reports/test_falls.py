@@ -15,6 +15,7 @@ from regressions import DropsNumbers, Together, cinema, gated_run, manuals, verd
 from heldout import Task, evaluate, load_results, report
 from heldout.adapters import BM25, Chunked, Embeddings, Random
 from heldout.evaluation import measuring
+from heldout.metrics import Weighted
 from heldout.reports import exports, previews
 from heldout.reports.boards import boards_of
 from heldout.reports.falls import falls_of, where_it_fell
@@ -198,6 +199,70 @@ def test_sampled_tasks_means_of_seeds_and_reloaded_results_have_lists(tmp_path):
     for data in page_data(boards_of(read_run(tmp_path / "results.json")), [])["tasks"]:
         assert [len(example["sides"][0][1]) for example in data["examples"]] == [10] * 240
         assert any(example["sides"][0][2] for example in data["examples"])
+
+
+def sides_by_text(folder, task=0):
+    """For each example's text, each system's ranks of its answers."""
+    data = page_data(boards_of(read_run(folder / "results.json")), [])["tasks"][task]
+    names = [system["name"] for system in data["systems"]]
+    return {
+        example["text"]: {
+            name: [(data["titles"][item], *ends) for item, *ends in side[2]]
+            for name, side in zip(names, example["sides"], strict=True)
+        }
+        for example in data["examples"]
+    }
+
+
+def test_results_that_come_together_are_ranked_again_once_each(large, tmp_path):
+    task, ranker = large
+    rankers, calls = list(map(ranker, range(5))), []
+    results = [evaluate(each, task) for each in rankers]
+    for each in rankers:
+        each.item_vectors = lambda corpus, e=each, true=each.item_vectors: (
+            calls.append(e.name) or true(corpus)
+        )
+    report(results, tmp_path)
+    assert sorted(calls) == [each.name for each in rankers]
+    assert shown(read_run(tmp_path / "results.json")) == shown(run_of(*results, tasks=[task]))
+
+
+def test_a_slice_that_is_reported_beside_its_whole_shows_its_own_queries(tmp_path):
+    task = manuals().replace(slices={"late": manuals().queries.ids[60:]})
+    result = evaluate(Random(), task)
+    report([result, result.slice("late")], tmp_path)
+    whole, late = sides_by_text(tmp_path), sides_by_text(tmp_path, 1)
+    assert late == {text: whole[text] for text in task.queries.texts[60:]}
+
+
+def test_a_loaded_result_keeps_its_ranks_under_a_new_name(tmp_path):
+    for seed in (0, 1):
+        report(evaluate(Random(seed, name="a"), manuals()), tmp_path / str(seed))
+    report([*load_results(tmp_path / "0"), *load_results(tmp_path / "1")], tmp_path)
+    first, second = (sides_by_text(tmp_path / seed) for seed in "01")
+    assert first != second
+    assert sides_by_text(tmp_path) == {
+        t: {"a": first[t]["a"], "a #2": second[t]["a"]} for t in first
+    }
+
+
+def test_a_weighted_metric_is_told_alike_against_a_baseline_and_a_result():
+    random, hit = np.random.default_rng(0), np.arange(600) < 200
+    before, weights = random.uniform(0.2, 1, 600), np.where(hit, 3.0, random.integers(0, 2, 600))
+    like = result_of("a", before, "auc", slices={"hit": hit})
+    old, new = (
+        build_result(
+            "a",
+            like.task,
+            like.per_query.index,
+            {like.metric("auc"): Weighted(values, weights)},
+            slices={"hit": like.per_query.index[hit]},
+        )
+        for values in (before, before * np.where(hit, 0.5, 1))
+    )
+    for stored in (False, True):
+        [result] = gated_run(verdict_of(new, old, stored=stored))["results"]
+        assert "there it fell by 50%, and elsewhere it did not change" in where_it_fell(result)
 
 
 def test_a_merge_drops_the_ranks_of_a_result_that_it_replaces():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from heldout.plugin import settings
+from heldout.plugin import importing, settings  # noqa: F401 (it acts on the imports that follow)
 from heldout.plugin.controller import Controller, only_looking, retire_report
 from heldout.plugin.messenger import Messenger
 

@@ -5,7 +5,6 @@ from contextlib import suppress
 import pytest
 
 from heldout.errors import HeldoutError
-from heldout.plugin.scope import covers_last_report
 from heldout.plugin.settings import option
 
 
@@ -37,7 +36,7 @@ class Controller:
             # Nothing was evaluated. If benchmarks were meant to be, a green page must not stand.
             empty = exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and not config.option.keyword
             stopped = self._uncollected or empty or exitstatus == pytest.ExitCode.INTERRUPTED
-            if only_looking(config) or not ((reports or stopped) and covers_last_report(config)):
+            if not ((reports or stopped) and _replaces_report(config)):
                 return
         from heldout.plugin.finishing import Ending
 
@@ -64,8 +63,14 @@ def only_looking(config: pytest.Config) -> bool:
 
 def retire_report(config: pytest.Config) -> None:
     """Replace the last report when a conftest fails, which ends the run before it has a session."""
-    if covers_last_report(config) and not only_looking(config):
+    if _replaces_report(config):
         from heldout.plugin.finishing import Ending
 
         with suppress(HeldoutError):
             Ending(config).fail_whole("A conftest.py could not be loaded.")
+
+
+def _replaces_report(config: pytest.Config) -> bool:
+    from heldout.plugin.scope import covers_last_report
+
+    return not only_looking(config) and covers_last_report(config)

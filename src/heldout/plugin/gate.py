@@ -15,7 +15,8 @@ from heldout.plugin.privacy import SHOW_IDS
 from heldout.plugin.settings import HOLDER, OUTBOX, Message
 from heldout.reports.gating import gate_record
 from heldout.results import baselines, filing
-from heldout.results.gate import Rules, Verdict, against_baseline, against_result
+from heldout.results.gate import BASELINE, Rules, Verdict, against_baseline, against_result
+from heldout.results.pooling import pools_of
 from heldout.results.result import Result
 from heldout.results.seeds import mean_of_seeds
 
@@ -120,9 +121,11 @@ class Gate:
         failed = [check for check in verdict.checks if check.failed and check.difference]
         if not failed or verdict.reference is None:
             return
+        if verdict.against == BASELINE and pools_of(result) is not None:
+            return  # a baseline does not know the error on any one rating
         check = max(failed, key=lambda check: bool(check.real))
         new, old = (r.part(check.slice) if check.slice else r for r in (result, verdict.reference))
-        before, after = (each.per_query[check.metric.name].to_numpy() for each in (old, new))
+        before, after = old.values(check.metric), new.values(check.metric)
         gains = new.paired(old, check.metric).gains
         rows = [row for row in np.argsort(gains, kind="stable")[:_WORST_SHOWN] if gains[row] < 0]
         moves = [f"{before[row]:.3f} to {after[row]:.3f}" for row in rows]

@@ -6,7 +6,6 @@ from typing import Any
 import pytest
 
 from heldout.errors import DataUnavailable, HeldoutError
-from heldout.plugin.privacy import hide_arguments, hide_ids, own_frames, public_id
 from heldout.plugin.settings import OUTBOX, is_benchmark
 
 
@@ -22,6 +21,10 @@ class Messenger:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         config, error = item.config, call.excinfo
+        if not (error or config.stash[OUTBOX] or is_benchmark(item)):
+            return (yield)
+        from heldout.plugin.privacy import hide_arguments, hide_ids, own_frames, public_id
+
         hiding = not config.getini("heldout_show_ids")
         if error and hiding:
             hide_ids(error.value)

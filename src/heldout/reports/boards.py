@@ -96,8 +96,15 @@ class Board:
 
     def reading(self, result: ResultRecord, metric: str, part: str | None = None) -> Reading | None:
         """The gravest check of the metric, on the whole task or on a slice."""
-        checks = ((each, each.check["metric"], each.check["slice"]) for each in readings_of(result))
-        return next((each for each, *about in checks if about == [metric, part]), None)
+        return self._readings.get((result["system"], metric, part))
+
+    @cached_property
+    def _readings(self) -> dict[tuple[str, str, str | None], Reading]:
+        return {
+            (result["system"], each.check["metric"], each.check["slice"]): each
+            for result in self.results
+            for each in reversed(readings_of(result))
+        }
 
     def letters(self, result: ResultRecord) -> str:
         """Systems that share a letter cannot be told apart on the headline metric."""

@@ -177,9 +177,8 @@ class Browser:
                 listed, grades = numbered(listed[0]), listed[1]
                 example["grades"] |= {n: g for n, g in zip(listed, grades, strict=True) if g == g}
             if ranks := side.ranks.get(row):
-                ranks = list(
-                    zip(numbered(ranks[0]), *(map(int, r) for r in ranks[1:]), strict=True)
-                )
+                ends = zip(numbered(ranks[0]), ranks[1], ranks[2], strict=True)
+                ranks = [(item, int(first), int(last)) for item, first, last in ends]
             values = [None if each is None else short(float(each[place])) for each in columns]
             example["sides"].append([values, listed, ranks])
         return {"row": row} | {key: value for key, value in example.items() if value}

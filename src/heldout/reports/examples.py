@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from heldout.evaluation.evidence import Evidence, entries_of
-from heldout.helpers.arrays import Array, places_in_row
+from heldout.helpers.arrays import Array
 from heldout.reports.entities import entities, headings, passage, shortened
 from heldout.reports.schema import Entity, Example
-from heldout.results.lists import Lists, pack_lists
+from heldout.results.lists import Lists, pack_lists, places_in_list
 from heldout.results.slicing import rows_of
 from heldout.task import Task
 from heldout.task.ids import locate
@@ -35,7 +35,7 @@ def answers_of(task: Task, positions: Array) -> Answers:
     _, item, grade, relevant = (column[pairs] for column in task.judged)
     order = np.flatnonzero(relevant & (item >= 0))
     order = order[np.lexsort((-grade[order], query[order]))]
-    return Answers(query[order], order, item[order], _places(query[order]) < _LISTED)
+    return Answers(query[order], order, item[order], places_in_list(query[order]) < _LISTED)
 
 
 def examples_of(
@@ -45,22 +45,15 @@ def examples_of(
     queries = task.queries[positions].table
     answers = answers_of(task, positions)
     owners, items = answers.query[answers.listed], answers.item[answers.listed]
-    relevant = _split(task.corpus.ids[items].tolist(), owners, len(queries))
     pairs, judged = entries_of(task.judged.query, positions)
-    counts = np.bincount(judged[task.judged.relevant[pairs]], minlength=len(queries)).tolist()
+    counts = np.bincount(judged[task.judged.relevant[pairs]], minlength=len(queries))
     past, sizes = _histories(task, queries)
-    histories = _split(task.corpus.ids[past["item"]].tolist(), past["query"], len(queries))
-    examples = [
-        Example(
-            text=" ".join([entity["text"], *entity.pop("passage", ())]),
-            history=histories[n],
-            n_history=sizes[n],
-            relevant=relevant[n],
-            n_relevant=counts[n],
-            **{"image": entity["image"]} if "image" in entity else {},  # type: ignore[typeddict-item]
-        )
-        for n, entity in enumerate(entities(queries, _QUERY_LENGTH, pictured, n_images).values())
-    ]
+    always: dict[str, list[Any]] = {
+        "history": _split(task.corpus.ids[past["item"]].tolist(), past["query"], len(queries)),
+        "n_history": sizes,
+        "relevant": _split(task.corpus.ids[items].tolist(), owners, len(queries)),
+        "n_relevant": counts.tolist(),
+    }
     extras: dict[str, list[Any]] = {"label": _labels(task, queries, show_ids)}
     if "rating" in past:
         ratings = past["rating"].astype(object).where(np.isfinite(past["rating"]), None).tolist()
@@ -71,10 +64,13 @@ def examples_of(
             [shortened(texts[i][a:b], _QUERY_LENGTH) for i, a, b in spans.get(name, [])[:_LISTED]]
             for name in queries.index
         ]
-    for key, values in extras.items():
+    examples: list[Any] = list(entities(queries, _QUERY_LENGTH, pictured, n_images).values())
+    for example in examples:
+        example["text"] = " ".join([example["text"], *example.pop("passage", ())])
+    for key, values in (always | extras).items():
         for example, value in zip(examples, values, strict=False):
-            if value and value != example["text"]:
-                example[key] = value  # type: ignore[literal-required]
+            if key in always or (value and value != example["text"]):
+                example[key] = value
     return examples, np.append(owners, past["query"]), np.append(items, past["item"])
 
 
@@ -84,7 +80,7 @@ def ranks_of(task: Task, evidence: Evidence, rows: Array, positions: Array) -> L
     first, last = (ranks[pair] for ranks in evidence.ranks(positions))
     order = np.flatnonzero(first)
     order = order[np.lexsort((pair[order], first[order], query[order]))]
-    order = order[listed[order] | (_places(query[order]) == 0)]
+    order = order[listed[order] | (places_in_list(query[order]) == 0)]
     items = task.corpus.ids[item[order]]
     return pack_lists(rows[query[order]], items, first[order], last[order], known=rows)
 
@@ -145,17 +141,12 @@ def _histories(task: Task, queries: pd.DataFrame) -> tuple[pd.DataFrame, list[in
         own = own[times.sort_values(ascending=False, kind="stable").index]
     own = own[users.codes[own].argsort(kind="stable")]
     entries, query = entries_of(users.codes[own].astype(int), wanted)
-    latest = _places(query) < _LISTED
+    latest = places_in_list(query) < _LISTED
     shown = rows.iloc[own[entries[latest]]]
     past = pd.DataFrame({"query": query[latest], "item": locate(task.corpus.ids, shown["item_id"])})
     if "rating" in rows:
         past["rating"] = shown["rating"].to_numpy(float, na_value=np.nan)
     return past[past["item"] >= 0], np.bincount(query, minlength=len(queries)).tolist()
-
-
-def _places(owners: Array) -> Array:
-    """0, 1, 2, ... restarting at each of the sorted owners."""
-    return places_in_row(np.append(0, np.bincount(owners).cumsum()))
 
 
 def _split(values: list[Any], owners: Any, count: int) -> list[list[Any]]:

@@ -4,22 +4,27 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from heldout.errors import plural
 from heldout.helpers.arrays import Array
+from heldout.helpers.text import TEXT
 from heldout.task import Task
 from heldout.task.ids import positions_in
 
 Kinds = Iterator[tuple[str, Array]]
 
+# For Arrow's regular expressions, in which \d, \w and \b know only ASCII.
+_WORD, _START, _END = r"[\pL\pN_]", r"(?:^|[^\pL\pN_])", r"(?:$|[^\pL\pN_])"
 _WORDINGS = {
-    "with a digit": r"\d",
-    "that are questions": r"(?i)\?|^\s*(?:who|what|when|where|why|how|which|can|do|does|is|are)\b",
-    "with a word in capitals": r"\b[A-Z][A-Z0-9]+\b",
+    "with a digit": r"\p{Nd}",
+    "that are questions": rf"(?i)\?|^\s*(?:wh(?:o|at|en|ere|y|ich)|how|can|do|does|is|are){_END}",
+    "with a word in capitals": rf"{_START}[A-Z][A-Z0-9]+{_END}",
     "with a capital letter": r"[A-Z]",
     "with characters outside ASCII": r"[^\x00-\x7f]",
-    "with a hyphen": r"\w-\w",
-    "with a negation": r"(?i)\b(?:no|not|never|without|cannot)\b|n't\b",
+    "with a hyphen": rf"{_WORD}-{_WORD}",
+    "with a negation": rf"(?i)(?:{_START}(?:no|not|never|without|cannot)|n't){_END}",
     "with quotes, brackets or symbols": r"""["()\[\]{}/\\_+&#@%*=<>]""",
 }
 _QUARTILES = (0.25, 0.5, 0.75)
@@ -35,10 +40,11 @@ def kinds_of(task: Task, ids: pd.Index) -> dict[str, Array]:
 def _of_queries(task: Task) -> Kinds:
     queries = task.queries
     if queries.has("text"):
-        texts = pd.Series(queries.texts, dtype=object)
-        yield from _by_size(texts.str.split().str.len().to_numpy(), "of {}", "word")
+        texts = pc.utf8_trim_whitespace(pa.array(queries.column("text").astype(TEXT)).fill_null(""))
+        words = np.asarray(pc.list_value_length(pc.utf8_split_whitespace(texts)))
+        yield from _by_size(words * np.asarray(pc.not_equal(texts, "")), "of {}", "word")
         for name, pattern in _WORDINGS.items():
-            has = texts.str.contains(pattern).to_numpy(bool)
+            has = np.asarray(pc.match_substring_regex(texts, pattern))
             yield name, has
             yield name.replace("with", "without", 1).replace("that are", "that are not"), ~has
     if queries.has("image"):
@@ -53,14 +59,14 @@ def _of_answers(task: Task) -> Kinds:
     query, item = query[relevant & (item >= 0)], item[relevant & (item >= 0)]
     counts = np.bincount(query, minlength=len(task.queries))
     yield from _by_size(counts, "with {}", "relevant item")
-    items, kinds = task.corpus.shared_tables()[0].iloc[item], list[tuple[str, Array]]()
+    items, kinds = task.corpus.shared_tables()[0], list[tuple[str, Array]]()
     if len(task.corpus.users):
         kinds += _by_size(task.corpus.counts()[item], "have {}", "training row")
     if "text" in items:
-        lengths = items["text"].fillna("").str.len().to_numpy()
+        lengths = items["text"].fillna("").str.len().to_numpy()[item]
         kinds += [("have no text", lengths == 0), *_by_size(lengths, "have {}", "character")]
     if "image" in items:
-        kinds.append(("have no image", items["image"].isna().to_numpy()))
+        kinds.append(("have no image", items["image"].isna().to_numpy()[item]))
     for name, flags in kinds:
         yield f"whose relevant items {name}", 2 * np.bincount(query, flags, len(counts)) > counts
 

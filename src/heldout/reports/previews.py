@@ -49,10 +49,8 @@ class Previewer:
         self._first = np.argsort(task.queries.shuffle[self._positions])[:_PICTURED_EXAMPLES]
         self._systems: dict[str, _System] = {}
         #: For each row and each item: 1 once it was described, and 2 if with its picture.
-        self._queries, self._items = (
-            np.zeros(len(ids), np.int8),
-            np.zeros(len(task.corpus), np.int8),
-        )
+        self._queries = np.zeros(len(ids), np.int8)
+        self._items = np.zeros(len(task.corpus), np.int8)
 
     def news(self, task: Task, results: Mapping[str, Result]) -> Preview:
         """What these results need and no earlier one did, with the extremes of each new pair."""
@@ -62,7 +60,9 @@ class Previewer:
             new, wanted[name] = self._system(task, result), self._first.tolist()
             for other, old in self._systems.items():
                 wanted[name] += (rows := _extremes(new, old))
-                wanted.setdefault(other, []).extend(rows)
+                # What it has lists for was described, but for the pictures if they are many.
+                if self._n_images > _MANY_IMAGES or not np.isin(rows, old.listed).all():
+                    wanted.setdefault(other, []).extend(rows)
             self._systems[name] = new
         return self._preview(task, self._systems, wanted, whole=results)
 
@@ -82,9 +82,8 @@ class Previewer:
         if len(top := result.top):
             rows, items = rows_of(ids, top["query_id"]), rows_of(task.corpus.ids, top["item_id"])
         if len(chunks):
-            chunks = chunks.assign(
-                row=(own := rows_of(ids, chunks["query_id"])), query_id=self._ids[own]
-            )
+            own = rows_of(ids, chunks["query_id"])
+            chunks = chunks.assign(row=own, query_id=self._ids[own])
         values = {name: column.to_numpy() for name, column in result.per_query.items()}
         return _System(values, result.origin.evidence, rows, items, np.unique(rows), chunks)
 
@@ -96,16 +95,17 @@ class Previewer:
         whole: Container[str],
     ) -> Preview:
         """Each system's `wanted` rows and, of the `whole` ones, all that they have lists for."""
-        preview = Preview(
-            min_grade=task.min_grade and float(task.min_grade), examples={}, items={}, findings={}
-        )
+        least = task.min_grade and float(task.min_grade)
+        preview = Preview(min_grade=least, examples={}, items={}, findings={})
         # How fully each row is to be described, and the rows and items of the lists.
         needs, rows, items = np.zeros_like(self._queries), [_NONE], [_NONE]
         for name, asked in wanted.items():
             system, shown = systems[name], np.unique(np.array(asked, int))
             needs[shown] = 2
-            empty = self._unanswered(task, system) if name in whole else _NONE
+            empty = _NONE
             if name in whole:
+                unanswered = system.evidence.unanswered() if system.evidence else _NONE
+                empty = np.flatnonzero(np.isin(self._positions, unanswered))[:_MOST_EMPTY]
                 shown = np.unique(np.concatenate([shown, system.listed, empty]))
                 needs[shown] = np.maximum(needs[shown], 1 + (self._n_images <= _MANY_IMAGES))
             own = np.isin(system.rows, shown)
@@ -121,9 +121,8 @@ class Previewer:
             )
             preview["examples"] = dict(zip(map(str, new.tolist()), examples, strict=True))
             rows, items = [*rows, new[places]], [*items, mentioned]
-        preview["items"] |= self._new_items(
-            task, np.concatenate(items), needs[np.concatenate(rows)]
-        )
+        fullness = needs[np.concatenate(rows)]
+        preview["items"] |= self._new_items(task, np.concatenate(items), fullness)
         return preview
 
     def _findings(
@@ -143,10 +142,6 @@ class Previewer:
             lists = joined_lists([lists, of_chunks])
         found = Findings(lists=lists, ranks=ranks, cutoff=evidence.cutoff if evidence else None)
         return found, passages, (rows, items)
-
-    def _unanswered(self, task: Task, system: _System) -> Array:
-        positions = system.evidence.unanswered() if system.evidence else _NONE
-        return np.flatnonzero(np.isin(self._positions, positions))[:_MOST_EMPTY]
 
     def _new_items(self, task: Task, items: Array, needs: Array) -> dict[str, Entity]:
         lacks = (items >= 0) & (needs > self._items[items])

@@ -38,10 +38,6 @@ class Register:
         records: dict[Previewer, TaskRecord] = {}
         for result, entry in zip(results, entries, strict=True):
             system, record = entry["result"]["system"], entry["task"]
-            queries = result.task.name, result.task.fingerprint, len(result.per_query)
-            if queries not in self._digests:
-                self._digests[queries] = digests_of(result)
-            record["digests"] = self._digests[queries]
             if previewer := self.previewer(result):
                 batches.setdefault((previewer, result.origin.task), {})[system] = result
                 records[previewer] = record
@@ -65,10 +61,13 @@ class Register:
 
     def _named(self, result: Result) -> Entry:
         """In the entry, the second version of a system within a scope is named as `EASE #2`."""
+        queries = result.task.name, result.task.fingerprint, len(result.per_query)
+        if queries not in self._digests:
+            self._digests[queries] = digests_of(result)
         scores = result.top["score"][:_SCORES_COMPARED].dropna().tolist() if len(result.top) else []
         entry = Entry(
             result=ResultRecord(**store_result(result), gate=None),
-            task=TaskRecord(**store_task(result), preview=None),
+            task=TaskRecord(**store_task(result), preview=None, digests=self._digests[queries]),
             configuration=result.origin.configuration,
             scores=scores,
         )

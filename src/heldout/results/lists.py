@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from heldout.helpers.arrays import Array
+from heldout.helpers.arrays import Array, places_in_row
 from heldout.results.packing import pack, unpack
 
 
@@ -25,18 +25,15 @@ class Lists(TypedDict):
 
 def pack_lists(rows: Array, items: Any, *numbers: Array, known: Any = ()) -> Lists:
     """Those of the `known` rows that have no entry get an empty list."""
-    places, ids = pd.factorize(items)
-    empty = np.setdiff1d(known, rows)
-    order = np.append(rows, empty).argsort(kind="stable")
-
-    def packed(column: Array, kind: str) -> str:
-        return pack(np.append(column, np.full(len(empty), -1))[order], kind)
-
+    empty = np.setdiff1d(known, rows).astype(int)
+    rows = np.append(rows, empty)
+    order = rows.argsort(kind="stable")
+    places, ids = pd.factorize(np.append(np.asarray(items, object), [None] * len(empty))[order])
     return Lists(
         items=ids.tolist(),
-        rows=pack(np.append(rows, empty)[order], "<i4"),
-        places=packed(places, "<i4"),
-        numbers=[packed(column, "<f8") for column in numbers],
+        rows=pack(rows[order], "<i4"),
+        places=pack(places, "<i4"),
+        numbers=[pack(np.append(own, [np.nan] * len(empty))[order], "<f8") for own in numbers],
     )
 
 
@@ -56,6 +53,11 @@ def joined_lists(parts: Sequence[Lists]) -> Lists:
         kept.append([column[new] for column in columns])
         later = np.union1d(later, columns[0])
     return pack_lists(*map(np.concatenate, zip(*kept, strict=True)))
+
+
+def places_in_list(rows: Array) -> Array:
+    """0, 1, 2, ... restarting at each of the sorted rows."""
+    return places_in_row(np.append(0, np.bincount(rows).cumsum()))
 
 
 class ListsByRow:

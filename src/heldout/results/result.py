@@ -160,7 +160,7 @@ class Result:
                 f"{self.system} has one {name} for all of {self.task.name} and no per-query "
                 "values, so it has no interval or test. Compare the numbers themselves."
             )
-        values = self.per_query[name].to_numpy(float)
+        values: Array = self.per_query[name].to_numpy(float)
         if (weights := self.weights.get(name)) is not None:
             mean = self.metric(name).mean(values, weights)
             values = mean + (values - mean) * weights / (weights.mean() or 1)

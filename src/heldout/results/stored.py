@@ -9,10 +9,10 @@ from typing import Any, TypedDict, cast
 import numpy as np
 import pandas as pd
 
-from heldout.helpers.arrays import Array, places_in_row
+from heldout.helpers.arrays import Array
 from heldout.metrics import Measured, Metric, Needs, Weighted
 from heldout.results.building import build_result
-from heldout.results.lists import Lists, pack_lists, unpack_lists
+from heldout.results.lists import Lists, pack_lists, places_in_list, unpack_lists
 from heldout.results.packing import pack, plain, unpack
 from heldout.results.result import Result, TaskInfo
 from heldout.results.slicing import members, rows_of, table_of
@@ -211,10 +211,9 @@ def _load_lists(lists: Lists | None, **kinds: type) -> pd.DataFrame:
     if lists is None:
         return pd.DataFrame()
     rows, items, *numbers = unpack_lists(lists)
-    ranks = 1 + places_in_row(np.append(0, np.bincount(rows).cumsum()))
-    own = {name: n.astype(kind) for (name, kind), n in zip(kinds.items(), numbers, strict=True)}
-    table = {"query_id": rows.astype(int), "rank": ranks, "item_id": items, **own, "score": np.nan}
-    return pd.DataFrame(table)
+    table = {"query_id": rows.astype(int), "rank": 1 + places_in_list(rows), "item_id": items}
+    table |= dict(zip(kinds, numbers, strict=True))
+    return pd.DataFrame(table).astype(kinds).assign(score=np.nan)
 
 
 def _finite(numbers: Mapping[str, float]) -> dict[str, float]:
