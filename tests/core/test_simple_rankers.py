@@ -4,10 +4,10 @@ import pytest
 from sklearn.metrics.pairwise import cosine_similarity
 from toys import task_of
 
-from heldout import Scorer, evaluate
+from heldout import Corpus, Scorer, Task, evaluate
 from heldout.adapters import Embeddings, Features, Popularity, Random
 from heldout.errors import RankerError
-from heldout.ranking import ScoreReader
+from heldout.ranking import ScoreReader, rank
 from heldout.testing import check_ranker, planted_task
 
 
@@ -64,6 +64,37 @@ def test_random_is_at_chance_and_follows_its_seed():
     recalls = [evaluate(Random(seed), task)["recall@10"] for seed in (0, 0, 1)]
     assert recalls[0] == recalls[1] != recalls[2]
     assert recalls == pytest.approx([0.5] * 3, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", [Random, Features])
+def test_a_sample_of_the_items_settles_queries_as_all_of_them_would(kind):
+    class Plain(kind):
+        def score(self, queries):
+            return super().score(queries)
+
+    random, users = np.random.default_rng(0), np.arange(300)
+    tags = random.choice(list("abcdefghijklmnopqrstuvwxyz"), (2000, 3)).tolist()
+    items = pd.DataFrame({"item_id": range(2000), "features": tags})
+    # Histories fill much of the sample, where their items must not count.
+    rows = pd.DataFrame({"user_id": users.repeat(60), "item_id": random.integers(200, size=18_000)})
+    corpus, queries = Corpus(items, rows), pd.DataFrame({"user": users})
+    scores = ScoreReader(fitted(Plain(), corpus), corpus).scores(Task(corpus, queries).queries)
+    near_the_cutoff = np.argsort(-scores)[users, random.integers(25, size=300)]
+    answers = np.where(users % 2, near_the_cutoff, random.integers(200, 2000, size=300))
+    task = Task(corpus, queries, pd.DataFrame({"query_id": users, "item_id": answers}))
+    found, expected = (
+        rank(fitted(each(), task.corpus), task.corpus, task.queries, task.judged[:2], cutoff=20)
+        for each in (kind, Plain)
+    )
+    within = expected.above < 20
+    assert 50 < within.sum() < (found.tied > 0).sum() + 1 < 250
+    assert np.array_equal(np.array(found[:2])[:, within], np.array(expected[:2])[:, within])
+    assert ((found.above >= 20) | (found.tied == 0))[~within].all()
+
+
+def fitted(ranker, corpus):
+    ranker.fit(corpus)
+    return ranker
 
 
 QUERIES = pd.DataFrame({"x": [0, 1], "y": [1, 0]}, index=["q1", "q0"])

@@ -73,6 +73,14 @@ def test_the_size_of_an_item_stands_beside_the_metrics(ranker, size):
     assert evaluate(ranker, TASK).measurements == {"bytes per item": size}
 
 
+@pytest.mark.parametrize("precision", ["int8", "binary"])
+def test_a_query_without_a_vector_ties_all_items(precision):
+    def none_for_queries(texts):
+        return stored(texts) * (int(texts[0]) < 300)
+
+    assert not scores_of(Quantized(Dense(none_for_queries), precision)).any()
+
+
 @pytest.mark.parametrize("settings", [("int8", None), ("binary", 20)])
 def test_the_contract(settings):
     check_ranker(Quantized(Dense(hashed_words), settings[0], rescore=settings[1]))

@@ -67,6 +67,20 @@ def test_splade_scores_equal_the_librarys_cold_and_warm(tmp_path, settings):
     assert SentenceEncoder(folder, head=False).encode_texts(QUERIES).shape == (9, 16)
 
 
+@pytest.mark.parametrize(("kind", "function"), [(Sparse, counts), (MaxSim, word_vectors)])
+def test_a_warm_run_probes_once_for_all_queries(kind, function):
+    task, calls = Task(dict(enumerate(ITEMS)), {n: f"cat {n}" for n in range(1100)}), []
+
+    def service(texts):
+        calls.append(len(texts))
+        return function(texts)
+
+    for _ in range(2):
+        calls.clear()
+        top_results(kind(FunctionEncoder(service, version="1")), task, 1)
+    assert calls == [4, 4]
+
+
 def stanford_colbert(folder):
     import torch
     from safetensors.torch import load_file, save_file

@@ -9,7 +9,6 @@ import numpy as np
 
 from heldout.adapters.composite import Composite, PartsSource
 from heldout.adapters.embeddings import Embeddings
-from heldout.adapters.rerank import levels_in_rows
 from heldout.errors import plural
 from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, Ranking, TwoTower
@@ -119,7 +118,7 @@ class _Filling(PartsSource):
         rows, columns, values = first.reaching(np.where(short, -np.inf, np.inf))
         # The step grows with the scores, since adding 1 to a huge one changes nothing.
         steps = filled.max(axis=1, initial=1)[rows]
-        filled[rows, first.items_at(rows, columns)] = steps * (levels_in_rows(rows, values) + 1)
+        filled[rows, first.items_at(rows, columns)] = steps * (_levels(rows, values) + 1)
         return masked(Block(filled), queries)
 
     def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
@@ -153,3 +152,15 @@ class _Filling(PartsSource):
         if queries.candidates is None:
             return np.asarray(self.n_items - np.diff(queries.excluded.indptr))
         return np.asarray(np.diff((queries.candidates > queries.excluded).indptr))
+
+
+def _levels(rows: Array, values: Array) -> Array:
+    """1 for the lowest value of each of the sorted rows, 2 for its next distinct one, and so on."""
+    # Rows differ too much in length to be sorted side by side. Small integers sort in linear time.
+    order = np.argsort(values)
+    order = order[
+        np.argsort(rows[order].astype(np.min_scalar_type(rows.max(initial=0))), kind="stable")
+    ]
+    rises, levels = np.cumsum(values[order] != np.roll(values[order], 1)), np.empty(len(rows), int)
+    levels[order] = rises - rises[rows.searchsorted(np.arange(rows.max(initial=-1) + 1))][rows] + 1
+    return levels

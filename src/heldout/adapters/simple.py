@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from heldout.adapters.columns import ByColumns
 from heldout.adapters.learning import check_range
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Array, spans, unit_rows
@@ -12,24 +13,26 @@ from heldout.ranking import Scorer
 from heldout.task import Corpus, Queries
 from heldout.task.fingerprint import hash_texts, mix
 
-_TASTES_AT_ONCE = 16
+_CELLS_IN_CACHE = 1 << 14
+_TASTES_AT_ONCE = 32
 
 
 @dataclass(eq=False, repr=False)
-class Random(Scorer):
+class Random(ByColumns):
     """A random order for each query, fixed by the seed and the ids."""
 
     seed: int = 0
-    thread_safe = True
     uses_queries = False
 
     def fit(self, corpus: Corpus) -> None:
+        super().fit(corpus)
         self._items = corpus.shuffle
 
-    def score(self, queries: Queries) -> Array:
-        scores = np.empty((len(queries), len(self._items)))
-        for row, key in zip(scores, mix(hash_texts(queries.ids, self.seed)), strict=True):
-            row[:] = mix(self._items + key).view(np.int64)
+    def _columns(self, queries: Queries, items: Array | slice) -> Array:
+        keys, own = mix(hash_texts(queries.ids, self.seed)), self._items[items]
+        scores = np.empty((len(queries), len(own)))
+        for span in spans(len(keys), max(_CELLS_IN_CACHE // len(own), 1)):
+            scores[span] = mix(own + keys[span, None]).view(np.int64)
         return scores
 
 
@@ -61,21 +64,20 @@ class Popularity(Scorer):
 
 
 @dataclass(eq=False, repr=False)
-class Features(Scorer):
+class Features(ByColumns):
     """The cosine between an item's features and the mean of the user's liked items."""
 
-    thread_safe = True
-
     def fit(self, corpus: Corpus) -> None:
+        super().fit(corpus)
         self._unit = unit_rows(corpus.features())
         if not self._unit.nnz:
             raise RankerError(f"{self} needs items with features, and no item has any.")
 
-    def score(self, queries: Queries) -> Array:
-        tastes = unit_rows(queries.liked @ self._unit)
+    def _columns(self, queries: Queries, items: Array | slice) -> Array:
+        tastes, own = unit_rows(queries.liked @ self._unit), self._unit[items]
         # Rounding to float32 restores the ties between different sums of the same terms.
-        scores = np.empty((len(queries), self._unit.shape[0]), np.float32)
+        scores = np.empty((len(queries), own.shape[0]), np.float32)
         for span in spans(len(queries), _TASTES_AT_ONCE):
             # An item has far fewer features than a user's taste, so its side is the sparse one.
-            scores[span] = (self._unit @ tastes[span].T.toarray(order="C")).T
+            scores[span] = (own @ tastes[span].T.toarray(order="C")).T
         return scores

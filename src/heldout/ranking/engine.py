@@ -90,6 +90,9 @@ class Sourced(Scorer):
     source: BlockSource
 
     def score(self, queries: Queries) -> Array:
+        return self._scores(queries)
+
+    def _scores(self, queries: Queries) -> Array:
         return self.source.scored(queries, self.source.prepare(queries)).dense()
 
 
