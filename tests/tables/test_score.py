@@ -321,3 +321,8 @@ def test_the_command_loads_no_heavy_library(files, options):
     assert b"0.75" in done.stdout
     heavy = {"pandas", "torch", "scipy.stats", "scipy.sparse", "jinja2", "pytest", "dask", "pooch"}
     assert not heavy & set(done.stdout.decode().split())
+
+
+def test_the_fingerprint_of_qrels_is_the_one_that_baselines_hold():
+    qrels = {"q": {"é" * n + "x": n for n in range(40)}}
+    assert score(qrels, {"q": ["x"]}).task.fingerprint == "c2ee12bc9935b01e"

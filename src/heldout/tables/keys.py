@@ -104,25 +104,24 @@ def is_sorted(values: Array) -> bool:
 
 def _hashes(ids: pa.Array) -> Array:
     offsets = np.frombuffer(ids.buffers()[1], np.int64, len(ids) + 1, 8 * ids.offset)
-    content = np.zeros(offsets[-1] - offsets[0] + 8, np.uint8)
-    content[:-8] = np.frombuffer(ids.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
-    # The eight bytes that start at each byte, as one number.
-    words = np.ndarray(len(content) - 7, "<u8", content, strides=(1,))
+    content = np.zeros(offsets[-1] - offsets[0] + 32, np.uint8)
+    content[:-32] = np.frombuffer(ids.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+    # The 32 bytes that start at each byte. Fetching them costs no more than fetching eight.
+    windows = np.ndarray(len(content) - 31, "V32", content, strides=(1,))
     starts, left = offsets[:-1] - offsets[0], np.diff(offsets)
     hashes = np.zeros(len(ids), np.uint64)
     rows: Array | slice = slice(None)
-    for _ in range(_LONGEST_HASHED // 8):
-        mixed, shortest = words[starts], left.min(initial=_LONGEST_HASHED)
-        if shortest < 8:
-            mixed &= _LOW_BYTES.take(left, mode="clip")
-        mixed ^= hashes[rows]
+    for step in range(_LONGEST_HASHED // 8 if len(ids) else 0):
+        if step % 4 == 0:
+            words = windows[starts + 8 * step].view("<u8").reshape(-1, 4)
+        word, shortest = words[:, step % 4], left.min()
+        mixed = hashes[rows] ^ (word & _LOW_BYTES.take(left, mode="clip") if shortest < 8 else word)
         mixed *= _ODD
-        mixed ^= mixed >> np.uint64(32)
-        hashes[rows] = mixed
-        if shortest <= 8 or not len(left):
+        hashes[rows] = mixed ^ (mixed >> np.uint64(32))
+        if shortest <= 8:
             if not len(longer := np.flatnonzero(left > 8)):
                 break
             rows, starts, left = np.arange(len(ids))[rows][longer], starts[longer], left[longer]
-        starts += 8
+            words = words.take(longer, axis=0)
         left -= 8
     return hashes

@@ -13,6 +13,7 @@ from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from heldout.errors import HeldoutError, InputError
@@ -64,6 +65,8 @@ class Stream:
 
     def blocks(self, quoting: str | None) -> Iterator[bytes]:
         """Blocks that end with a line, and not inside a quoted field."""
+        # Once glibc has freed this much at once, it reuses blocks' memory and asks for no more.
+        np.empty(7 * BLOCK, np.uint8)
         rest, more = b"", self.head
         newline = b"\r" if re.match(rb'(?:[^\r\n"]++|"[^"]*+")*+\r(?=[^\n])', more) else b"\n"
         while more:
