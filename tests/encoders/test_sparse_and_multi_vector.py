@@ -5,12 +5,21 @@ import zlib
 import numpy as np
 import pytest
 import sentence_transformers as library
-from search_helpers import topic_task
+from search_helpers import hashed_words, topic_task
 from sklearn.feature_extraction.text import HashingVectorizer
 from tiny_models import TEXTS, save_tiny_model
 
 from heldout import HeldoutError, Task, evaluate, top_results
-from heldout.adapters import BM25, Dense, FunctionEncoder, MaxSim, Rerank, SentenceEncoder, Sparse
+from heldout.adapters import (
+    BM25,
+    Chunked,
+    Dense,
+    FunctionEncoder,
+    MaxSim,
+    Rerank,
+    SentenceEncoder,
+    Sparse,
+)
 from heldout.adapters.encoding.inputs import Inputs
 from heldout.testing import check_ranker
 
@@ -67,7 +76,10 @@ def test_splade_scores_equal_the_librarys_cold_and_warm(tmp_path, settings):
     assert SentenceEncoder(folder, head=False).encode_texts(QUERIES).shape == (9, 16)
 
 
-@pytest.mark.parametrize(("kind", "function"), [(Sparse, counts), (MaxSim, word_vectors)])
+@pytest.mark.parametrize(
+    ("kind", "function"),
+    [(Sparse, counts), (MaxSim, word_vectors), (lambda f: Chunked(Dense(f), 50), hashed_words)],
+)
 def test_a_warm_run_probes_once_for_all_queries(kind, function):
     task, calls = Task(dict(enumerate(ITEMS)), {n: f"cat {n}" for n in range(1100)}), []
 
@@ -148,7 +160,10 @@ def test_a_dense_model_gets_no_random_head(tmp_path, kind):
         evaluate(kind(SentenceEncoder(save_tiny_model(tmp_path / "m"))), TASK)
 
 
-@pytest.mark.parametrize(("kind", "function"), [(Sparse, counts), (MaxSim, word_vectors)])
+@pytest.mark.parametrize(
+    ("kind", "function"),
+    [(Sparse, counts), (MaxSim, word_vectors), (lambda f: Chunked(Dense(f), 50), hashed_words)],
+)
 def test_functions_keep_the_contract_and_their_cache(kind, function):
     check_ranker(kind(function))
     seen = []

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldout.adapters.encoding.encoder import Encoder
+from heldout.adapters.encoding.encoder import Encoder, Probed
 from heldout.adapters.encoding.function import EncodingFunction, as_encoder
 from heldout.adapters.encoding.inputs import Inputs, Modality, Role
 from heldout.adapters.encoding.layouts import Layout
@@ -43,6 +43,7 @@ class OnEncoder:
     def _start(self) -> None:
         self._purpose = purpose.get()
         self._encoder = as_encoder(self.encoder).for_purpose(self._purpose)
+        self._probed: Probed = {}
         self._used: list[Modality] = []
         self._item_remarks: dict[str, int] = {}
         self._query_remarks = Tally()
@@ -61,7 +62,7 @@ class OnEncoder:
         return [each for each in self._encoder.modalities if each != "text+image"]
 
     def _vectors(self, values: pd.Series, modality: Modality, role: Role, layout: Layout) -> Any:
-        vectors, cut = self._encoder.encode(Inputs.of(values, modality, role), layout)
+        vectors, cut = self._encoder.encode(Inputs.of(values, modality, role), layout, self._probed)
         self._remark(role, "had a text cut at the model's length limit", values.index[cut])
         return vectors
 

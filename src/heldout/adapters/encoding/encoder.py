@@ -27,6 +27,8 @@ from heldout.errors import InputError, RankerError
 from heldout.helpers.arrays import Array
 from heldout.helpers.naming import Named
 
+Probed = dict[tuple[str, Role], Cache]
+
 _CHUNKS_AT_ONCE = 256
 
 
@@ -86,8 +88,13 @@ class Encoder(Named):
         """The same for images: paths, files' bytes or Pillow images."""
         return cast(Array, self.encode(Inputs.of(images, "image", role)).vectors)
 
-    def encode(self, inputs: Inputs, layout: Layout | None = None) -> Encoded:
-        """By default one vector each, scaled to length 1 if the encoder `normalizes`."""
+    def encode(
+        self, inputs: Inputs, layout: Layout | None = None, probed: Probed | None = None
+    ) -> Encoded:
+        """By default one vector each, scaled to length 1 if the encoder `normalizes`.
+
+        A run's batches share `probed`, so that those which only read the cache ask no model.
+        """
         layout = layout or ("unit" if self.normalizes else "raw")
         self._check_layout(layout)
         if inputs.modality not in self.modalities:
@@ -100,7 +107,9 @@ class Encoder(Named):
         if work.identity is None:
             known, rows = work.uncached(inputs, firsts), codes
         else:
-            known, found = work.cached(inputs, firsts, keys[firsts])
+            known, found = work.cached(
+                inputs, firsts, keys[firsts], {} if probed is None else probed
+            )
             rows = found[codes]
         vectors = known.vectors[rows] if layout in RAGGED else take(known.vectors, rows)
         return Encoded(vectors, known.cut[rows])
@@ -136,17 +145,22 @@ class _Work:
         vectors = Ragged.joined(blocks()) if self.layout in RAGGED else stack(blocks(), len(rows))
         return Encoded(vectors, np.concatenate(cuts))
 
-    def cached(self, inputs: Inputs, rows: Array, keys: Array) -> tuple[Encoded, Array]:
+    def cached(
+        self, inputs: Inputs, rows: Array, keys: Array, probed: Probed
+    ) -> tuple[Encoded, Array]:
         """The cache's contents and its row for each key, after encoding what it lacks."""
         kind, ragged = type(self.encoder), self.layout in RAGGED
         stored_as = self.layout if ragged else self.layout == "unit"
         cache = Cache([kind.__name__, self.identity, inputs.modality, stored_as], ragged=ragged)
         trusted = vars(kind).get("identity_is_complete", False)
-        if trusted and (found := cache.find(keys)).min() >= 0:
-            return cache.contents(), found
+        known = cache if trusted else probed.get(family := (cache.folder.name, inputs.role))
+        if known is not None and (found := known.find(keys)).min() >= 0:
+            return known.contents(), found
         with cache.turn(keys):
             if not trusted:
-                cache = self._probe(inputs, cache).choose(cache, inputs, rows, keys)
+                cache = probed[family] = self._probe(inputs, cache).choose(
+                    cache, inputs, rows, keys
+                )
             missing = rows[cache.find(keys) < 0]  # another process may have done them meanwhile
             for done, encoded in self._computed(inputs, missing):
                 cache.add(done, encoded)
