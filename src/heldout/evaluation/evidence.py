@@ -97,19 +97,19 @@ def entries_of(owners: Array, wanted: Array) -> tuple[Array, Array]:
 
 def top_table(task: Task, ids: pd.Index, top: Top, judged: Judged) -> pd.DataFrame:
     """The lists by id, with their grades. `ids` are those of the queries that were ranked."""
-    return pd.DataFrame(
-        {
-            "query_id": ids[top.query],
-            "rank": top.rank,
-            "item_id": task.corpus.ids[top.item],
-            "score": top.score,
-            "grade": _grades(task, top, judged),
-        }
-    )
+    columns = {
+        "query_id": ids[top.query],
+        "rank": top.rank,
+        "item_id": task.corpus.ids[top.item],
+        "score": top.score.copy(),
+        "grade": _grades(task, top, judged),
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 def _grades(task: Task, top: Top, judged: Judged) -> Array:
-    query, item, grade = (column[judged.item >= 0] for column in judged[:3])
+    listed = (judged.item >= 0) & np.isin(judged.query, top.query, kind="table")
+    query, item, grade = (column[listed] for column in judged[:3])
     keys = pd.Index(query.astype(np.int64) * len(task.corpus) + item)
     found = keys.get_indexer(top.query * len(task.corpus) + top.item)
     return np.asarray(np.append(grade, np.nan)[found])
