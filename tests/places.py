@@ -6,10 +6,10 @@ from toys import task_of
 from heldout.ranking import rank
 
 
-def assert_places(ranker, scores, task, allowed=True, k=4, cutoff=None):
+def assert_places(ranker, scores, task, allowed=True, k=4, cutoff=None, retrieved=True):
     scores = np.where(allowed, scores, -np.inf)
     query, item, _, _ = task.judged
-    options = {"k": k, "depth": 10**6, "cutoff": cutoff, "retrieved": True}
+    options = {"k": k, "depth": 10**6, "cutoff": cutoff, "retrieved": retrieved}
     found = rank(ranker, task.corpus, task.queries, (query, item), **options)
     own = scores[query, item][:, None]
     above = ((scores[query] > own) & (own > -np.inf)).sum(1)
@@ -18,7 +18,7 @@ def assert_places(ranker, scores, task, allowed=True, k=4, cutoff=None):
     np.testing.assert_array_equal(found.above[within], above[within])
     np.testing.assert_array_equal(found.tied[within], tied[within])
     assert ((found.above >= (cutoff or 0)) | (found.tied == 0))[~within].all()
-    np.testing.assert_array_equal(found.retrieved, (scores > -np.inf).sum(1))
+    np.testing.assert_array_equal(found.retrieved, (scores > -np.inf).sum(1) * retrieved)
     for row, values in enumerate(scores):
         order = np.lexsort((task.corpus.shuffle, -values))[:k]
         order, listed = order[values[order] > -np.inf], found.top.query == row

@@ -9,12 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from places import assert_places, random_task
-from scipy.sparse import csc_matrix
-from toys import PairTable, SearchTable, SparseTable, Table, Vectors, rows_of, task_of
+from toys import PairTable, SearchTable, SparseTable, Table, Vectors, task_of
 
 from heldout import Scorer, Searcher, Task, evaluate, parallel, top_results
 from heldout.errors import InputError, RankerError
-from heldout.ranking import scorers
 from heldout.ranking.counting import count
 
 SHAPES = st.tuples(st.integers(1, 12), st.integers(1, 90))
@@ -227,24 +225,6 @@ def test_top_results_lists_unjudged_queries_too():
         ["q1", 1, "d0", 3, -1],
         ["q1", 2, "d1", 2, -1],
     ]
-
-
-def test_a_ranker_that_holds_a_large_csc_matrix_gets_few_batches(monkeypatch):
-    class Product(Scorer):
-        def __init__(self):
-            self.matrix, self.batches = csc_matrix(scores), []
-
-        def score(self, queries):
-            self.batches.append(len(queries))
-            return self.matrix[rows_of(queries)]
-
-    random = np.random.default_rng(0)
-    scores = random.integers(3, size=(90, 40)).astype(float)
-    monkeypatch.setattr(scorers, "_WORTH_A_BATCH", 1)
-    monkeypatch.setattr(scorers.ScorerSource, "batch_size", lambda *_: 4)
-    ranker, (task, allowed) = Product(), random_task(random, scores.shape, restricted=False)
-    assert_places(ranker, np.where(scores, scores, -np.inf), task, allowed)
-    assert ranker.batches == [4, 60, 26]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -4,10 +4,13 @@ import copy
 from abc import abstractmethod
 from typing import Any
 
+import numpy as np
 from scipy.sparse import csr_matrix
 
 from heldout.errors import InputError
+from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, Scorer
+from heldout.ranking.counting import padded
 from heldout.ranking.sources import BlockSource
 from heldout.task import Queries
 
@@ -78,3 +81,16 @@ def with_candidates(queries: Queries, candidates: csr_matrix) -> Queries:
         lambda name: candidates if name == "candidates" else getattr(queries, name),
         all_ids=queries.all_ids,
     )
+
+
+def raised(rows: Array, scores: Array, base: Array) -> Array:
+    """New scores for these sorted rows, in the same order and all above their row's base."""
+    table = padded(rows, scores, len(base))
+    order = np.argsort(table)
+    ordered = np.take_along_axis(table, order, 1)
+    rises = np.column_stack([ordered[:, 0] > -np.inf, ordered[:, 1:] > ordered[:, :-1]])
+    levels = np.empty(table.shape, int)
+    np.put_along_axis(levels, order, rises.cumsum(axis=1), 1)
+    base = np.where(np.isfinite(base), base, 0).astype(float)
+    # The step grows with the base, since adding 1 to a huge score would change nothing.
+    return np.asarray(base[rows] + np.maximum(abs(base), 1)[rows] * levels[table > -np.inf])

@@ -6,17 +6,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
-from heldout.adapters.composite import Composite, PartsSource
+from heldout.adapters.composite import Composite, PartsSource, raised
 from heldout.adapters.embeddings import Embeddings
 from heldout.errors import plural
 from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, Ranking, TwoTower
-from heldout.ranking.blocks import Block
+from heldout.ranking.blocks import Block, ListBlock
 from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
 from heldout.ranking.jobs import Job, Wanted, place_some
+from heldout.ranking.light_blocks import Layers
 from heldout.ranking.sources import BlockSource, masked
-from heldout.ranking.top import joined
 from heldout.shipping import Tally
 from heldout.task import Corpus, Queries
 
@@ -85,7 +86,6 @@ class _Filling(PartsSource):
         super().__init__(source_of(first, corpus), source_of(ranker.second, corpus))
         self._taken_over, self._priority = ranker._taken_over, corpus.shuffle
         self._second_is_safe = ranker.second.thread_safe
-        # A product is cheap to ask twice, and mostly leaves no gap.
         self._tries_first = isinstance(first, TwoTower)
 
     @property
@@ -101,49 +101,47 @@ class _Filling(PartsSource):
         return bare
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
-        first = self.parts[0].scored(queries, prepared[0])
+        first, everyone = self.parts[0].scored(queries, prepared[0]), np.arange(len(queries))
         sizes = first.retrieved()
-        short, flat = sizes < self._rankable(queries), sizes == 0
-        if not short.all():
-            scores = first.dense()
-            flat |= ~short & ((scores == scores.max(axis=1)[:, None]).sum(axis=1) == sizes)
-        self._taken_over.update(queries.ids[flat])
-        if not (lacking := short | flat).any():
+        whole = sizes == self._rankable(queries)
+        flat = whole & (first.count(everyone, first.highest(), None)[1] == sizes)
+        self._taken_over.update(queries.ids[flat | (sizes == 0)])
+        if not (lacking := flat | ~whole).any():
             return first
-        second, asked = self.parts[1], queries[lacking]
-        filled = second.scored(asked, second.prepare(asked)).dense().astype(float)
-        if not lacking.all():
-            rest, filled = filled, scores.astype(float)
-            filled[lacking] = rest
-        rows, columns, values = first.reaching(np.where(short, -np.inf, np.inf))
-        # The step grows with the scores, since adding 1 to a huge one changes nothing.
-        steps = filled.max(axis=1, initial=1)[rows]
-        filled[rows, first.items_at(rows, columns)] = steps * (_levels(rows, values) + 1)
-        return masked(Block(filled), queries)
+        second, asked, among = self.parts[1], queries[lacking], np.cumsum(lacking) - 1
+        rest = second.scored(asked, second.prepare(asked))
+        partly = np.flatnonzero(~whole)
+        at, items, scores = first.contenders(partly, self.n_items, self._priority)
+        rows = among[partly[at]]
+        cells = raised(rows, scores, rest.highest()), (rows, items)
+        rest.remove(rows, items)
+        leading = ListBlock(csr_matrix(cells, (len(asked), self.n_items)))
+        own, filled = np.where(lacking, -1, everyone), np.where(lacking, among, -1)
+        layers = Layers(self.n_items, (first, own), (leading, filled), (rest, filled))
+        return layers if queries.candidates is None else masked(layers, queries)
+
+    def block_height(self, queries: Queries) -> int:
+        return min(part.block_height(queries) for part in self.parts)
 
     def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
+        # A dense product is cheap to ask twice, and mostly leaves no gap.
+        self._tries_first &= isinstance(prepared[0], np.ndarray)
         if not self._tries_first:
             return super().plan(queries, prepared, needs)
         return self.parts[0].plan(queries, prepared[0], self._of_first(needs))[0], self.n_items
 
     def place(self, job: Job, needs: Wanted) -> Ranking:
-        fill = super().place
+        fill = partial(super().place, needs=needs)
         if not self._tries_first:
-            return fill(job, needs)
+            return fill(job)
         everyone = replace(job, listed=np.arange(len(job.queries)), prepared=job.prepared[0])
         above, tied, sizes, top = self.parts[0].place(everyone, self._of_first(needs))
         ranks = top.rank
         seconds = np.flatnonzero(ranks == 2)
         varied = np.isin(everyone.listed, top.query[seconds[np.diff(top.score)[seconds - 1] < 0]])
         unsure = ~varied | (sizes < self._rankable(job.queries))
-        top = top.where(
-            (np.isin(everyone.listed, job.listed) & ~unsure)[top.query] & (ranks <= needs.k)
-        )
-        filled = place_some(job, unsure, self.batch_size(job.queries), partial(fill, needs=needs))
-        above, tied = np.where(unsure[job.rows], filled[:2], (above, tied))
-        sizes = np.where(unsure, filled.retrieved, sizes) * needs.retrieved
-        top = joined([top, filled.top])
-        return Ranking(above, tied, sizes, top.where(np.argsort(top.query, kind="stable")))
+        top = top.where(np.isin(everyone.listed, job.listed)[top.query] & (ranks <= needs.k))
+        return place_some(job, unsure, fill, Ranking(above, tied, sizes * needs.retrieved, top))
 
     def _of_first(self, needs: Wanted) -> Wanted:
         return needs.with_lists(max(needs.k, 2), self._priority)._replace(retrieved=True)
@@ -152,15 +150,3 @@ class _Filling(PartsSource):
         if queries.candidates is None:
             return np.asarray(self.n_items - np.diff(queries.excluded.indptr))
         return np.asarray(np.diff((queries.candidates > queries.excluded).indptr))
-
-
-def _levels(rows: Array, values: Array) -> Array:
-    """1 for the lowest value of each of the sorted rows, 2 for its next distinct one, and so on."""
-    # Rows differ too much in length to be sorted side by side. Small integers sort in linear time.
-    order = np.argsort(values)
-    order = order[
-        np.argsort(rows[order].astype(np.min_scalar_type(rows.max(initial=0))), kind="stable")
-    ]
-    rises, levels = np.cumsum(values[order] != np.roll(values[order], 1)), np.empty(len(rows), int)
-    levels[order] = rises - rises[rows.searchsorted(np.arange(rows.max(initial=-1) + 1))][rows] + 1
-    return levels

@@ -55,7 +55,7 @@ class Fuse(Composite, Sourced):
         sources = [source_of(part, corpus) for part in self.parts.values()]
         weights = self.weights[self.weights > 0] / self.weights.max()
         if self.method == "rrf":
-            self.source = RankFusion(sources, weights, self.k)
+            self.source = RankFusion(sources, weights, self.k, corpus.shuffle)
         else:
             self.source = ScoreFusion(sources, weights, str(self))
 

@@ -10,16 +10,18 @@ from scipy.sparse import csr_matrix
 
 from heldout.adapters.composite import PartsSource
 from heldout.errors import RankerError
-from heldout.helpers.arrays import Array, places_in_row, row_numbers, spans
-from heldout.ranking import Ranking, counting
-from heldout.ranking.blocks import Block, ListBlock, with_values
-from heldout.ranking.jobs import Job, Wanted, place_in
+from heldout.helpers.arrays import Array, binary_matrix, places_in_row, row_numbers, spans
+from heldout.ranking import Ranking
+from heldout.ranking.blocks import Block, ListBlock, entries, with_values
+from heldout.ranking.jobs import Job, Wanted, in_batches, place_in, place_some
 from heldout.ranking.sources import BlockSource
+from heldout.ranking.top import joined, top_of
 from heldout.task import Queries
 
 # Sums of the same shares in another order differ in their last bits, and must still tie.
 _DECIMALS = 13
 _CELLS_IN_CACHE = 1 << 16
+_CONTENDERS_AT_ONCE = 1 << 17
 # With more pairs than this for a query, placing them in each part costs as much as it can save.
 _FEW_PAIRS = 4
 
@@ -34,16 +36,15 @@ class _Fusion(PartsSource):
         """Each item's share from one part's table of scores, and 0 if it is not retrieved."""
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
-        fused = self._fused(self._tables(queries, prepared))
+        blocks = self._blocks(queries, prepared)
         if (candidates := queries.candidates) is None:
-            return Block(fused)
+            return Block(self._fused([block.dense() for block in blocks]))
+        fused = self._fused([block.scores for block in blocks])
         cells = row_numbers(candidates.indptr), places_in_row(candidates.indptr)
         return ListBlock(with_values(candidates, fused[cells]))
 
-    def _tables(self, queries: Queries, prepared: Any) -> list[Array]:
-        """Each part's scores, with a column for each item or else for each candidate."""
-        blocks = [part.scored(queries, own) for part, own in zip(self.parts, prepared, strict=True)]
-        return [block.dense() if queries.candidates is None else block.scores for block in blocks]
+    def _blocks(self, queries: Queries, prepared: Any) -> list[Block]:
+        return [part.scored(queries, own) for part, own in zip(self.parts, prepared, strict=True)]
 
     def _fused(self, tables: list[Array]) -> Array:
         fused: Array = np.empty(tables[0].shape)
@@ -80,9 +81,11 @@ class ScoreFusion(_Fusion):
 class RankFusion(_Fusion):
     """Only items near the top of some part can reach the fused top, so only they get a score."""
 
-    def __init__(self, parts: Sequence[BlockSource], weights: Array, k: float) -> None:
+    def __init__(
+        self, parts: Sequence[BlockSource], weights: Array, k: float, priority: Array
+    ) -> None:
         super().__init__(parts, weights)
-        self._k = k
+        self._k, self._priority = k, priority
         self._reciprocals = 1 / (k + np.arange(1.0, self.n_items + 2))
         self._sums = np.append(0, np.cumsum(self._reciprocals, dtype=np.longdouble))
 
@@ -90,76 +93,63 @@ class RankFusion(_Fusion):
         depth = max(needs.k, needs.cutoff or self.n_items * (len(job.rows) > 0), 1)
         # Past this rank in every part, an item has less than the heaviest part gives its `depth`.
         reach = int(self._weights.sum() * (self._k + depth) - self._k) + 1
+        in_full = partial(super().place, needs=needs)
         if job.queries.candidates is not None or 4 * len(self.parts) * reach > self.n_items:
-            return super().place(job, needs)
-        tables = self._tables(job.queries, job.prepared)
-        wanted = np.zeros(len(job.queries), bool)
-        wanted[job.listed] = True
-        if not wanted.all():
-            wanted[self._hopeful(tables, job, needs, depth)] = True
-        rows = np.flatnonzero(wanted)
-        at, items, scores = self._contenders(
-            [Block(x).part(rows).scores for x in tables], depth, reach
-        )
-        lists = csr_matrix((scores, (rows[at], items)), tables[0].shape)
-        ranking = place_in(ListBlock(lists), job, needs)
-        if needs.retrieved:
-            return ranking._replace(retrieved=Block(reduce(np.maximum, tables)).retrieved())
-        return ranking
+            return in_full(job)
 
-    def _hopeful(self, tables: list[Array], job: Job, needs: Wanted, depth: int) -> Array:
-        """The rows with a pair that may be within the depth. Counting shows that most are not."""
-        if needs.pairs_per_query > _FEW_PAIRS:
-            return job.rows
-        counts = [counting.count(x, job.rows, x[job.rows, job.judged]) for x in tables]
-        totals = self._total([self._share(*found) for found in counts])
-        heaviest = tables[self._weights.argmax()]
-        floor = counting.score_floor(heaviest, depth)
-        leading = np.add(*counting.count(heaviest, np.arange(len(heaviest)), floor))
-        least = np.where(leading > 0, self._reciprocals[leading - 1], 0).round(_DECIMALS)
-        hopeful: Array = job.rows[totals >= least[job.rows]]
-        return hopeful
+        def height() -> int:
+            tallest = min(part.block_height(job.queries) for part in self.parts)
+            light = min(tallest, _CONTENDERS_AT_ONCE // reach + 1)
+            return self.batch_size(job.queries) if needs.retrieved else light
+
+        def place(batch: Job) -> Ranking:
+            blocks = self._blocks(batch.queries, batch.prepared)
+            lists, unsure = self._contenders(
+                blocks, self._wanted(blocks, batch, depth), depth, reach
+            )
+            found = place_in(ListBlock(lists), batch, needs)
+            if needs.retrieved:
+                union = Block(reduce(np.maximum, (block.dense() for block in blocks)))
+                found = found._replace(retrieved=union.retrieved())
+            return place_some(batch, unsure, in_full, found)
+
+        return in_batches(job, height, place)
+
+    def _wanted(self, blocks: list[Block], job: Job, depth: int) -> Array:
+        """A mask of the rows with a list, or a pair that may be within the depth. Few have."""
+        wanted, rows = np.zeros(len(job.queries), bool), job.rows
+        wanted[job.listed] = True
+        if not wanted.all() and len(rows) <= _FEW_PAIRS * len(wanted):
+            counts = [x.count(rows, x.scores_of(rows, job.judged), None) for x in blocks]
+            totals = self._total([self._share(*found) for found in counts])
+            # In the worst case, all above a pair from the depth on are one tie group.
+            start = np.full(len(rows), depth - 1)
+            least = [self._share(start, (above - start).clip(0)) for above, _ in counts]
+            rows = rows[totals >= (self._weights[:, None] * least).max(axis=0).round(_DECIMALS)]
+        wanted[rows] = True
+        return wanted
 
     def _contenders(
-        self, tables: list[Array], depth: int, reach: int
-    ) -> tuple[Array, Array, Array]:
-        """Row, item and fused score of at least each row's best `depth`, and all that tie them."""
-        ordered = [np.sort(table) for table in tables]
-        edges = [table[:, -reach - 1] for table in ordered]
-        leads = map(partial(counting.compared, np.greater), tables, edges)
-        rows, items = counting.cells(reduce(np.logical_or, leads))
-        shares = []
-        for table, order, edge in zip(tables, ordered, edges, strict=True):
-            values = np.column_stack([edge, counting.padded(rows, table[rows, items], len(edge))])
-            shares.append(self._shares_among(order, values))
-        totals = self._total(shares)
+        self, blocks: list[Block], wanted: Array, depth: int, reach: int
+    ) -> tuple[csr_matrix, Array]:
+        """The fused scores of the parts' top items, and the rows where others may be better."""
+        shape, asked = (len(wanted), self.n_items), np.flatnonzero(wanted)
+        tops = [top_of(block, asked, reach, self._priority) for block in blocks]
+        lists = binary_matrix(*joined(tops)[:2], shape)
+        rows, items = entries(lists)
+        shares, edges = [], np.zeros((len(blocks), len(wanted)))
+        for block, top, edge in zip(blocks, tops, edges, strict=True):
+            scores = block.scores_of(rows, items)
+            shares.append(self._share(*block.count(rows, scores, None)))
+            full = np.bincount(top.query, minlength=len(wanted)) == reach
+            last = np.full(len(wanted), np.nan, scores.dtype)
+            last[full] = top.score[top.rank == reach]
+            at_edge = np.flatnonzero(scores == last[rows])
+            edge[rows[at_edge]] = shares[-1][at_edge]
         # No other item can score more than the edges do. Ties may leave too few above that.
-        others, totals = totals[:, 0], totals[:, 1:]
-        unsure = (others > 0) & ((totals > others[:, None]).sum(axis=1) < depth)
-        scores = totals[
-            rows, np.arange(len(rows)) - rows.searchsorted(np.arange(len(totals)))[rows]
-        ]
-        found = rows[~unsure[rows]], items[~unsure[rows]], scores[~unsure[rows]]
-        if not unsure.any():
-            return found
-        whole = Block(self._fused([table[unsure] for table in tables]))
-        at, items, scores = whole.reaching(whole.floor(depth))
-        more = np.flatnonzero(unsure)[at], items, scores
-        rows, items, scores = map(np.concatenate, zip(found, more, strict=True))
-        return rows, items, scores
-
-    def _shares_among(self, ordered: Array, values: Array) -> Array:
-        """The shares of some values of each row, given the whole row in order."""
-        # Searching in order is several times as fast.
-        order = np.argsort(values)
-        rising = np.take_along_axis(values, order, 1)
-        below, not_above = np.empty((2, *values.shape), int)
-        for n, (row, some) in enumerate(zip(ordered, rising, strict=True)):
-            below[n], not_above[n] = row.searchsorted(some), row.searchsorted(some, "right")
-        shares = np.empty(values.shape)
-        found = self._share(self.n_items - not_above, (not_above - below) * (rising > -np.inf))
-        np.put_along_axis(shares, order, found, 1)
-        return shares
+        totals, others = self._total(shares), self._total(list(edges))
+        enough = np.bincount(rows[totals > others[rows]], minlength=len(wanted)) >= depth
+        return with_values(lists, totals), (others > 0) & ~enough
 
     def _shares(self, scores: Array) -> Array:
         shares = np.zeros(scores.shape)

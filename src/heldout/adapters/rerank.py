@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldout.adapters.composite import Composite, PartsSource, with_candidates
+from heldout.adapters.composite import Composite, PartsSource, raised, with_candidates
 from heldout.errors import InputError, plural
 from heldout.helpers.arrays import Array, binary_matrix, row_numbers, spans
 from heldout.ranking import Ranker, Ranking
@@ -127,12 +127,7 @@ class _Stages(PartsSource):
         new[head] = self._second_scores(queries, prepared, top.query[head], top.item[head])
         lifted = new > -np.inf
         base = padded(top.query, np.where(lifted, -np.inf, scores), len(queries)).max(axis=1)
-        base = np.where(np.isfinite(base), base, 0)
-        rows = top.query[lifted]
-        # The step grows with the base, since adding 1 to a huge score would change nothing.
-        scores[lifted] = base[rows] + np.maximum(abs(base), 1)[rows] * levels_in_rows(
-            rows, new[lifted]
-        )
+        scores[lifted] = raised(top.query[lifted], new[lifted], base)
         return top._replace(score=scores)
 
     def _second_scores(self, queries: Queries, prepared: Any, rows: Array, items: Array) -> Array:
@@ -148,15 +143,3 @@ class _Stages(PartsSource):
             row_in_batch = row_numbers(wanted[batch].indptr)
             scores[pairs] = block.scores_of(row_in_batch, items[pairs])
         return scores
-
-
-def levels_in_rows(rows: Array, values: Array) -> Array:
-    """1 for the lowest value of each of the sorted rows, 2 for its next distinct one, and so on."""
-    table = padded(rows, values, rows.max(initial=0) + 1)
-    order = np.argsort(table)
-    ordered = np.take_along_axis(table, order, 1)
-    rises = np.column_stack([ordered[:, 0] > -np.inf, ordered[:, 1:] > ordered[:, :-1]])
-    levels = np.empty(table.shape, int)
-    np.put_along_axis(levels, order, rises.cumsum(axis=1), 1)
-    found: Array = levels[table > -np.inf]
-    return found

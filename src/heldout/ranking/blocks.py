@@ -1,7 +1,6 @@
 """A rectangle of scores: some queries against some items. -inf marks "not retrieved"."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,6 +43,15 @@ class Block:
 
     def retrieved(self) -> Array:
         return counting.count_retrieved(self.scores)
+
+    def highest(self) -> Array:
+        return self.floor(1)
+
+    def contenders(self, rows: Array, k: int, priority: Array) -> tuple[Array, Array, Array]:
+        """Position among the rows, item and score of at least each one's top `k`, row by row."""
+        part = self.part(rows)
+        at, columns, scores = part.reaching(part.floor(k))
+        return at, self.items_at(rows[at], columns), scores
 
     def part(self, rows: Array) -> "Block":
         """These distinct rows, in order, with their columns as they are."""
@@ -114,41 +122,6 @@ class ListBlock(Block):
         entries = self._keys.searchsorted(keys)
         present = self._keys[entries] == keys
         return present, self._cells[1][entries[present]]
-
-
-class SharedBlock(Block):
-    """Every row has the same scores, but for its removed items. One sort then serves all."""
-
-    def __init__(self, row: Array, height: int) -> None:
-        self._row, self._height = row, height
-        self._removed = np.empty(0, int), np.empty(0, int)
-
-    @cached_property
-    def scores(self) -> Array:  # type: ignore[override]
-        return self.part(np.arange(self._height)).scores
-
-    def remove(self, rows: Array, items: Array) -> None:
-        """Call it once, with sorted rows and before anything else."""
-        self._removed = rows, items
-
-    def scores_of(self, rows: Array, items: Array) -> Array:
-        """For items that were not removed."""
-        found: Array = self._row[items]
-        return found
-
-    def count(
-        self, rows: Array, thresholds: Array, cutoff: int | None, margins: Array | int = 0
-    ) -> tuple[Array, Array]:
-        gone = counting.padded(self._removed[0], self._row[self._removed[1]], self._height)
-        every = counting.count(self._row[None], np.zeros_like(rows), thresholds)
-        above, equal = np.subtract(every, counting.count(gone, rows, thresholds))
-        return above, equal
-
-    def part(self, rows: Array) -> Block:
-        block, (owners, items) = Block(np.tile(self._row, (len(rows), 1))), self._removed
-        kept = np.isin(owners, rows)
-        block.remove(rows.searchsorted(owners[kept]), items[kept])
-        return block
 
 
 def sparse_block(scores: Sparse) -> Block:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from heldout.helpers.arrays import Array, spans
+from heldout.helpers.arrays import Array
 from heldout.ranking.blocks import Block
 from heldout.ranking.top import NOTHING, Top, joined, top_of
 from heldout.task import Queries
@@ -92,16 +92,31 @@ def place_in(block: Block, job: Job, needs: Wanted) -> Ranking:
     return Ranking(*counts, sizes, top)
 
 
-def place_some(job: Job, wanted: Array, height: int, place: Callable[[Job], Ranking]) -> Ranking:
-    """Do the job for the queries in a mask, in batches. The others get zeros and no lists."""
-    above, tied = np.zeros((2, len(job.rows)), np.int64)
-    sizes, rows = np.zeros(len(wanted), np.int64), np.flatnonzero(wanted)
-    if not len(rows):
-        return Ranking(above, tied, sizes, NOTHING)
-    some = job.only(wanted)
-    found = stacked([place(some[span]) for span in spans(len(rows), height)])
-    above[wanted[job.rows]], tied[wanted[job.rows]], sizes[rows] = found[:3]
-    return Ranking(above, tied, sizes, found.top._replace(query=rows[found.top.query]))
+def in_batches(job: Job, height: Callable[[], int], place: Callable[[Job], Ranking]) -> Ranking:
+    """Do the job a few queries at a time. The height may grow on the way."""
+    done, start, size = [], 0, len(job.queries)
+    while start < size:
+        stop = min(start + height(), size)
+        done.append(place(job[start:stop] if stop - start < size else job))
+        start = stop
+    return stacked(done)
+
+
+def place_some(
+    job: Job, wanted: Array, place: Callable[[Job], Ranking], others: Ranking | None = None
+) -> Ranking:
+    """Do the job for the queries in a mask. The rest keep what `others` gives them, or nothing."""
+    if wanted.all():
+        return place(job)
+    pairs = np.zeros(len(job.rows), np.int64)
+    others = others or Ranking(pairs, pairs, np.zeros(len(wanted), np.int64), NOTHING)
+    if not len(rows := np.flatnonzero(wanted)):
+        return others
+    above, tied, sizes = (counts.copy() for counts in others[:3])
+    above[wanted[job.rows]], tied[wanted[job.rows]], sizes[rows], top = place(job.only(wanted))
+    kept = others.top.where(~wanted[others.top.query])
+    top = joined([kept, top._replace(query=rows[top.query])])
+    return Ranking(above, tied, sizes, top.where(np.argsort(top.query, kind="stable")))
 
 
 def stacked(parts: Sequence[Ranking]) -> Ranking:

@@ -15,6 +15,7 @@ from heldout.ranking.checks import float_type, name_of, numbers
 from heldout.ranking.device import device_for, free_bytes
 from heldout.ranking.interface import TwoTower
 from heldout.ranking.jobs import Job, Ranking, Wanted, place_some
+from heldout.ranking.light_blocks import SharedBlock
 from heldout.ranking.sources import BlockSource, masked
 from heldout.ranking.sparse_products import SparseItems, SparseScreen
 from heldout.ranking.sweep.screening import screen_for
@@ -31,7 +32,6 @@ _DEVICE_TILING = Tiling(first=2048, widest=1 << 16, cells=1 << 28)
 _JOB_HEIGHT, _DEVICE_HEIGHT = 1 << 14, 1 << 14
 _LEAST_HEIGHT = 128
 _FEW_PAIRS, _MANY_PAIRS = 4, 10
-_SCREENED_BATCHES = 16
 # Sparse queries are made dense up to this many dimensions. A history may have one for each item.
 _MOST_SPREAD = 1024
 # A job's pairs and the places in its top lists.
@@ -119,6 +119,8 @@ class _DenseProducts(_Products):
         if (candidates := queries.candidates) is not None:
             scores = exact_scores(vectors, self._items, *entries(candidates))
             return ListBlock(with_values(candidates, scores))
+        if not vectors.any():
+            return SharedBlock(np.zeros(self.n_items, vectors.dtype), len(vectors))
         scores = vectors @ self._items.astype(vectors.dtype, copy=False).T
         if len(self._copies) > self.n_items // 4:  # then gathering all beats scattering some
             return Block(scores.take(self._twin, axis=1, mode="clip"))
@@ -156,12 +158,22 @@ class _DenseProducts(_Products):
         height = min(_JOB_HEIGHT, int(_KEPT_AT_ONCE / kept) + 1)
         if self.n_items > _ITEMS_PER_JOB and len(queries) < _ENOUGH_QUERIES:
             return height, _ITEMS_PER_JOB
-        return _fair_share(len(queries), height), self.n_items
+        # Every core gets the same number of jobs.
+        jobs = -(-len(queries) // (height * parallel.cores())) * parallel.cores()
+        return max(-(-len(queries) // jobs), min(height, _LEAST_HEIGHT)), self.n_items
 
     def place(self, job: Job, needs: Wanted) -> Ranking:
         if job.queries.candidates is not None or self._sparse_queries:
             return super().place(job, needs)
-        return Sweep(self._route, self._tiling, job, needs).run(self._screen)
+
+        def sweep(some: Job) -> Ranking:
+            return Sweep(self._route, self._tiling, some, needs).run(self._screen)
+
+        blank = ~job.prepared.any(axis=1)  # as a new user's vector is
+        found = place_some(job, ~blank, sweep)
+        if job.items.start:  # the first span of a shared-out catalogue answers for all
+            return found
+        return place_some(job, blank, partial(self.place_batch, needs=needs), found)
 
 
 class _SparseProducts(_Products):
@@ -179,29 +191,16 @@ class _SparseProducts(_Products):
     def scored(self, queries: Queries, prepared: Any) -> Block:
         return masked(self._items.product(prepared), queries)
 
-    def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
-        batches = _SCREENED_BATCHES if self._screens(queries, needs) else 1
-        return _fair_share(len(queries), self.batch_size(queries) * batches), self.n_items
-
     def place(self, job: Job, needs: Wanted) -> Ranking:
         place = partial(super().place, needs=needs)
-        if not (self._screen and self._screens(job.queries, needs)):
+        # A query can be spared only if it needs no list, and no pair of its is near the top.
+        spared = needs.lists_per_query < 0.5 and needs.pairs_per_query <= _FEW_PAIRS
+        if not (self._screen and spared) or needs.retrieved or job.queries.candidates is not None:
             return place(job)
         wanted = np.zeros(len(job.queries), bool)
         wanted[job.listed] = True
         wanted[job.rows[self._screen.hopeful(self._items, job, needs.cutoff)]] = True
-        return place_some(job, wanted, self.batch_size(job.queries), place)
-
-    def _screens(self, queries: Queries, needs: Wanted) -> bool:
-        """Whether many queries may need no scores: few have a list, or a pair near the top."""
-        spared = needs.lists_per_query < 0.5 and needs.pairs_per_query <= _FEW_PAIRS
-        return bool(self._screen and spared and queries.candidates is None and not needs.retrieved)
-
-
-def _fair_share(queries: int, most: int) -> int:
-    """A height of job that gives every core the same number of them."""
-    jobs = -(-queries // (most * parallel.cores())) * parallel.cores()
-    return max(-(-queries // jobs), min(most, _LEAST_HEIGHT))
+        return place_some(job, wanted, place)
 
 
 def _sums(vectors: Any) -> Array:

@@ -9,24 +9,26 @@ import scipy
 from heldout import parallel
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Sparse, spans
-from heldout.ranking.blocks import Block, ListBlock, SharedBlock, entries, sparse_block, with_values
+from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, sparse_block, with_values
 from heldout.ranking.checks import batch_name, float_type, mislabelled, numbers, refuse_nan
 from heldout.ranking.device import DeviceBlock, counts_in_place
 from heldout.ranking.interface import Scorer
 from heldout.ranking.jobs import Job, Ranking, Wanted, place_in, stacked
+from heldout.ranking.light_blocks import SharedBlock
 from heldout.ranking.sources import BlockSource, masked
 from heldout.task import Queries
 
+# A ranker may spread its scores out on the way, or give dense ones for a later batch.
 _MOST_BATCHES_AS_ONE = 16
-# Converting this many entries takes about as long as counting in one batch.
-_WORTH_A_BATCH = 1 << 19
+# An entry of a sparse block takes the memory of about this many dense scores.
+_CELLS_PER_ENTRY = 4
 
 
 class ScorerSource(BlockSource):
-    """`seen.T @ seen` is a CSC matrix, which SciPy converts for each product with a history.
+    """Sparse scores, and those that all queries share, are light and so get taller batches.
 
-    So a ranker that holds a large one, and whose scores are sparse, gets batches whose scores are
-    about as large as that matrix.
+    `seen.T @ seen` is a CSC matrix, which SciPy converts for each product with a history. So a
+    ranker that holds a large one gets batches whose sparse scores are about as large.
     """
 
     def __init__(self, ranker: Scorer, ids: pd.Index) -> None:
@@ -36,36 +38,28 @@ class ScorerSource(BlockSource):
         self.threads = ranker.thread_safe
         held = filter(scipy.sparse.issparse, vars(ranker).values())
         self._converted = max((x.nnz for x in held if x.format == "csc"), default=0)
+        self._height = 0
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
         return masked(self._block(self._scores(queries), queries), queries)
 
-    def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
-        self._least = self._height = self.batch_size(queries)
-        batches = min(max(self._converted // _WORTH_A_BATCH, 1), _MOST_BATCHES_AS_ONE)
-        return self._least * batches, self.n_items
+    def block_height(self, queries: Queries) -> int:
+        least = self.batch_size(queries)
+        most = least * _MOST_BATCHES_AS_ONE if self.ranker.uses_queries else self._height
+        return max(min(self._height, most), least)
 
-    def place(self, job: Job, needs: Wanted) -> Ranking:
-        def place_span(scored: tuple[Job, Any], span: slice) -> Ranking:
-            part, scores = scored[0][span], _rows(scored[1], span)
-            return place_in(masked(sparse_block(scores), part.queries), part, needs)
+    def place_batch(self, job: Job, needs: Wanted) -> Ranking:
+        def place_span(whole: Sparse, span: slice) -> Ranking:
+            part = job[span]
+            return place_in(masked(sparse_block(_rows(whole, span)), part.queries), part, needs)
 
-        if len(job.queries) <= self._least:
-            return super().place(job, needs)
-        done, start = list[Ranking](), 0
-        while start < len(job.queries):
-            batch = job[start : min(start + self._height, len(job.queries))]
-            scores, size = self._scores(batch.queries), len(batch.queries)
-            if scipy.sparse.issparse(scores):
-                self._height = max(size * self._converted // (scores.nnz + 1), self._least)
-            if scipy.sparse.issparse(scores) and size > self._least:
-                parts = list(spans(size, self._least))
-                done += parallel.run(place_span, (batch, scores), parts, local=True)
-            else:
-                block = masked(self._block(scores, batch.queries), batch.queries)
-                done.append(place_in(block, batch, needs))
-            start += size
-        return stacked(done)
+        scores, size = self._scores(job.queries), len(job.queries)
+        if scipy.sparse.issparse(scores):
+            height = max(_rows_that_fit(scores), self.batch_size(job.queries))
+            if size > 2 * height:
+                parts = list(spans(size, height))
+                return stacked(list(parallel.run(place_span, scores, parts, local=True)))
+        return place_in(masked(self._block(scores, job.queries), job.queries), job, needs)
 
     def _scores(self, queries: Queries) -> Any:
         shape = (len(queries), self.n_items)
@@ -82,6 +76,10 @@ class ScorerSource(BlockSource):
         if scipy.sparse.issparse(scores):
             scores = scipy.sparse.csr_matrix(scores, dtype=float_type(scores))
             refuse_nan(self.ranker, scores.data, queries, scores.indptr)
+            as_large = len(queries) * self._converted // (scores.nnz + 1)
+            self._height = max(_rows_that_fit(scores), as_large)
+        elif len(queries) > 1:
+            self._height = CELLS if scores.strides[0] == 0 else 0
         return scores
 
     def _block(self, scores: Any, queries: Queries) -> Block:
@@ -99,6 +97,10 @@ class ScorerSource(BlockSource):
         scores = np.array(scores[:1] if shared else scores, float_type(scores), order="C")
         refuse_nan(self.ranker, scores, queries)
         return SharedBlock(scores[0], len(queries)) if shared else Block(scores)
+
+
+def _rows_that_fit(scores: Sparse) -> int:
+    return CELLS // (_CELLS_PER_ENTRY * int(np.diff(scores.indptr).max(initial=1)))
 
 
 def _rows(matrix: Sparse, span: slice) -> Sparse:

@@ -1,17 +1,21 @@
 """Each way into the interface, turned into blocks of scores."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from heldout import parallel
 from heldout.helpers.arrays import Array, row_numbers, spans
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
 from heldout.ranking.checks import numbers, refuse_nan
 from heldout.ranking.interface import PairScorer
-from heldout.ranking.jobs import Job, Ranking, Wanted, place_in
+from heldout.ranking.jobs import Job, Ranking, Wanted, in_batches, place_in
 from heldout.task import Queries
 
 _PAIRS_AT_ONCE = 1 << 18
+_JOBS_PER_CORE = 8
+_TALLEST_JOB = 4096
 
 
 class BlockSource:
@@ -37,17 +41,28 @@ class BlockSource:
         return masked(self.block(queries[:]), queries)
 
     def batch_size(self, queries: Queries) -> int:
+        """How many queries to score at once, if their scores are to be spread out."""
         return min(max(CELLS // self.n_items, 4), 1024)
+
+    def block_height(self, queries: Queries) -> int:
+        """The same, if their block is used as it is. It grows once blocks have proved light."""
+        return self.batch_size(queries)
 
     def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
         """Get ready to `place`, and say how many queries and items a job should cover."""
-        return self.batch_size(queries), self.n_items
+        height = min(len(queries) // (_JOBS_PER_CORE * parallel.cores()), _TALLEST_JOB)
+        size = self.batch_size(queries)
+        return max(height // size, 1) * size, self.n_items
 
     def for_jobs(self) -> "BlockSource":
         """What `place` needs, without what only this process needs."""
         return self
 
     def place(self, job: Job, needs: Wanted) -> Ranking:
+        height = partial(self.block_height, job.queries)
+        return in_batches(job, height, partial(self.place_batch, needs=needs))
+
+    def place_batch(self, job: Job, needs: Wanted) -> Ranking:
         return place_in(self.scored(job.queries, job.prepared), job, needs)
 
 

@@ -32,9 +32,8 @@ NOTHING = Top(np.empty(0, int), np.empty(0, int), np.empty(0))
 
 def top_of(block: Block, rows: Array, k: int, priority: Array) -> Top:
     """The top `k` of these rows. Items of lower `priority` win ties."""
-    part = block.part(rows)
-    at, columns, scores = part.reaching(part.floor(k))
-    return best([Top(rows[at], block.items_at(rows[at], columns), scores)], k, priority)
+    at, items, scores = block.contenders(rows, k, priority)
+    return best([Top(rows[at], items, scores)], k, priority)
 
 
 def joined(parts: Sequence[Top]) -> Top:
