@@ -87,8 +87,11 @@ class Baseline:
         for name in result.slice_names:
             part, mask, own = result.part(name), members(result, name), {}
             if name in result.parts and mask is not None:
-                own = _shared_values(part)
-                own = {m: v for m, v in own.items() if not np.allclose(v, whole[m][mask], 1e-9, 0)}
+                own = {
+                    key: values
+                    for key, values in _shared_values(part).items()
+                    if key not in whole or not np.allclose(values, whole[key][mask], 1e-9, 0)
+                }
             parts[name] = Part.of(part, _members_hash(result, name), own)
         task = result.task
         return cls(task.name, result.system, task.fingerprint, parts, about(result))

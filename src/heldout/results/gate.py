@@ -12,7 +12,7 @@ from heldout.results.changes import changes, unpaired_checks
 from heldout.results.checks import Check, paired_checks
 from heldout.results.pooling import pooled
 from heldout.results.result import Result, check_comparable
-from heldout.results.slicing import check_slice, members
+from heldout.results.slicing import members
 
 Status = Literal[
     "passed",
@@ -51,7 +51,7 @@ class Rules:
                     f"{result.system} has a {metric} of {value}, which cannot be gated."
                 )
         for name in self.slices:
-            check_slice(result, name)
+            result.part(name)
 
 
 @dataclass(frozen=True)

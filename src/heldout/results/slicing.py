@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -22,19 +22,15 @@ def members(result: "Result", name: str) -> Array | None:
     return result.slices[name].to_numpy() if name in result.slices else None
 
 
-def check_slice(result: "Result", name: str) -> None:
+def numbers(result: "Result", name: str) -> "Result":
     if name in result.parts:
-        return
+        return result.parts[name]
     if (keep := members(result, name)) is None:
         known = ", ".join(dict.fromkeys([*result.slices, *result.parts])) or "none"
         raise InputError(f"{result.task.name} has no slice {name!r}. Its slices: {known}.")
     if not keep.any():
         raise InputError(f"The slice {name!r} of {result.task.name} has no queries.")
-
-
-def numbers(result: "Result", name: str) -> "Result":
-    check_slice(result, name)
-    return result.parts.get(name) or within(result, name, result.slices[name].to_numpy())
+    return within(result, name, keep)
 
 
 def with_contents(result: "Result", name: str) -> "Result":
@@ -71,7 +67,7 @@ def within(
         result,
         task=result.task.sliced(name),
         metrics={m: result.metric(m).mean(own, weights.get(m)) for m, own in columns.items()},
-        per_query=table_of(columns, result.per_query.index[rows]),
+        per_query=table_of(columns, result.per_query.index[rows], result.per_query.columns),
         groups=None if result.groups is None else result.groups.iloc[rows],
         weights=weights,
         slices=_NOTHING,
@@ -91,10 +87,11 @@ def lists_of(result: "Result", lists: pd.DataFrame, keep: Array) -> pd.DataFrame
     return lists[np.append(keep, False)[rows_of(result.per_query.index, lists["query_id"])]]
 
 
-def table_of(columns: Mapping[str, Array], index: pd.Index) -> pd.DataFrame:
-    """Columns of one type as one block, which pandas builds and reads fastest."""
+def table_of(columns: Mapping[str, Array], index: pd.Index, names: Any = ()) -> pd.DataFrame:
+    """Columns of one type as one block. Labels take longest, so any that fit are used again."""
     block = np.reshape(list(columns.values()), (len(columns), len(index)))
-    return pd.DataFrame(block.T, index, list(columns), copy=False)
+    fits = columns and list(names) == list(columns)
+    return pd.DataFrame(block.T, index, names if fits else list(columns), copy=False)
 
 
 def rows_of(queries: pd.Index, wanted: pd.Series | pd.Index) -> Array:
