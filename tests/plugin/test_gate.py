@@ -7,10 +7,12 @@ import pytest
 from made_up_results import result_of
 
 from heldout import HeldoutError, Metric
+from heldout.metrics import Weighted
 from heldout.results import baselines as store
 from heldout.results import filing
 from heldout.results.baselines import Baseline
-from heldout.results.gate import Rules, against_baseline
+from heldout.results.building import build_result
+from heldout.results.gate import Rules, against_baseline, against_result
 
 VALUES = np.linspace(0.1, 0.9, 200)
 COLD = {"cold": np.arange(200) < 10}
@@ -243,6 +245,25 @@ def test_a_slice_keeps_its_groups():
     assert judge(after, Baseline.of(before), significant=True, slices=["most"]).status == "passed"
     alone = result_of("s", new[:1500], groups=options["groups"][:1500])
     assert after.slice("most").interval("ndcg@10") == alone.interval("ndcg@10")
+
+
+@pytest.mark.parametrize("weighted", ["the task", "its slice", "both"])
+def test_a_baseline_on_disk_gives_a_weighted_metrics_own_test(tmp_path, weighted):
+    like, weights = result_of("s", VALUES, "auc"), np.arange(200) % 3 * 1.0
+    ids, auc = like.per_query.index, like.metric("auc")
+
+    def result(values):
+        whole = values if weighted == "its slice" else Weighted(values, weights)
+        own = values / 2 if weighted == "the task" else Weighted(values / 2, weights[::-1])
+        options = {"slices": {"cold": ids[:50]}, "own_values": {"cold": {auc: own}}}
+        return build_result("s", like.task, ids, {auc: whole}, **options)
+
+    old, new = result(VALUES), result(VALUES**2)
+    store.write(path := tmp_path / "s.json", Baseline.of(old))
+    direct = against_result(new, old, Rules(slices=["cold"]), "it").checks
+    stored = judge(new, store.read(path), slices=["cold"]).checks
+    for ours, theirs in zip(stored, direct, strict=True):
+        assert vars(ours.difference) == pytest.approx(vars(theirs.difference), rel=1e-4)
 
 
 def test_an_update_keeps_nothing_from_another_version_of_the_task():

@@ -87,11 +87,13 @@ class Baseline:
         for name in result.slice_names:
             part, mask, own = result.part(name), members(result, name), {}
             if name in result.parts and mask is not None:
-                own = {
-                    key: values
-                    for key, values in _shared_values(part).items()
-                    if key not in whole or not np.allclose(values, whole[key][mask], 1e-9, 0)
+                own, cut = _shared_values(part), {key: whole[key][mask] for key in whole}
+                apart = {
+                    key.removesuffix(_WEIGHTS)
+                    for key in own | cut
+                    if not np.allclose(own.get(key, 1), cut.get(key, 1), 1e-9, 0)
                 }
+                own = {key: own[key] for key in own if key.removesuffix(_WEIGHTS) in apart}
             parts[name] = Part.of(part, _members_hash(result, name), own)
         task = result.task
         return cls(task.name, result.system, task.fingerprint, parts, about(result))
@@ -111,7 +113,7 @@ class Baseline:
         pools = pools_of(like)
 
         def column(name: str, key: str) -> Array:
-            own = key in self.parts[name].values
+            own = key.removesuffix(_WEIGHTS) in self.parts[name].values
             values = np.frombuffer(self.parts[name if own else WHOLE].values.get(key, b""), _VALUES)
             if pools is not None and len(values) == pools.max() + 1:
                 values = values[pools]
