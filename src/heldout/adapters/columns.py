@@ -60,5 +60,4 @@ class _Sampling(BlockSource):
                 own = block.scores_of(job.rows, items.searchsorted(job.judged))
                 hopeful = job.rows[block.count(job.rows, own, needs.cutoff)[0] < needs.cutoff]
                 wanted = np.isin(np.arange(len(wanted)), np.append(hopeful, job.listed))
-        place = partial(super().place, needs=needs)
-        return place_some(job, wanted, self.batch_size(job.queries), place)
+        return place_some(job, wanted, partial(super().place, needs=needs))

@@ -10,7 +10,6 @@ from scipy.sparse import csr_matrix
 from heldout.errors import InputError
 from heldout.helpers.arrays import Array
 from heldout.ranking import Ranker, Scorer
-from heldout.ranking.counting import padded
 from heldout.ranking.sources import BlockSource
 from heldout.task import Queries
 
@@ -85,12 +84,11 @@ def with_candidates(queries: Queries, candidates: csr_matrix) -> Queries:
 
 def raised(rows: Array, scores: Array, base: Array) -> Array:
     """New scores for these sorted rows, in the same order and all above their row's base."""
-    table = padded(rows, scores, len(base))
-    order = np.argsort(table)
-    ordered = np.take_along_axis(table, order, 1)
-    rises = np.column_stack([ordered[:, 0] > -np.inf, ordered[:, 1:] > ordered[:, :-1]])
-    levels = np.empty(table.shape, int)
-    np.put_along_axis(levels, order, rises.cumsum(axis=1), 1)
+    # Rows differ too much in length to be sorted side by side. Small integers sort in linear time.
+    order = np.argsort(scores)
+    order = order[np.argsort(rows[order].astype(np.min_scalar_type(len(base))), kind="stable")]
+    rises, levels = np.cumsum(scores[order] != np.roll(scores[order], 1)), np.empty(len(rows), int)
+    levels[order] = rises - rises[rows.searchsorted(rows)] + 1
     base = np.where(np.isfinite(base), base, 0).astype(float)
     # The step grows with the base, since adding 1 to a huge score would change nothing.
-    return np.asarray(base[rows] + np.maximum(abs(base), 1)[rows] * levels[table > -np.inf])
+    return np.asarray(base[rows] + np.maximum(abs(base), 1)[rows] * levels)

@@ -46,7 +46,7 @@ class SharedBlock(Block):
 
     def highest(self) -> Array:
         leaders = self._leaders(1, np.zeros(len(self._row)))
-        return self._table(np.arange(self._height), leaders).scores.max(axis=1)
+        return self._table(np.arange(self._height), leaders).highest()
 
     def contenders(self, rows: Array, k: int, priority: Array) -> tuple[Array, Array, Array]:
         leaders = self._leaders(k, priority)
