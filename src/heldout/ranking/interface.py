@@ -101,6 +101,7 @@ class Searcher(Ranker):
     lower_is_better: ClassVar[bool | None] = None
     # The engine gives each run a new one.
     _reach = Reach()
+    _batches_at_once = 1
 
     @abstractmethod
     def search(self, queries: Queries, k: int) -> Iterable[Hits] | Mapping[str, Hits]:

@@ -10,6 +10,7 @@ from heldout.helpers.arrays import Array, contains, row_numbers
 from heldout.ranking.blocks import CELLS, Block, ListBlock
 from heldout.ranking.hits import HitReader
 from heldout.ranking.interface import Searcher
+from heldout.ranking.jobs import Wanted
 from heldout.ranking.reach import Reach
 from heldout.ranking.sources import BlockSource
 from heldout.task import Queries
@@ -34,6 +35,12 @@ class SearchSource(BlockSource):
 
     def batch_size(self, queries: Queries) -> int:
         return min(max(CELLS // (8 * self._depth), 1), 128)
+
+    def block_height(self, queries: Queries) -> int:
+        return self.batch_size(queries) * self.ranker._batches_at_once
+
+    def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
+        return self.block_height(queries), self.n_items
 
     def block(self, queries: Queries) -> Block:
         items: list[Array] = [np.empty(0)] * len(queries)

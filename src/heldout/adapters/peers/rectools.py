@@ -17,6 +17,8 @@ class RecTools(PeerRecommender, Searcher):
     """As in `RecTools(EASEModel())`. A rating is the row's weight, and an unset seed is 0."""
 
     lower_is_better = False
+    # Each call of `recommend` builds the matrix of all training rows again.
+    _batches_at_once = 32
 
     def dataset(self, rows: pd.DataFrame, corpus: Corpus) -> Any:
         """The `Dataset` of these rows, under RecTools' headers. Override it to add features."""
@@ -48,7 +50,8 @@ class RecTools(PeerRecommender, Searcher):
         columns = (listed[name].tolist() for name in ("user_id", "item_id", "score"))
         for user, item, score in zip(*columns, strict=True):
             hits.setdefault(user, []).append((item, score))
-        self._unserved.update(queries.ids[~users.isin(hits) & ~users.isin(self._corpus.users)])
+        new = np.flatnonzero(self._corpus.users.get_indexer(users) < 0)
+        self._unserved.update(queries.ids[row] for row in new if users[row] not in hits)
         self._unread.update(queries.ids[self._has_own_history(queries)])
         return [hits.get(user, []) for user in users]
 
