@@ -173,11 +173,13 @@ class Browser:
         example["slices"] = [n for n, mask in enumerate(self._members.values()) if mask[row]]
         example["sides"], example["grades"] = [], {}
         for side, columns in zip(self._sides, self._values, strict=True):
-            if listed := side.lists.get(row):
-                listed, grades = numbered(listed[0]), listed[1]
-                example["grades"] |= {n: g for n, g in zip(listed, grades, strict=True) if g == g}
-            if ranks := side.ranks.get(row):
-                ends = zip(numbered(ranks[0]), ranks[1], ranks[2], strict=True)
+            listed, ranks = side.lists.get(row), side.ranks.get(row)
+            if listed is not None:
+                graded = zip(items := numbered(listed[0]), listed[1], strict=True)
+                example["grades"] |= {n: grade for n, grade in graded if not math.isnan(grade)}
+                listed = items
+            if ranks is not None:
+                ends = zip(numbered(ranks[0]), *ranks[1:], strict=True)
                 ranks = [(item, int(first), int(last)) for item, first, last in ends]
             values = [None if each is None else short(float(each[place])) for each in columns]
             example["sides"].append([values, listed, ranks])

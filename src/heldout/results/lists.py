@@ -72,8 +72,8 @@ class ListsByRow:
     def __iter__(self) -> Iterator[int]:
         return iter(self._spans)
 
-    def get(self, row: int) -> list[Any] | None:
-        """The query's items, and then each column of numbers."""
+    def get(self, row: int) -> Any:
+        """The query's items, and then each column of numbers. None if it has no list."""
         if row not in self._spans:
             return None
         columns, start, end = self._spans[row]
