@@ -11,6 +11,7 @@ import time
 import traceback
 from collections import defaultdict
 from collections.abc import Generator, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -40,17 +41,18 @@ def opened_file(event: str, arguments: tuple[Any, ...]) -> Path | None:
 
 
 class Reads:
-    """A plugin and an audit hook of the ref's process."""
+    """A plugin and an audit hook of the ref's process. It looks into a path as late as it can."""
 
     def __init__(self, checkout: Checkout) -> None:
         self._checkout, self._step, self._since = checkout, _START, time.time()
-        self._read: dict[str, set[str]] = defaultdict(set)
+        self._read: dict[str, set[Path]] = defaultdict(set)
         self._needs: dict[str, Iterable[str]] = {}
         #: The files that are known to be a task's, that a ranker opened, and that the ref wrote.
-        self._data, self._rankers, self._written = set[str](), set[str](), set[Path]()
+        self._data, self._rankers, self._written = set[Path](), set[Path](), set[Path]()
         homes = (os.environ.get("HF_HOME"), sys.prefix, cache_folder())
         folders = (Path(home).resolve() for home in homes if home)
         self._libraries = [f for f in folders if not Path(checkout.tree).is_relative_to(f)]
+        self._name = cache(self._name_if_shared)
         sys.addaudithook(self._watch)
 
     def pytest_sessionstart(self) -> None:
@@ -73,44 +75,52 @@ class Reads:
         """The test's files, each with whether it was read before today's side began to watch."""
         steps = [_START, _COLLECTION, _TEST, *item.fixturenames]
         makers = [name for offer in offers for name in offer.fixtures]
-        self._data.update(*(self._read[name] for name in makers))
+        self._data |= self._read_in(makers)
         for name in makers:
             makers += {*self._needs.get(name, ())} - {*makers}
         # Where a task may or may not come from a file, the file's name has to tell.
         unclear = [_START, _COLLECTION, *makers] if all(o.fixtures for o in offers) else steps
-        for name in set[str]().union(*(self._read[step] for step in unclear)) - self._rankers:
-            if not (WEIGHTS.search(name) or _TRAINED.search(name)):
-                self._data.add(name)
-        names = set[str]().union(*(self._read[step] for step in steps)) - self._data
-        return {name: name in self._read[_START] for name in sorted(names)}
+        for path in self._read_in(unclear) - self._rankers - self._data:
+            if (file := self._name(path)) and not (WEIGHTS.search(file) or _TRAINED.search(file)):
+                self._data.add(path)
+        others = self._read_in(steps) - self._data
+        namesakes = {path.name for path in others}
+        data = {None, *(self._name(path) for path in self._data if path.name in namesakes)}
+        early = set(map(self._name, self._read[_START]))
+        return {str(name): name in early for name in set(map(self._name, others)) - data}
+
+    def _read_in(self, steps: Iterable[str]) -> set[Path]:
+        return set[Path]().union(*(self._read[step] for step in steps))
 
     def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if not (path := opened_file(event, arguments)) or not os.path.isfile(path):  # noqa: PTH113
+        if not (path := opened_file(event, arguments)) or path in self._written:
             return
-        checkout, place = self._checkout, path.parent.resolve() / path.name
-        source, writes = checkout.original(path), arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        in_copy = place.is_relative_to(checkout.copy)
-        if place in self._written or source.is_relative_to(checkout.copy):
+        if writes := arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            self._written.add(path)
+        if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
             return
-        if writes:
-            self._written.add(place)
-        if in_copy:
-            self._supply(source, place, arguments[2] if writes else None)
-        since = checkout.made if path.resolve().is_relative_to(checkout.copy) else self._since
-        if not writes and path.stat().st_mtime < since and self._may_be_trained(source):
-            name = checkout.name_of(source)
-            frames = traceback.walk_stack(sys._getframe())
-            modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
-            caller = next((m for m in modules if m.startswith(_RANKING + _TASK_MAKING)), None)
-            self._read[self._step].add(name)
-            if caller:
-                (self._rankers if caller.startswith(_RANKING) else self._data).add(name)
+        if writes or not path.stat().st_mtime:
+            self._supply(path, arguments[2] if writes else None)
+        # A library may have written it where Python cannot see it.
+        changed, checkout = path.stat().st_mtime, self._checkout
+        own = changed >= checkout.made and path.resolve().is_relative_to(checkout.copy)
+        if writes or own or changed >= self._since:
+            return
+        frames = traceback.walk_stack(sys._getframe())
+        modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
+        self._read[self._step].add(path)
+        if caller := next((m for m in modules if m.startswith(_RANKING + _TASK_MAKING)), None):
+            (self._rankers if caller.startswith(_RANKING) else self._data).add(path)
 
-    def _supply(self, source: Path, place: Path, writing: int | None) -> None:
+    def _supply(self, path: Path, writing: int | None) -> None:
         """Fill a file that was lent empty, and make a linked one the ref's own before it writes."""
+        place, source = path.parent.resolve() / path.name, self._checkout.original(path)
+        if not place.is_relative_to(self._checkout.copy) or source.is_relative_to(
+            self._checkout.copy
+        ):
+            return
         facts = place.stat()
-        empty = not (facts.st_size or facts.st_mtime)
-        if empty or (writing is not None and place.samefile(source)):
+        if not (facts.st_size or facts.st_mtime) or (writing and place.samefile(source)):
             self._written.add(source)  # reading it here is not the test's doing
             with atomic(place) as scratch:
                 if writing is None:
@@ -119,12 +129,16 @@ class Reads:
                     shutil.copyfile(os.devnull if writing & os.O_TRUNC else source, scratch)
             self._written.remove(source)
 
-    def _may_be_trained(self, source: Path) -> bool:
-        name, checkout = self._checkout.name_of(source), self._checkout
+    def _name_if_shared(self, path: Path) -> str | None:
+        """Its name in the working tree, unless it is the ref's own or cannot be a trained model."""
+        checkout = self._checkout
+        name = checkout.name_of(source := checkout.original(path))
         if source.suffix.lower() in SUFFIXES or is_listed(name, checkout.shared_data):
-            return False
-        if _TOOLS.search(name) or any(map(source.is_relative_to, self._libraries)):
-            return False
-        weights, hidden = bool(WEIGHTS.search(name)), bool(_HIDDEN.search(name))
+            return None
+        if _TOOLS.search(name) or any(
+            map(source.is_relative_to, [Path(checkout.copy), *self._libraries])
+        ):
+            return None
+        weights, shown = bool(WEIGHTS.search(name)), not _HIDDEN.search(name)
         inside = source.is_relative_to(checkout.tree)
-        return (weights or not hidden) if inside else (weights and not hidden)
+        return name if (weights or shown if inside else weights and shown) else None

@@ -156,29 +156,29 @@ def _require_own_work(
     after: pd.DataFrame,
 ) -> None:
     """Where a name is only presumed, refuse two people under one name, and one under two."""
-    for who, new in unseen.groupby("annotator"):
-        if (name := names[who]) not in presumed:
-            continue
-        both = new.merge(before, on=ANSWER)
-        if changed := int((both["grade_x"] != both["grade_y"]).sum()):
+    doubtful = {who for who in unseen["annotator"].unique() if names[who] in presumed}
+    both = unseen[unseen["annotator"].isin(doubtful)].merge(before, on=ANSWER)
+    replaced = both["annotator"][both["grade_x"] != both["grade_y"]]
+    for who, changed in replaced.value_counts().head(1).items():
+        raise InputError(
+            f"This would replace {plural(changed, 'grade')} stored for {names[who]!r}, so nothing "
+            "was pulled. If these are another person's answers, add --annotator THEIR_NAME. "
+            f"If they are corrections, add --annotator {shlex.quote(names[who])}."
+        )
+    after, sizes = after[[*ANSWER, "grade", "time"]], after["annotator"].value_counts()
+    both = after[after["annotator"].isin(doubtful)].merge(after, on=[*PAIR, "checksum"])
+    # Answers that were given at different times are no copies.
+    apart = (both["time_x"] - both["time_y"]).abs() > pd.Timedelta(0)
+    alike = (both["grade_x"] == both["grade_y"]) & ~apart
+    shared = alike.groupby([both["annotator_x"], both["annotator_y"]]).agg(["size", "all"])
+    for (who, other), n in shared["size"][shared["all"]].items():
+        if who != other and (n >= _TOO_ALIKE or n == sizes[who] == sizes[other]):
             raise InputError(
-                f"This would replace {plural(changed, 'grade')} stored for {name!r}, so nothing "
-                "was pulled. If these are another person's answers, add --annotator THEIR_NAME. "
-                f"If they are corrections, add --annotator {shlex.quote(name)}."
+                f"The grades of {names[who]!r} look like a copy of those of "
+                f"{names.get(other, other)!r}: all {n:,} that both gave are the same, so nothing "
+                "was pulled. If two people did grade alike, pull each file alone with "
+                "--annotator NAME."
             )
-        own = after[after["annotator"] == who]
-        for other, theirs in after[after["annotator"] != who].groupby("annotator"):
-            both = own.merge(theirs, on=[*PAIR, "checksum"])
-            # Answers that were given at different times are no copies.
-            apart = (both["time_x"] - both["time_y"]).abs() > pd.Timedelta(0)
-            enough = len(both) >= _TOO_ALIKE or len(both) == len(own) == len(theirs)
-            if enough and not apart.any() and (both["grade_x"] == both["grade_y"]).all():
-                raise InputError(
-                    f"The grades of {name!r} look like a copy of those of "
-                    f"{names.get(other, other)!r}: all {len(both):,} that both gave are the same, "
-                    "so nothing was pulled. If two people did grade alike, pull each file alone "
-                    "with --annotator NAME."
-                )
 
 
 def _load(path: Path) -> tuple[dict[str, Any], pd.DataFrame]:
