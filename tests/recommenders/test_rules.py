@@ -45,6 +45,44 @@ def test_each_test(rule, wish, expected):
     assert allowed([rule], wish=wish) == expected
 
 
+SIZES = pd.Series(["S", "M", "L"], dtype=pd.CategoricalDtype(["S", "M", "L"], ordered=True))
+DAYS = pd.to_datetime(["2020-01-02", "2020-09-01", "2020-10-02"])
+
+
+def passing(values, rule, wish):
+    task = Task(pd.DataFrame({"item_id": list("abc"), "value": values}), {"q": {"wish": wish}})
+    return "".join(sorted(top_results(Rules(Random(), rule), task, 3)["item_id"]))
+
+
+@pytest.mark.parametrize(
+    ("values", "wish"),
+    [
+        (SIZES, "M"),
+        (np.float32([0.05, 0.1, 0.2]), 0.1),
+        (np.float32([0.05, 0.1, 0.2]), float(np.float32(0.1))),
+        (pd.array([0.05, 0.1, 0.2], "float32[pyarrow]"), 0.1),
+        (DAYS, DAYS[1]),
+        (DAYS.strftime("%Y-%m-%d"), "2020-09-01"),
+    ],
+)
+def test_values_compare_as_their_type_means(values, wish):
+    found = [passing(values, f"value {test} wish", wish) for test in ("<=", "==", "in", ">")]
+    assert found == ["ab", "b", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("values", "wish", "message"),
+    [
+        (SIZES, "XL", "outside its categories"),
+        (["1/2/2020", "9/1/2020", "10/2/2020"], "9/1/2020", "alphabetical order"),
+        (DAYS.tz_localize("UTC"), DAYS[1], "times with a zone with times"),
+    ],
+)
+def test_values_without_a_common_order_are_refused(values, wish, message):
+    with pytest.raises(HeldoutError, match=message):
+        passing(values, "value <= wish", wish)
+
+
 def test_every_rule_must_hold():
     assert allowed(["price <= budget", "tags lacks allergy"], budget=10, allergy="nuts") == "b"
 

@@ -1,38 +1,22 @@
 """Knowledge-based filtering: each query's requirements on the items' attributes."""
 
-import copy
-import operator
-import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import infer_dtype
 from scipy.sparse import csr_matrix
 
 from heldout.adapters.composite import Composite, PartsSource, with_candidates
+from heldout.adapters.requirements import Requirement
 from heldout.errors import InputError, RankerError, plural
-from heldout.helpers.arrays import Array, binary_matrix
 from heldout.ranking import Ranker, Scorer, TwoTower
 from heldout.ranking.blocks import Block
 from heldout.ranking.engine import DEFAULT_DEPTH, Sourced, source_of
 from heldout.ranking.sources import masked
 from heldout.shipping import Tally
-from heldout.tables.amounts import has_amounts
 from heldout.task import Corpus, Queries
 
 Rule = Callable[[Queries, Corpus], Any]
-
-_COMPARISONS = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-}
-_RULE = re.compile(rf"(.+?)\s*({'|'.join(_COMPARISONS)}|(?<=\s)(?:has|in|lacks)(?=\s))\s*(.+)")
 
 
 class Rules(Composite, Sourced):
@@ -51,7 +35,7 @@ class Rules(Composite, Sourced):
         self._check_parts()
         if not rules:
             raise InputError("Rules needs a rule, as in Rules(ranker, 'price <= budget').")
-        self._rules = [rule if callable(rule) else _Requirement(rule) for rule in rules]
+        self._rules = [rule if callable(rule) else Requirement(rule) for rule in rules]
 
     @property
     def parts(self) -> dict[str, Ranker]:
@@ -78,7 +62,7 @@ class _Filter(PartsSource):
     def __init__(self, rules: Rules, corpus: Corpus) -> None:
         super().__init__(source_of(ranker := rules.ranker, corpus))
         self._name, self._corpus, self._unmet = str(rules), corpus, rules._unmet
-        self._rules = [x.on(corpus) if isinstance(x, _Requirement) else x for x in rules._rules]
+        self._rules = [x.on(corpus) if isinstance(x, Requirement) else x for x in rules._rules]
         # Other rankers spend a budget of results or of pairs, which should go to allowed items.
         self._scores_all = isinstance(ranker, Scorer | TwoTower) and not isinstance(
             ranker, Composite
@@ -86,7 +70,7 @@ class _Filter(PartsSource):
 
     @property
     def threads(self) -> bool:  # type: ignore[override]
-        return self.parts[0].threads and all(isinstance(x, _Requirement) for x in self._rules)
+        return self.parts[0].threads and all(isinstance(x, Requirement) for x in self._rules)
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
         allowed = np.ones((len(queries), self.n_items), bool)
@@ -109,76 +93,3 @@ class _Filter(PartsSource):
         ceilings = np.subtract(allowed, 0.5, dtype=scores.dtype)
         ceilings *= np.inf
         return masked(Block(np.minimum(scores, ceilings, out=scores)), queries)
-
-
-class _Requirement:
-    _items: pd.Series
-    _known: Array
-    _single: bool
-
-    def __init__(self, text: str) -> None:
-        if not (match := _RULE.fullmatch(str(text).strip())):
-            raise InputError(
-                f"Cannot read the rule {text!r}. Write an item column, one of "
-                f"{' '.join(_COMPARISONS)} has in lacks, and a query column."
-            )
-        self.text = text
-        self._attribute, self._test, self._wish = match.groups()
-
-    def on(self, corpus: Corpus) -> "_Requirement":
-        """The rule, ready for this corpus."""
-        ready, column = copy.copy(self), corpus.column(self._attribute)
-        ready._items, ready._known = _values(column), column.notna().to_numpy()
-        ready._single = ready._items.index.is_unique  # which threads may not ask at once
-        if self._test in _COMPARISONS:
-            ready._known = np.isin(np.arange(len(corpus)), ready._items.index)
-        return ready
-
-    def __call__(self, queries: Queries, corpus: Corpus) -> Array:
-        items, wishes = self._items, _values(queries.column(self._wish))
-        met = np.ones((len(queries), len(corpus)), bool)
-        if wishes.empty:
-            return met
-        if len(items) and _kind(items) != _kind(wishes):
-            raise InputError(
-                f"The rule {self.text!r} compares {_kind(items)} with {_kind(wishes)}. "
-                "Give both columns one type."
-            )
-        if self._test[0] in "<>" and _kind(wishes) == "text" and has_amounts(wishes):
-            raise InputError(
-                f"The rule {self.text!r} would put numbers in alphabetical order, as its columns "
-                "hold text. Give them numbers alone: one currency, and one decimal mark."
-            )
-        if self._test in _COMPARISONS:
-            if not (self._single and wishes.index.is_unique):
-                raise InputError(f"The rule {self.text!r} compares lists. Use has, in or lacks.")
-            # Sorted codes compare as the values do, whatever their type.
-            codes = pd.concat([items, wishes]).factorize(sort=True)[0]
-            codes = codes.astype(np.int32)
-            held = np.zeros(len(corpus), codes.dtype)
-            held[items.index] = codes[: len(items)]
-            met[wishes.index] = _COMPARISONS[self._test](held, codes[len(items) :, None])
-        else:
-            codes, labels = wishes.factorize()
-            wanted = binary_matrix(wishes.index, codes, (len(queries), len(labels)))
-            found = labels.get_indexer(items)
-            held = binary_matrix(
-                found[found >= 0], items.index[found >= 0], (len(labels), len(corpus))
-            )
-            shared = (wanted @ held).toarray()
-            needed = np.diff(wanted.indptr)[:, None] if self._test == "has" else 1
-            met = shared == 0 if self._test == "lacks" else shared >= needed
-        met &= self._known
-        met[~np.isin(np.arange(len(queries)), wishes.index)] = True
-        return met
-
-
-def _values(column: pd.Series) -> pd.Series:
-    """Each value of each cell, indexed by the cell's position."""
-    return column.reset_index(drop=True).astype(object).explode().dropna().infer_objects()
-
-
-def _kind(values: pd.Series) -> str:
-    kinds = dict.fromkeys("fiub", "numbers") | {"M": "times"}
-    is_text = infer_dtype(values) == "string"
-    return kinds.get(values.dtype.kind, "text" if is_text else "mixed values")
