@@ -1,8 +1,8 @@
 """BERT's layers on a CPU, without the work that cannot affect a vector.
 
-A batch's real tokens are packed into one matrix, so that padding is never multiplied and attention
-needs no mask. The three projections are one product, and the rest is done in place. A classifier
-reads only the first token, so the others skip the end of the last layer.
+A batch's real tokens are packed into one matrix, so that padding is never multiplied. The three
+projections are one product, and the rest is done in place. A classifier reads only the first
+token, so the others skip the end of the last layer.
 """
 
 from collections.abc import Callable
@@ -18,14 +18,14 @@ _LAYOUTS = {
 
 def pack_layers(model: Any, linear: Callable[..., Any]) -> None:
     """Replace the layers of each standard BERT in the model. Padding then comes out as zeros."""
-    # ColBERT scores the outputs at a query's masked places.
-    if any(getattr(module, "query_expansion", None) for module in model.modules()):
-        return
+    # ColBERT fills a query up to this length with masked tokens, and scores their outputs too.
+    expansions = (getattr(module, "query_expansion", None) for module in model.modules())
+    least = max((each["length"] for each in expansions if each), default=0)
     kinds = [type(module) for module in model.modules() if type(module).__module__ in _LAYOUTS]
     first_only = any(kind.__name__.endswith("ForSequenceClassification") for kind in kinds)
     for module in list(model.modules()):
         if type(module).__module__ in _LAYOUTS and hasattr(module, "layer") and _is_plain(module):
-            module.layer = torch.nn.ModuleList([_Packed(module.layer, linear, first_only)])
+            module.layer = torch.nn.ModuleList([_Packed(module.layer, linear, least, first_only)])
 
 
 def _is_plain(encoder: Any) -> bool:
@@ -43,10 +43,12 @@ def _projections(layer: Any) -> list[Any]:
 
 
 class _Packed(torch.nn.Module):
-    def __init__(self, layers: Any, linear: Callable[..., Any], first_only: bool) -> None:
+    def __init__(
+        self, layers: Any, linear: Callable[..., Any], least: int, first_only: bool
+    ) -> None:
         super().__init__()
         self.layers, self._linear, self._projections = layers, linear, []
-        self._first_only = first_only
+        self._least, self._first_only = least, first_only
         for layer in layers:
             own, parts = layer.attention.self, _projections(layer)
             weight, bias = (
@@ -56,21 +58,26 @@ class _Packed(torch.nn.Module):
             del own.query, own.key, own.value
 
     def forward(self, padded: Any, mask: Any = None, *_: Any, **__: Any) -> Any:
-        real = padded.new_ones(padded.shape[:2], dtype=torch.bool)
+        seen = padded.new_ones(padded.shape[:2], dtype=torch.bool)
         if mask is not None:
-            real = mask[:, 0, 0] if mask.dtype == torch.bool else mask[:, 0, 0] == 0
+            seen = mask[:, 0, 0] if mask.dtype == torch.bool else mask[:, 0, 0] == 0
+        real = seen | (torch.arange(seen.shape[1]) < self._least)
         lengths, counts = (
             each.tolist() for each in real.sum(1).unique_consecutive(return_counts=True)
         )
         sizes = [length * count for length, count in zip(lengths, counts, strict=True)]
+        masks = [
+            None if keys.all() else keys.view(count, 1, 1, -1)
+            for keys, count in zip(seen[real].split(sizes), counts, strict=True)
+        ]
         x = padded[real]
         for layer, projection in zip(self.layers, self._projections, strict=True):
             heads, mixed = layer.attention.self.num_attention_heads, torch.empty_like(x)
             parts = self._linear(x, *projection).split(sizes), torch.split(mixed, sizes)
-            for qkv, out, count, length in zip(*parts, counts, lengths, strict=True):
+            for qkv, out, keys, count, length in zip(*parts, masks, counts, lengths, strict=True):
                 shape = (count, length, 3, heads, x.shape[1] // heads)
                 q, k, v = qkv.reshape(shape).permute(2, 0, 3, 1, 4)
-                attended = scaled_dot_product_attention(q, k, v).transpose(1, 2)
+                attended = scaled_dot_product_attention(q, k, v, keys).transpose(1, 2)
                 out.view(attended.shape).copy_(attended)
             if self._first_only and layer is self.layers[-1]:
                 firsts = real & (real.cumsum(1) == 1)

@@ -15,7 +15,7 @@ from heldout.helpers.arrays import Array
 Precision = Literal["float32", "bfloat16", "float16"]
 
 # On a CPU, a batch of this many tokens stays in cache and still repays each pass over the weights.
-_CPU_TOKENS = 1 << 10
+_CPU_TOKENS = 1 << 11
 _GPU_TOKENS = 1 << 14
 # torch's number of threads is a setting of the whole process.
 _RUNNING = threading.Lock()

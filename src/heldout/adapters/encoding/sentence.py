@@ -157,6 +157,8 @@ class SentenceEncoder(Encoder):
                 given = finish(model, features, similarity, side)
             return checked(self, given, len(batch), layout)
 
+        # A sparse model gives each token a score for every word, so gets smaller batches.
+        lengths = lengths * (4 if layout == "sparse" else 1)
         # A model's own code may keep state between calls.
         outputs, order = runtime.map_batches(forward, lengths, not self.trust_remote_code)
         return Encoded(joined(self, outputs)[order], cut)
