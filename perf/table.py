@@ -26,6 +26,7 @@ GOALS = {
     "adapter": "own_adapter readme",
     "text": "encode_text",
     "clip": "encode_clip",
+    "gpu": "gpu",
     "ease": "ease rectools",
     "surprise": "surprise_ranking SVD users",
     "randomization": "randomization",

@@ -8,8 +8,8 @@ from toys import Vectors, rows_of, task_of
 
 from heldout import Scorer, evaluate, top_results
 from heldout.errors import RankerError
-from heldout.ranking import device, products, rank, sparse_products, vectors
-from heldout.ranking.sweep import screening
+from heldout.ranking import device, rank, sparse_products, vectors
+from heldout.ranking.sweep import planning, screening
 from heldout.ranking.sweep.tiles import Tiling
 
 
@@ -17,10 +17,10 @@ from heldout.ranking.sweep.tiles import Tiling
 def route(request, monkeypatch):
     if request.param != "one tile":
         for name in ("_TILING", "_DEVICE_TILING"):
-            monkeypatch.setattr(products, name, Tiling(first=8, widest=64, cells=512))
+            monkeypatch.setattr(planning, name, Tiling(first=8, widest=64, cells=512))
         monkeypatch.setattr(vectors, "HEAD_BYTES", 600)
     if request.param == "shards":
-        monkeypatch.setattr(products, "_ITEMS_PER_JOB", 90)
+        monkeypatch.setattr(planning, "_ITEMS_PER_JOB", 90)
     if request.param in ("shards", "screened"):
         monkeypatch.setattr(screening, "_LEAST_QUERIES", 1)
         monkeypatch.setattr(screening, "_LEAST_CATALOGUE", 1)
@@ -145,8 +145,8 @@ def test_vectors_go_to_a_device_once_if_they_fit(monkeypatch, fitting):
     expected = evaluate(ranker, task, "mrr")
     sent, send = [], device.send
     monkeypatch.setenv("HELDOUT_DEVICE", "cpu")
-    monkeypatch.setattr(products, "_DEVICE_HEIGHT", 200)
-    monkeypatch.setattr(products, "_DEVICE_TILING", Tiling(1024, 1024, 200 * 1024))
+    monkeypatch.setattr(planning, "_MOST_HEIGHT", 200)
+    monkeypatch.setattr(planning, "_DEVICE_TILING", Tiling(1024, 1024, 200 * 1024))
     monkeypatch.setattr(device, "free_bytes", lambda _: 2 * fitting * 8 * 4)
     monkeypatch.setattr(device, "send", lambda x, there: sent.append(x.shape) or send(x, there))
     result = evaluate(ranker, task, "mrr")

@@ -7,8 +7,9 @@ import numpy as np
 
 from heldout.helpers.arrays import Array
 from heldout.ranking import counting
-from heldout.ranking.blocks import Block
+from heldout.ranking.blocks import CELLS, Block
 from heldout.ranking.top import Top, best, joined
+from heldout.task import Queries
 
 
 class SharedBlock(Block):
@@ -67,6 +68,11 @@ class SharedBlock(Block):
         at, columns = row_of[self._removed[0]], column_of[self._removed[1]]
         block.remove(at[inside := (at >= 0) & (columns >= 0)], columns[inside])
         return block
+
+
+def shared_height(queries: Queries) -> int:
+    """How many of these queries fit in a `SharedBlock`, which pads their excluded items."""
+    return CELLS // int(np.diff(queries.excluded.indptr).max(initial=1)) + 1
 
 
 class Layers(Block):

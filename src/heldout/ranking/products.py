@@ -7,38 +7,24 @@ from typing import Any
 import numpy as np
 import scipy
 
-from heldout import parallel
 from heldout.errors import RankerError
 from heldout.helpers.arrays import Array, Sparse, spans
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, with_values
 from heldout.ranking.checks import float_type, name_of, numbers
-from heldout.ranking.device import device_for, free_bytes
 from heldout.ranking.interface import TwoTower
-from heldout.ranking.jobs import Job, Ranking, Wanted, place_some
-from heldout.ranking.light_blocks import SharedBlock
+from heldout.ranking.jobs import Job, Ranking, Wanted, in_batches, place_some
+from heldout.ranking.light_blocks import SharedBlock, shared_height
 from heldout.ranking.sources import BlockSource, masked
 from heldout.ranking.sparse_products import SparseItems, SparseScreen
-from heldout.ranking.sweep.screening import screen_for
-from heldout.ranking.sweep.sweeping import Sweep
-from heldout.ranking.sweep.tiles import Tiling
+from heldout.ranking.sweep.planning import Plan
 from heldout.ranking.twins import first_twins
-from heldout.ranking.vectors import HEAD_BYTES, Route, by_rows, exact_scores, lengths_of, survey
+from heldout.ranking.vectors import HEAD_BYTES, by_rows, exact_scores, lengths_of, survey
 from heldout.task import Corpus, Queries
 
 _QUERIES_AT_ONCE = 1 << 14
-_TILING = Tiling(first=512, widest=4096, cells=1 << 20)
-_DEVICE_TILING = Tiling(first=2048, widest=1 << 16, cells=1 << 28)
-# Many queries to a job, since most may stop early.
-_JOB_HEIGHT, _DEVICE_HEIGHT = 1 << 14, 1 << 14
-_LEAST_HEIGHT = 128
-_FEW_PAIRS, _MANY_PAIRS = 4, 10
+_FEW_PAIRS = 4
 # Sparse queries are made dense up to this many dimensions. A history may have one for each item.
 _MOST_SPREAD = 1024
-# A job's pairs and the places in its top lists.
-_KEPT_AT_ONCE = 1 << 17
-# With fewer queries than this, a large catalogue is shared out as well.
-_ENOUGH_QUERIES = 8192
-_ITEMS_PER_JOB = 1 << 18
 
 
 def product_source(ranker: TwoTower, corpus: Corpus) -> BlockSource:
@@ -135,45 +121,25 @@ class _DenseProducts(_Products):
     def plan(self, queries: Queries, prepared: Any, needs: Wanted) -> tuple[int, int]:
         if queries.candidates is not None or self._sparse_queries:
             return super().plan(queries, prepared, needs)
-        device = device_for(len(queries) * self._items.size)
-        self.threads = not device
-        stops = bool(needs.cutoff or not needs.pairs_per_query)
-        # Sorted vectors also have tighter margins, but past the head each job must gather them.
-        by_length = stops or self._items.nbytes < HEAD_BYTES
-        twin = self._twin if len(self._copies) else None
-        self._route = Route(self._items, self._survey, twin, prepared.dtype, by_length, device)
-        depth, excluded = max(needs.cutoff or 1, needs.k), queries.excluded.nnz // len(queries)
-        self._screen = screen_for(self._route, prepared, depth, excluded) if stops else None
-        first, widest, cells = _DEVICE_TILING if device else _TILING
-        # Each tile has a cost for each pair and list, and a query with many pairs stops late.
-        widest *= 2 if needs.pairs_per_query > _MANY_PAIRS and not device else 1
-        first *= max(int(needs.pairs_per_query), needs.k // 100, 1) if stops else widest
-        if device:
-            # Half of the device is for the items. Sorting a tile takes several times its size.
-            cells = min(free_bytes(device) // (32 * prepared.itemsize), cells)
-        self._tiling = Tiling(first, widest, cells)
-        kept = 1 + needs.k * needs.lists_per_query + needs.pairs_per_query + excluded / 8
-        if device:
-            return min(_DEVICE_HEIGHT, int(16 * _KEPT_AT_ONCE / kept) + 1), self.n_items
-        height = min(_JOB_HEIGHT, int(_KEPT_AT_ONCE / kept) + 1)
-        if self.n_items > _ITEMS_PER_JOB and len(queries) < _ENOUGH_QUERIES:
-            return height, _ITEMS_PER_JOB
-        # Every core gets the same number of jobs.
-        jobs = -(-len(queries) // (height * parallel.cores())) * parallel.cores()
-        return max(-(-len(queries) // jobs), min(height, _LEAST_HEIGHT)), self.n_items
+        twin, excluded = self._twin if len(self._copies) else None, queries.excluded.nnz
+        self._plan = Plan(
+            self._items, self._survey, twin, prepared, excluded // len(queries), needs
+        )
+        self.threads = not self._plan.device
+        return self._plan.shape
 
     def place(self, job: Job, needs: Wanted) -> Ranking:
         if job.queries.candidates is not None or self._sparse_queries:
             return super().place(job, needs)
 
-        def sweep(some: Job) -> Ranking:
-            return Sweep(self._route, self._tiling, some, needs).run(self._screen)
+        def place_alike(some: Job) -> Ranking:
+            height = partial(shared_height, some.queries)
+            return in_batches(some, height, partial(self.place_batch, needs=needs))
 
         blank = ~job.prepared.any(axis=1)  # as a new user's vector is
-        found = place_some(job, ~blank, sweep)
-        if job.items.start:  # the first span of a shared-out catalogue answers for all
-            return found
-        return place_some(job, blank, partial(self.place_batch, needs=needs), found)
+        found = place_some(job, ~blank, partial(self._plan.place, needs=needs))
+        # The first span of a shared-out catalogue answers for all of them.
+        return found if job.items.start else place_some(job, blank, place_alike, found)
 
 
 class _SparseProducts(_Products):

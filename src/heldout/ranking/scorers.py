@@ -14,7 +14,7 @@ from heldout.ranking.checks import batch_name, float_type, mislabelled, numbers,
 from heldout.ranking.device import DeviceBlock, counts_in_place
 from heldout.ranking.interface import Scorer
 from heldout.ranking.jobs import Job, Ranking, Wanted, place_in, stacked
-from heldout.ranking.light_blocks import SharedBlock
+from heldout.ranking.light_blocks import SharedBlock, shared_height
 from heldout.ranking.sources import BlockSource, masked
 from heldout.task import Queries
 
@@ -22,6 +22,7 @@ from heldout.task import Queries
 _MOST_BATCHES_AS_ONE = 16
 # An entry of a sparse block takes the memory of about this many dense scores.
 _CELLS_PER_ENTRY = 4
+_SHARED = -1
 
 
 class ScorerSource(BlockSource):
@@ -38,15 +39,18 @@ class ScorerSource(BlockSource):
         self.threads = ranker.thread_safe
         held = filter(scipy.sparse.issparse, vars(ranker).values())
         self._converted = max((x.nnz for x in held if x.format == "csc"), default=0)
+        #: How many rows like those of the last batch fit in a block, or `_SHARED`.
         self._height = 0
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
         return masked(self._block(self._scores(queries), queries), queries)
 
     def block_height(self, queries: Queries) -> int:
-        least = self.batch_size(queries)
-        most = least * _MOST_BATCHES_AS_ONE if self.ranker.uses_queries else self._height
-        return max(min(self._height, most), least)
+        least, height = self.batch_size(queries), self._height
+        if height == _SHARED:
+            height = shared_height(queries)
+        most = least * _MOST_BATCHES_AS_ONE if self.ranker.uses_queries else height
+        return max(min(height, most), least)
 
     def place_batch(self, job: Job, needs: Wanted) -> Ranking:
         def place_span(whole: Sparse, span: slice) -> Ranking:
@@ -79,7 +83,7 @@ class ScorerSource(BlockSource):
             as_large = len(queries) * self._converted // (scores.nnz + 1)
             self._height = max(_rows_that_fit(scores), as_large)
         elif len(queries) > 1:
-            self._height = CELLS if scores.strides[0] == 0 else 0
+            self._height = _SHARED if scores.strides[0] == 0 else 0
         return scores
 
     def _block(self, scores: Any, queries: Queries) -> Block:
