@@ -1,4 +1,4 @@
-"""Blocks that cost far less than their rectangle of scores, until someone asks for that."""
+"""Blocks that make no rectangle of scores of their own, until someone asks for one."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,62 +12,89 @@ from heldout.ranking.top import Top, best, joined
 from heldout.task import Queries
 
 
-class SharedBlock(Block):
-    """Every row has the same scores, but for its removed items. One sort then serves all."""
+class BorrowedBlock(Block):
+    """Scores that are neither copied nor written to. Removed items are taken off the counts."""
 
-    def __init__(self, row: Array, height: int) -> None:
-        self._row, self._height = row, height
+    def __init__(self, table: Array) -> None:
+        self._table, (self._height, self._width) = table, table.shape
         self._removed = np.empty(0, int), np.empty(0, int)
 
     @cached_property
     def scores(self) -> Array:  # type: ignore[override]
-        return self._table(np.arange(self._height), np.arange(len(self._row))).scores
+        return self.part(np.arange(self._height)).scores
 
     def remove(self, rows: Array, items: Array) -> None:
-        keys = [x.astype(np.int64) * len(self._row) + y for x, y in (self._removed, (rows, items))]
+        keys = [x.astype(np.int64) * self._width + y for x, y in (self._removed, (rows, items))]
         merged = np.sort(np.concatenate(keys), kind="stable")
-        self._removed = np.divmod(merged[np.diff(merged, prepend=-1) > 0], len(self._row))
+        self._removed = np.divmod(merged[np.diff(merged, prepend=-1) > 0], self._width)
 
     def scores_of(self, rows: Array, items: Array) -> Array:
         """For items that were not removed."""
-        found: Array = self._row[items]
+        found: Array = self._table[rows, items]
         return found
 
     def count(
         self, rows: Array, thresholds: Array, cutoff: int | None, margins: Array | int = 0
     ) -> tuple[Array, Array]:
-        gone = counting.padded(self._removed[0], self._row[self._removed[1]], self._height)
-        every = counting.count(self._row[None], np.zeros_like(rows), thresholds)
-        above, equal = np.subtract(every, counting.count(gone, rows, thresholds))
+        gone = self._gone()
+        every = self._count_all(rows, thresholds, cutoff and cutoff + gone.shape[1])
+        above, equal = np.subtract(every, counting.count(gone, rows, thresholds)).clip(0)
         return above, equal
 
     def retrieved(self) -> Array:
-        (rows, items), finite = self._removed, self._row > -np.inf
-        return np.asarray(finite.sum() - np.bincount(rows[finite[items]], minlength=self._height))
+        return np.asarray(self._retrieved_of_all() - counting.count_retrieved(self._gone()))
+
+    def part(self, rows: Array) -> Block:
+        return self._masked(self._table[rows], rows, self._removed[1])
+
+    def _count_all(self, rows: Array, thresholds: Array, cutoff: int | None) -> tuple[Array, Array]:
+        return counting.count(self._table, rows, thresholds, cutoff)
+
+    def _retrieved_of_all(self) -> Array:
+        return counting.count_retrieved(self._table)
+
+    def _gone(self) -> Array:
+        return counting.padded(self._removed[0], self._table[self._removed], self._height)
+
+    def _masked(self, copy: Array, rows: Array, columns: Array) -> Block:
+        """A copy of these rows as a block. `columns` has each removed cell's, or -1."""
+        row_of = np.full(self._height, -1)
+        row_of[rows] = np.arange(len(rows))
+        at = row_of[self._removed[0]]
+        copy[at[inside := (at >= 0) & (columns >= 0)], columns[inside]] = -np.inf
+        return Block(copy)
+
+
+class SharedBlock(BorrowedBlock):
+    """Every row has the same scores, but for its removed items. One sort then serves all."""
+
+    def __init__(self, row: Array, height: int) -> None:
+        super().__init__(np.broadcast_to(row, (height, len(row))))
+        self._row = row
 
     def highest(self) -> Array:
-        leaders = self._leaders(1, np.zeros(len(self._row)))
-        return self._table(np.arange(self._height), leaders).highest()
+        return self._leaders(np.arange(self._height), 1, np.zeros(self._width))[0].highest()
 
     def contenders(self, rows: Array, k: int, priority: Array) -> tuple[Array, Array, Array]:
-        leaders = self._leaders(k, priority)
-        table = self._table(rows, leaders).scores
-        kept = table > -np.inf
+        block, items = self._leaders(rows, k, priority)
+        kept = block.scores > -np.inf
         at, columns = counting.cells(kept & (kept.cumsum(axis=1, dtype=np.int32) <= k))
-        return at, leaders[columns], table[at, columns]
+        return at, items[columns], block.scores[at, columns]
 
-    def _leaders(self, k: int, priority: Array) -> Array:
-        """The first items in order: enough to leave `k` in every row."""
-        every = Top(np.zeros(len(self._row), int), np.arange(len(self._row)), self._row)
-        return best([every], k + np.bincount(self._removed[0]).max(initial=0), priority).item
+    def _count_all(self, rows: Array, thresholds: Array, cutoff: int | None) -> tuple[Array, Array]:
+        return counting.count(self._row[None], np.zeros_like(rows), thresholds)
 
-    def _table(self, rows: Array, items: Array) -> Block:
-        block = Block(np.tile(self._row[items], (len(rows), 1)))
-        row_of, column_of = np.full(self._height, -1), np.full(len(self._row), -1)
-        row_of[rows], column_of[items] = np.arange(len(rows)), np.arange(len(items))
-        at, columns = row_of[self._removed[0]], column_of[self._removed[1]]
-        block.remove(at[inside := (at >= 0) & (columns >= 0)], columns[inside])
-        return block
+    def _retrieved_of_all(self) -> Array:
+        return counting.count_retrieved(self._row[None])
+
+    def _leaders(self, rows: Array, k: int, priority: Array) -> tuple[Block, Array]:
+        """The first items in order, enough to leave `k` in every row, and these rows' scores."""
+        every = Top(np.zeros(self._width, int), np.arange(self._width), self._row)
+        items = best([every], k + np.bincount(self._removed[0]).max(initial=0), priority).item
+        column_of = np.full(self._width, -1)
+        column_of[items] = np.arange(len(items))
+        copy = np.tile(self._row[items], (len(rows), 1))
+        return self._masked(copy, rows, column_of[self._removed[1]]), items
 
 
 def shared_height(queries: Queries) -> int:

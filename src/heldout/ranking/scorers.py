@@ -14,7 +14,7 @@ from heldout.ranking.checks import batch_name, float_type, mislabelled, numbers,
 from heldout.ranking.device import DeviceBlock, counts_in_place
 from heldout.ranking.interface import Scorer
 from heldout.ranking.jobs import Job, Ranking, Wanted, place_in, stacked
-from heldout.ranking.light_blocks import SharedBlock, shared_height
+from heldout.ranking.light_blocks import BorrowedBlock, SharedBlock, shared_height
 from heldout.ranking.sources import BlockSource, masked
 from heldout.task import Queries
 
@@ -43,7 +43,8 @@ class ScorerSource(BlockSource):
         self._height = 0
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
-        return masked(self._block(self._scores(queries), queries), queries)
+        # The ranker may write over its scores while other parts of a composite are asked.
+        return masked(self._block(self._scores(queries), queries, borrow=False), queries)
 
     def block_height(self, queries: Queries) -> int:
         least, height = self.batch_size(queries), self._height
@@ -63,7 +64,8 @@ class ScorerSource(BlockSource):
             if size > 2 * height:
                 parts = list(spans(size, height))
                 return stacked(list(parallel.run(place_span, scores, parts, local=True)))
-        return place_in(masked(self._block(scores, job.queries), job.queries), job, needs)
+        block = self._block(scores, job.queries, borrow=True)
+        return place_in(masked(block, job.queries), job, needs)
 
     def _scores(self, queries: Queries) -> Any:
         shape = (len(queries), self.n_items)
@@ -86,8 +88,8 @@ class ScorerSource(BlockSource):
             self._height = _SHARED if scores.strides[0] == 0 else 0
         return scores
 
-    def _block(self, scores: Any, queries: Queries) -> Block:
-        """Always a copy, since masking writes into it and the scores may be the ranker's own."""
+    def _block(self, scores: Any, queries: Queries, *, borrow: bool) -> Block:
+        """It never writes to the scores, which may be the ranker's own."""
         if scipy.sparse.issparse(scores):
             return sparse_block(scores)
         if not isinstance(scores, np.ndarray):
@@ -98,9 +100,12 @@ class ScorerSource(BlockSource):
             refuse_nan(self.ranker, scores, queries, candidates.indptr)
             return ListBlock(with_values(candidates, scores))
         shared = scores.strides[0] == 0  # as `np.broadcast_to` gives
-        scores = np.array(scores[:1] if shared else scores, float_type(scores), order="C")
+        taken = np.asarray if borrow else np.array
+        scores = taken(scores[:1] if shared else scores, float_type(scores), order="C")
         refuse_nan(self.ranker, scores, queries)
-        return SharedBlock(scores[0], len(queries)) if shared else Block(scores)
+        if shared:
+            return SharedBlock(scores[0], len(queries))
+        return BorrowedBlock(scores) if borrow else Block(scores)
 
 
 def _rows_that_fit(scores: Sparse) -> int:
