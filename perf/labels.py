@@ -146,7 +146,8 @@ def search_works(root, every, url):
     graded = task.replace(qrels=pairs.assign(grade=truth))
     check = labelling.spot_check(systems, graded, 3000 // every)
     people = check.pairs.assign(grade=truth[: len(check.pairs)])
-    labelling.judge(folder_of(root, "judged"), lambda query, text: len(text) % 4, pairs)
+    with redirect_stdout(io.StringIO()):
+        labelling.judge(folder_of(root, "judged"), lambda query, text: len(text) % 4, pairs)
     spans = pairs.assign(start=10, end=60)
     quotes = pairs.assign(quote=pairs["item_id"].map(task.corpus.column("text")).str[-150:])
     files = unlabelled(root / "files", root / "queries.jsonl")
