@@ -23,7 +23,7 @@ Role = Literal["query", "document"]
 KINDS = {"query": "query", "document": "item"}
 
 # A chunk is what a kill can lose: seconds of work, yet enough to fill batches of similar lengths.
-_CHARACTERS_PER_CORE = 1 << 16
+_CHARACTERS_PER_CORE = 1 << 17
 _MOST_CORES = 16
 _LEAST_CHARACTERS = {"text": 64, "image": 1 << 11, "text+image": 1 << 11}
 

@@ -55,7 +55,7 @@ class Ragged:
             return np.asarray(self.rows[self.starts[0] : self.stops[-1]])
         lengths = self.lengths
         shifts = np.repeat(self.stops - lengths.cumsum(), lengths)
-        return np.asarray(self.rows).take(shifts + np.arange(len(shifts)), axis=0)
+        return np.asarray(np.take(self.rows, shifts + np.arange(len(shifts)), axis=0))
 
     def matrix(self, terms: int = _MOST_TERMS) -> Any:
         """Weighted terms as a sparse matrix."""

@@ -102,14 +102,12 @@ def map_batches(
 
 
 def _batches(lengths: Array, tokens: int, workers: int) -> list[Array]:
-    """Longest first, each about `tokens` once padded, in a number that the workers can share."""
+    """Longest first, each about `tokens` once padded. The workers share the last round evenly."""
     order = np.argsort(-lengths, kind="stable")
-    total = max(int(lengths.sum()), 1)
     batches: list[Array] = []
-    rounds = -(-total // (tokens * workers))
-    tokens = max(-(-total // (rounds * workers)), tokens // 8)
     while len(order):
-        size = -(-tokens // max(int(lengths[order[0]]), 1))
+        share = int(lengths[order].sum()) // (workers - len(batches) % workers)
+        size = -(-min(max(share, tokens // 16), tokens) // max(int(lengths[order[0]]), 1))
         batches.append(order[:size])
         order = order[size:]
     return batches
