@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from toys import Table, Vectors, task_of
 
 from heldout import HeldoutError, Task, cluster, evaluate
-from heldout.adapters import EASE, Popularity, Rerank
+from heldout.adapters import EASE, Features, MaxSim, Popularity, Rerank, Sparse
 from heldout.errors import RankerError
 from heldout.parallel import distribution
 from heldout.shipping import pack, unpack
@@ -61,6 +61,20 @@ def test_what_rankers_note_while_scoring_comes_back(address):
         remote = evaluate(ranker, task)
     assert any("runs past depth" in notice for notice in remote.notices)
     assert remote.notices == evaluate(ranker, task).notices
+
+
+def test_rankers_with_a_source_of_their_own_travel(address):
+    def letters(texts):
+        return [np.eye(26)[[ord(letter) % 26 for letter in text[:9]]] for text in texts]
+
+    def counts(texts):
+        return [tokens.sum(axis=0) for tokens in letters(texts)]
+
+    task = planted_task()
+    for ranker in (Features(), Sparse(counts), MaxSim(letters)):
+        with cluster(address):
+            remote = evaluate(ranker, task)
+        pd.testing.assert_frame_equal(remote.per_query, evaluate(ranker, task).per_query)
 
 
 def test_a_workers_error_arrives_unchanged(address):
