@@ -8,7 +8,8 @@ import pytest
 # pytester unloads what a run imports, and NumPy and its kin cannot be loaded twice.
 import heldout.adapters.simple
 import heldout.plugin.finishing
-import heldout.plugin.gate  # noqa: F401
+import heldout.plugin.gate
+import heldout.ratings  # noqa: F401
 from heldout.cli import main
 
 PRELUDE = """
@@ -270,6 +271,27 @@ def test_a_report_that_cannot_be_written_fails_the_run(suite):
     run = suite.run("--heldout-update")
     assert run.ret == 1
     run.stdout.fnmatch_lines(["ERROR: Could not write *"])
+
+
+def test_no_rating_is_said_to_have_had_the_error_of_its_pool(suite, monkeypatch):
+    suite.write("""
+from heldout.qrels import read_log
+from heldout.ratings import RatingTask
+
+class Constant(Scorer):
+    def score(self, queries):
+        return np.full(queries.history.shape, 5.0 if os.environ.get("BROKEN") else 3.0)
+
+def test_gate(evaluate, baseline):
+    rows = [(f"u{u}", f"i{i}", 1 + (u + i) % 5) for u in range(20) for i in range(10)]
+    log = read_log(pd.DataFrame(rows, columns=["user_id", "item_id", "rating"]))
+    baseline.check(evaluate(Constant(), RatingTask(log, k=3)))
+""")
+    suite.run("--heldout-update").assert_outcomes(passed=1)
+    monkeypatch.setenv("BROKEN", "1")
+    output = suite.run().stdout.str()
+    assert "rmse rose from" in output
+    assert "Worst queries" not in output
 
 
 def test_a_run_that_evaluates_nothing_loads_prints_and_writes_nothing(suite):

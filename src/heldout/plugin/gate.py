@@ -15,7 +15,7 @@ from heldout.plugin.privacy import SHOW_IDS
 from heldout.plugin.settings import HOLDER, OUTBOX, Message
 from heldout.reports.gating import gate_record
 from heldout.results import baselines, filing
-from heldout.results.gate import BASELINE, Rules, Verdict, against_baseline, against_result
+from heldout.results.gate import Rules, Verdict, against_baseline, against_result
 from heldout.results.pooling import pools_of
 from heldout.results.result import Result
 from heldout.results.seeds import mean_of_seeds
@@ -121,8 +121,8 @@ class Gate:
         failed = [check for check in verdict.checks if check.failed and check.difference]
         if not failed or verdict.reference is None:
             return
-        if verdict.against == BASELINE and pools_of(result) is not None:
-            return  # a baseline does not know the error on any one rating
+        if pools_of(result) is not None:
+            return  # an error on one rating gives the rating back, and no baseline knows it
         check = max(failed, key=lambda check: bool(check.real))
         new, old = (r.part(check.slice) if check.slice else r for r in (result, verdict.reference))
         before, after = old.values(check.metric), new.values(check.metric)

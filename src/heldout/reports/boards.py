@@ -55,7 +55,7 @@ class Board:
         self.results = sorted(results, key=lambda result: badness(result, self.metric))
         #: For a sampled task, the board of the same task over the full catalogue.
         self.full: Board | None = None
-        self._comparisons: dict[str, Comparison | None] = {}
+        self._comparisons: dict[Any, Comparison | None] = {}
 
     @cached_property
     def loaded(self) -> dict[str, Result]:
@@ -70,13 +70,13 @@ class Board:
         whole = (r for r in self.results if r["n_queries"] == self.task["n_queries"])
         return {result["system"] for result in whole if metric in result["values"]}
 
-    def comparison(self, metric: str) -> Comparison | None:
-        """The tests among the systems that have per-query values, if two do."""
-        if metric not in self._comparisons:
-            tested = self.tested(metric)
-            results = [result for name, result in self.loaded.items() if name in tested]
-            self._comparisons[metric] = compare(results, metric) if len(results) > 1 else None
-        return self._comparisons[metric]
+    def comparison(self, metric: str, *others: "Board") -> Comparison | None:
+        """The tests among the systems with per-query values here and on the `others`, if two do."""
+        if (key := (metric, *others)) not in self._comparisons:
+            shared = sorted(tested_on([self, *others], metric))
+            results = [board.loaded[name] for name in shared for board in (self, *others)]
+            self._comparisons[key] = compare(results, metric) if len(shared) > 1 else None
+        return self._comparisons[key]
 
     def cell(self, result: ResultRecord, metric: str) -> Cell | None:
         if metric not in result["metrics"]:
@@ -210,6 +210,10 @@ class Board:
             return []
         others = (name for name in comparison.systems if name != leader["system"])
         return [n for n in others if comparison.p_value(leader["system"], n) > comparison.alpha]
+
+
+def tested_on(boards: list[Board], metric: str) -> set[str]:
+    return set.intersection(*(board.tested(metric) for board in boards))
 
 
 def badness(result: ResultRecord, metric: str) -> float:

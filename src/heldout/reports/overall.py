@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
 
 from heldout.errors import plural
-from heldout.reports.boards import Board, lead_of, split_verdicts
-from heldout.results.comparison import Comparison, compare
+from heldout.reports.boards import Board, lead_of, split_verdicts, tested_on
+from heldout.results.comparison import Comparison
 
 
 @dataclass
@@ -23,12 +22,10 @@ class Group:
             return f"{self.series}, over {plural(len(self.boards), 'window')}"
         return f"Over {plural(len(self.boards), 'task')}"
 
-    @cached_property
+    @property
     def comparison(self) -> Comparison | None:
         """The tests among the systems that have every task, if two do."""
-        shared = sorted(_shared(self.boards, self.metric))
-        results = [board.loaded[name] for name in shared for board in self.boards]
-        return compare(results, self.metric) if len(shared) > 1 else None
+        return self.boards[0].comparison(self.metric, *self.boards[1:])
 
     @property
     def systems(self) -> list[str]:
@@ -88,9 +85,5 @@ def _candidates(boards: list[Board]) -> Iterator[Group]:
 
 
 def _coverage(group: Group) -> tuple[bool, int, int]:
-    shared = len(_shared(group.boards, group.metric))
+    shared = len(tested_on(group.boards, group.metric))
     return shared > 1, len(group.boards), shared
-
-
-def _shared(boards: list[Board], metric: str) -> set[str]:
-    return set.intersection(*(board.tested(metric) for board in boards))
