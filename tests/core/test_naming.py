@@ -58,6 +58,18 @@ def test_names(ranker, name):
     assert str(ranker) == name
 
 
+@pytest.mark.parametrize(
+    "key", ["17850", "u12345", "u7", "user_17", "ann@example.com", "Ann", "3f2a-11ee", "a1b2c3"]
+)
+def test_a_keyword_that_reads_like_an_id_stays_out(key):
+    assert str(Mine("a", **{key: 0.5})) == "Mine({...: 0.5})"
+
+
+def test_a_grids_keywords_name_it_as_written_ones_do():
+    grid = {"n_factors": 8, "l2": 1, "C": 2, "use_fp16": True}
+    assert str(Mine("a", **grid)) == "Mine(n_factors=8, l2=1, C=2, use_fp16=True)"
+
+
 def test_a_keyword_that_came_from_data_stays_out():
     class Passing(Mine):
         public_arguments = ("index",)
@@ -75,7 +87,7 @@ def test_a_keyword_that_came_from_data_stays_out():
     assert former_name(ranker) == "Mine('a', ann=0.5, user-17=1)"
     assert configuration(ranker) != configuration(Mine("a", **{"bo": 0.5, "user-17": 1}))
     assert configuration(Mine("a", warm=1)) == configuration(Mine("a", **{"warm": 1}))  # noqa: PIE804
-    declared = {"depth": 2, "index": "shop", "ann": 1}
+    declared = {"depth": 2, "index": "shop", "Ann": 1}
     assert str(Passing(**declared)) == "Passing(depth=2, index='shop', {...: 1})"
 
 

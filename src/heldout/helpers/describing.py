@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum, IntEnum
@@ -24,12 +24,13 @@ _WITHHELD = re.compile(
     re.I,
 )
 _SECRET_IN_ADDRESS = re.compile(r"(\w://)(?:[^/\s]*@)?([^?\s]*)(?:\?\S*)?")
-_LONGEST_LIST = 12
+_PARAMETER = re.compile(r"[A-Z]|(?!(u|i|id|user|item|customer)\d)([a-z]{1,20}\d{0,2}(_|$))+")
+_LONGEST_LIST, _MOST_KEYWORDS = 12, 20
 _DEEPEST = 4
 # Enough to tell two models apart, without reading vectors that are larger than memory.
 _ROWS_DIGESTED = 1000
 
-is_revealing = ContextVar("revealing", default=False)
+_revealing = ContextVar("revealing", default=False)
 
 
 class Detail(IntEnum):
@@ -54,14 +55,20 @@ def withheld(key: object) -> bool:
     return bool(_WITHHELD.search(str(key)))
 
 
+def are_parameters(keywords: Collection[str]) -> bool:
+    """Whether they are few, and all read like `n_factors`, `l2` or `C`. Others may be ids."""
+    plain = (_PARAMETER.fullmatch(key) or withheld(key) for key in keywords)
+    return _revealing.get() or (len(keywords) <= _MOST_KEYWORDS and all(plain))
+
+
 @contextmanager
 def revealing() -> Iterator[None]:
     """Within this block, text shows whether it is public or not."""
-    previous = is_revealing.set(True)
+    previous = _revealing.set(True)
     try:
         yield
     finally:
-        is_revealing.reset(previous)
+        _revealing.reset(previous)
 
 
 def describe(value: Any, detail: Detail = Detail.NUMBERS, depth: int = 0) -> str:
@@ -69,7 +76,7 @@ def describe(value: Any, detail: Detail = Detail.NUMBERS, depth: int = 0) -> str
 
     Data shows only as its type, so that a retrained model keeps its name and meets its baseline.
     """
-    detail = max(detail, Detail.TEXT) if is_revealing.get() else detail
+    detail = max(detail, Detail.TEXT) if _revealing.get() else detail
     exact = detail is Detail.EXACT
     inner = partial(
         describe, detail=Detail.NUMBERS if detail is Detail.KEYS else detail, depth=depth + 1
@@ -93,7 +100,7 @@ def describe(value: Any, detail: Detail = Detail.NUMBERS, depth: int = 0) -> str
             return type(value).__name__
         return _collection(value, detail, inner)
     if isinstance(value, partial):
-        shown = detail if _has_free_keywords(value) else max(detail, Detail.KEYS)
+        shown = max(detail, Detail.KEYS) if are_parameters(value.keywords) else detail
         keywords = describe(value.keywords, shown, depth + 1) or "{}"
         return f"partial({inner(value.func)}, {inner(value.args) or '[]'}, {keywords})"
     if inspect.isroutine(value) or inspect.isclass(value):
@@ -125,14 +132,6 @@ def _collection(value: Any, detail: Detail, inner: Any) -> str:
     if len(value) and not parts and detail < Detail.TEXT:
         return ""
     return ("{%s}" if isinstance(value, Mapping) else "[%s]") % ", ".join(parts)
-
-
-def _has_free_keywords(call: partial[Any]) -> bool:
-    """A keyword that the function does not name may be a user's id."""
-    try:
-        return bool(call.keywords.keys() - inspect.signature(call.func).parameters.keys())
-    except ValueError:  # a built-in function, which takes only its own
-        return call.func is dict
 
 
 def _holds_data(value: Any) -> bool:

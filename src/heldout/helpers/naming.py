@@ -4,23 +4,19 @@ They reach baselines and published reports. So numbers and flags show, and text 
 arguments that a class declares public.
 """
 
-import dis
 import inspect
 import re
-import sys
 from abc import ABCMeta
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import is_dataclass
-from itertools import pairwise
-from types import FrameType
 from typing import Any, ClassVar, TypeVar
 
 from heldout.helpers.describing import (
     SCALARS,
     Described,
     Detail,
+    are_parameters,
     describe,
-    is_revealing,
     revealing,
     withheld,
 )
@@ -39,8 +35,6 @@ class _RecordsArguments(ABCMeta):
         instance: T = type.__call__(cls, *args, **kwargs)
         # Through vars(), so that frozen dataclasses work too.
         vars(instance)["_arguments"] = (args, kwargs)
-        if kwargs.keys() - declared:
-            vars(instance)["_keywords_in_code"] = _written_keywords(sys._getframe(1))
         vars(instance).update((key, value) for key, value in taken.items() if value is not None)
         return instance
 
@@ -49,8 +43,6 @@ class Named(Described, metaclass=_RecordsArguments):
     """Prints as its constructor call, such as `EASE(l2=500)`, unless given a `name=`."""
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
-    #: The keywords that stand in the caller's code. One that came by `**` may be a user's id.
-    _keywords_in_code: Collection[str] = ()
     #: Keywords that every subclass takes and keeps as attributes. They are no part of the call.
     common_arguments: ClassVar[tuple[str, ...]] = ("name",)
     #: Arguments whose text may be published, such as a model's name. Other text never is.
@@ -116,20 +108,12 @@ def call_name(head: str, **arguments: Any) -> str:
     return f"{head}({', '.join(given)})" if given else head
 
 
-def _written_keywords(caller: FrameType) -> set[str]:
-    """Those of the call that the frame is making. Python compiles them to one constant."""
-    code = caller.f_code
-    steps = [step for step in dis.get_instructions(code) if step.offset <= caller.f_lasti]
-    for step, following in pairwise(steps[-3:]):
-        if step.opname == "KW_NAMES" or following.opname == "CALL_KW":  # before and from 3.13
-            return set(code.co_consts[step.arg or 0])
-    return set()
-
-
-def _public_keywords(named: Named) -> set[str]:
-    """Those that are written in the call, or that the class or a base of it names."""
+def _hidden_keywords(named: Named, extra: dict[str, Any]) -> dict[str, Any]:
+    """Those of a `**kwargs` that neither the class nor a base names, if they may be ids."""
     inherited = (inspect.signature(cls.__init__).parameters for cls in type(named).__mro__)  # type: ignore[misc]
-    return set(named._keywords_in_code).union(named.public_arguments, *inherited)
+    declared = set(named.public_arguments).union(*inherited) if extra else ()
+    others = {key: value for key, value in extra.items() if key not in declared}
+    return {} if are_parameters(others) else others
 
 
 def _bound(named: Named, *, defaults: bool, exact: bool) -> Iterator[tuple[str, Any, Detail]]:
@@ -147,10 +131,8 @@ def _bound(named: Named, *, defaults: bool, exact: bool) -> Iterator[tuple[str, 
         }
     for key, parameter in bound.signature.parameters.items():
         if parameter.kind is parameter.VAR_KEYWORD:
-            extra, known = arguments.pop(key, {}), _public_keywords(named)
-            hidden = {
-                k: v for k, v in extra.items() if not (exact or is_revealing.get() or k in known)
-            }
+            extra = arguments.pop(key, {})
+            hidden = {} if exact else _hidden_keywords(named, extra)
             arguments |= {k: v for k, v in extra.items() if k not in hidden}
             arguments |= {f"**{key}": hidden} if hidden else {}
         elif key in named.common_arguments and parameter.default is None:
