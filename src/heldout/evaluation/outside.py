@@ -1,21 +1,16 @@
 """Models that were trained elsewhere, and so may have seen the rows that a task holds out."""
 
-import dis
-import inspect
 import os
 from collections.abc import Iterator, ValuesView
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from typing import Any
 
 import pandas as pd
 
 from heldout.errors import InputError, RankerError
 from heldout.qrels.logs.times import parse_cut
-from heldout.ranking import Ranker, Searcher, TwoTower
-from heldout.task import Corpus, Task
-
-#: What a corpus offers besides the ids, by which an outside model looks its vectors up.
-_CONTENT = {name for name in dir(Corpus) if not name.startswith("_")} - {"ids", "users", "has"}
+from heldout.ranking import Ranker, Searcher
+from heldout.task import Task
 
 
 def check_trained_until(ranker: Ranker, task: Task) -> None:
@@ -72,28 +67,6 @@ def _parts(ranker: Ranker) -> list[Ranker]:
     return [v for v in chain(*lists) if isinstance(v, Ranker)]
 
 
-def _reads_the_corpus(ranker: Ranker) -> bool:
-    """Whether `item_vectors`, or a function that it names, asks for a corpus's content."""
-    functions: list[Any] = [type(ranker).item_vectors] if isinstance(ranker, TwoTower) else []
-    for function in filter(inspect.isfunction, map(inspect.unwrap, functions)):
-        for owner, asked in pairwise(dis.get_instructions(function)):
-            local = (
-                owner.opname.startswith(("LOAD_FAST", "LOAD_DEREF"))
-                and "self" not in owner.argrepr[-4:]
-            )
-            attribute = asked.opname in ("LOAD_ATTR", "LOAD_METHOD") and asked.argval in _CONTENT
-            # A dict has items too, but they are called.
-            called = asked.opname == "LOAD_METHOD" or "NULL" in asked.argrepr
-            if local and attribute and not (called and asked.argval == "items"):
-                return True
-        for name in function.__code__.co_names:
-            found = (getattr(type(ranker), name, None), function.__globals__.get(name))
-            functions += [
-                each for each in found if inspect.isfunction(each) and each not in functions
-            ]
-    return False
-
-
 def _is_outside(ranker: Ranker) -> bool:
     """Whether it learns nothing from the corpus, asks a service, or was handed data or a file."""
     args, kwargs = ranker._arguments
@@ -103,5 +76,5 @@ def _is_outside(ranker: Ranker) -> bool:
         or (isinstance(given, str) and os.path.isfile(given))  # noqa: PTH113 (any text may come)
         for given in (*args, *kwargs.values())
     )
-    unfitted = type(ranker).fit is Ranker.fit and not _reads_the_corpus(ranker)
+    unfitted = type(ranker).fit is Ranker.fit and not vars(ranker).get("_read_the_corpus")
     return handed or unfitted or bool(ranker.data_arguments) or isinstance(ranker, Searcher)

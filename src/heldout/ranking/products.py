@@ -28,7 +28,9 @@ _MOST_SPREAD = 1024
 
 
 def product_source(ranker: TwoTower, corpus: Corpus) -> BlockSource:
+    before = corpus.reads
     items = _checked(ranker, "item_vectors", ranker.item_vectors(corpus), corpus, None)
+    vars(ranker)["_read_the_corpus"] = corpus.reads > before
     kind = _SparseProducts if scipy.sparse.issparse(items) else _DenseProducts
     return kind(ranker, corpus, items)
 

@@ -67,11 +67,13 @@ class Corpus(Entities):
     @property
     def items(self) -> pd.DataFrame:
         """The catalogue, indexed by id."""
+        self.reads += 1
         return own_copy(self._table)
 
     @property
     def interactions(self) -> pd.DataFrame:
         """The training rows. The `.cat.codes` of both id columns are matrix positions."""
+        self.reads += 1
         return own_copy(self._interactions)
 
     def shared_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -85,6 +87,7 @@ class Corpus(Entities):
 
     def matrix(self, *, liked: bool = False) -> Sparse:
         """Users x items, 1 where a training row exists (or only a liked one)."""
+        self.reads += 1
         return (self._liked if liked else self._seen).copy()
 
     def histories(self, users: pd.Index, *, liked: bool = False) -> Sparse:
@@ -121,6 +124,7 @@ class Corpus(Entities):
 
     def counts(self) -> Array:
         """The number of training rows of each item."""
+        self.reads += 1
         return np.bincount(self._interactions["item_id"].array.codes, minlength=len(self))
 
     def features(self) -> Sparse:

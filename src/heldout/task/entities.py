@@ -17,6 +17,8 @@ class Entities:
 
     _table: pd.DataFrame
     _plural: str
+    #: How often more than the ids was asked for, which a model trained elsewhere has no need of.
+    reads = 0
 
     def __len__(self) -> int:
         return len(self._table)
@@ -55,6 +57,7 @@ class Entities:
         if name not in self._table:
             found = ", ".join(map(str, self._table.columns)) or "ids only"
             raise InputError(f"The task's {self._plural} have no {name!r} column (found: {found}).")
+        self.reads += 1
         return self._table[name]
 
 
