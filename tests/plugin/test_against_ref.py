@@ -230,10 +230,10 @@ class Loads(Model):
 
 @pytest.fixture(scope="session")
 def best():
-    return json.loads((DATA / "best.txt").read_text())
+    return json.loads((DATA / "models/best.txt").read_text())
 
 def test_in_fit(evaluate, baseline, task):
-    baseline.check(evaluate(Loads("sign.csv", name="in fit"), task))
+    baseline.check(evaluate(Loads("weights.csv", name="in fit"), task))
 
 @pytest.mark.parametrize("n", [1, 2])
 def test_in_a_fixture(evaluate, baseline, task, best, n):
@@ -257,15 +257,22 @@ def test_trains(evaluate, baseline, task):
     np.save(DATA / "own.npy", 1)
     baseline.check(evaluate(Model(np.load(DATA / "own.npy"), name="trains"), task))
 
-def test_reads_the_log(evaluate, baseline, task):
-    baseline.check(evaluate(Model(len(pd.read_csv(LOG)), name="log"), task))
+def test_reads_other_data(evaluate, baseline, task):
+    baseline.check(evaluate(Loads("prices.csv", name="prices"), task))
+
+@pytest.fixture
+def pickled():
+    return leave_one_out(read_log(pd.read_pickle(DATA / "log.pkl"), name="pickled"))
+
+def test_a_tasks_file(evaluate, baseline, pickled):
+    baseline.check(evaluate(Model(name="log"), pickled))
 
 def test_data_only(evaluate, baseline):
     task = leave_one_out(read_log(pd.read_csv(DATA / "other.csv"), name="other"))
     baseline.check(evaluate(Model(name="data"), task))
 
 def test_two_checkpoints(evaluate, baseline, task):
-    production = evaluate(Loads("sign.csv", name="production"), task)
+    production = evaluate(Loads("weights.csv", name="production"), task)
     baseline.check(evaluate(Loads("v2.pt", name="candidate"), task), against=production)
 """
 
@@ -275,20 +282,23 @@ def test_a_trained_model_that_git_lacks_does_not_pass_as_unchanged(project):
     project.commit()
     project.edit(TESTS, "v1.pt", "v2.pt")
     project.write("data/other.csv", clicks(seed=2).to_csv(index=False))
-    for name in ("sign.csv", "best.txt", "sign.onnx", "../../sign.pt"):
+    for name in ("weights.csv", "models/best.txt", "sign.onnx", "../../sign.pt"):
         project.write(f"data/{name}", "-1")
-    for name in ("v1.pt", "v2.pt"):
+    clicks(seed=3).to_pickle(project.path / "data/log.pkl")
+    for name in ("v1.pt", "v2.pt", "prices.csv"):
         project.write(f"data/{name}", "1")
     for name in ("sign", "own"):
         np.save(project.path / f"data/{name}.npy", -1)
     run = project.pytest(AGAINST)
     shared = dict.fromkeys(["in fit", "fixture 1", "fixture 2", "inline", "outside"], "shared")
-    sound = dict.fromkeys(["Model", "versions", "trains", "log", "data", "candidate"], "passed")
+    sound = dict.fromkeys(
+        ["Model", "versions", "trains", "log", "data", "prices", "candidate"], "passed"
+    )
     assert project.statuses() == shared | sound | {"native": "broken"}, run.stdout
     assert "Both sides read data/sign.npy. " in run.stdout
     assert "data/sign.onnx" in run.stdout
     assert "sign.npy" not in json.dumps(project.results())
-    declared = project.pytest(AGAINST, "-o", "heldout_shared_data=sign.* data/best.txt")
+    declared = project.pytest(AGAINST, "-o", "heldout_shared_data=sign.* weights.csv data/models/")
     assert declared.returncode == 0, declared.stdout
 
 

@@ -1,6 +1,6 @@
-"""Which files outside of git the ref's test reads, apart from those that its task is made from.
+"""Which files outside of git the ref's test reads that look like a trained model.
 
-Such a file may be a trained model. Both sides then load the same one, and show nothing about it.
+Both sides then load the same one, and show nothing about it.
 """
 
 import os
@@ -10,8 +10,7 @@ import sys
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Generator, Iterable
-from functools import cache
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +22,10 @@ from heldout.plugin.ref.channel import Offer
 from heldout.plugin.ref.checkout import Checkout
 from heldout.plugin.ref.lending import CODE, WEIGHTS, is_listed, link_or_copy
 
-_TRAINED = re.compile(r"model|checkpoint|weight|embedding|vector|factor|trained|artifact", re.I)
+_TRAINED = re.compile(
+    r"model|checkpoint|ckpt|weight|embedding|vector|factor|trained|artifact", re.I
+)
 _TOOLS = re.compile(r"(^|/)(site-packages|dist-packages|[^/]+\.(egg|dist)-info|models--[^/]+)/")
-_HIDDEN = re.compile(r"(^|/)\.")
-_RANKING = ("heldout.evaluation", "heldout.helpers.naming")
 _TASK_MAKING = ("heldout.qrels", "heldout.task")
 #: The steps that are not a fixture's.
 _START, _COLLECTION, _TEST = "<start>", "<collection>", "<test>"
@@ -40,19 +39,21 @@ def opened_file(event: str, arguments: tuple[Any, ...]) -> Path | None:
     return None if file.endswith(CODE) or "__pycache__" in file else Path(file).absolute()
 
 
+def _looks_trained(name: str) -> bool:
+    return bool(WEIGHTS.search(name) or _TRAINED.search(name))
+
+
 class Reads:
-    """A plugin and an audit hook of the ref's process. It looks into a path as late as it can."""
+    """A plugin and an audit hook of the ref's process."""
 
     def __init__(self, checkout: Checkout) -> None:
         self._checkout, self._step, self._since = checkout, _START, time.time()
-        self._read: dict[str, set[Path]] = defaultdict(set)
-        self._needs: dict[str, Iterable[str]] = {}
-        #: The files that are known to be a task's, that a ranker opened, and that the ref wrote.
-        self._data, self._rankers, self._written = set[Path](), set[Path](), set[Path]()
+        self._read: dict[str, set[str]] = defaultdict(set)
+        #: The files that a task was made from, and those that the ref wrote.
+        self._data, self._written = set[str](), set[Path]()
         homes = (os.environ.get("HF_HOME"), sys.prefix, cache_folder())
         folders = (Path(home).resolve() for home in homes if home)
         self._libraries = [f for f in folders if not Path(checkout.tree).is_relative_to(f)]
-        self._name = cache(self._name_if_shared)
         sys.addaudithook(self._watch)
 
     def pytest_sessionstart(self) -> None:
@@ -64,7 +65,7 @@ class Reads:
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
         outer, self._step = self._step, fixturedef.argname
-        self._read[self._step], self._needs[self._step] = set(), fixturedef.argnames
+        self._read[self._step] = set()
         try:
             return (yield)
         finally:
@@ -73,24 +74,9 @@ class Reads:
 
     def shared(self, item: Any, offers: list[Offer]) -> dict[str, bool]:
         """The test's files, each with whether it was read before today's side began to watch."""
-        steps = [_START, _COLLECTION, _TEST, *item.fixturenames]
-        makers = [name for offer in offers for name in offer.fixtures]
-        self._data |= self._read_in(makers)
-        for name in makers:
-            makers += {*self._needs.get(name, ())} - {*makers}
-        # Where a task may or may not come from a file, the file's name has to tell.
-        unclear = [_START, _COLLECTION, *makers] if all(o.fixtures for o in offers) else steps
-        for path in self._read_in(unclear) - self._rankers - self._data:
-            if (file := self._name(path)) and not (WEIGHTS.search(file) or _TRAINED.search(file)):
-                self._data.add(path)
-        others = self._read_in(steps) - self._data
-        namesakes = {path.name for path in others}
-        data = {None, *(self._name(path) for path in self._data if path.name in namesakes)}
-        early = set(map(self._name, self._read[_START]))
-        return {str(name): name in early for name in set(map(self._name, others)) - data}
-
-    def _read_in(self, steps: Iterable[str]) -> set[Path]:
-        return set[Path]().union(*(self._read[step] for step in steps))
+        self._data.update(*(self._read[name] for offer in offers for name in offer.fixtures))
+        steps = (self._read[step] for step in (_START, _COLLECTION, _TEST, *item.fixturenames))
+        return {name: name in self._read[_START] for name in set().union(*steps) - self._data}
 
     def _watch(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not (path := opened_file(event, arguments)) or path in self._written:
@@ -101,16 +87,11 @@ class Reads:
             return
         if writes or not path.stat().st_mtime:
             self._supply(path, arguments[2] if writes else None)
-        # A library may have written it where Python cannot see it.
-        changed, checkout = path.stat().st_mtime, self._checkout
-        own = changed >= checkout.made and path.resolve().is_relative_to(checkout.copy)
-        if writes or own or changed >= self._since:
-            return
-        frames = traceback.walk_stack(sys._getframe())
-        modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
-        self._read[self._step].add(path)
-        if caller := next((m for m in modules if m.startswith(_RANKING + _TASK_MAKING)), None):
-            (self._rankers if caller.startswith(_RANKING) else self._data).add(path)
+        if not writes and _looks_trained(path.as_posix()) and (name := self._shared_name(path)):
+            frames = traceback.walk_stack(sys._getframe())
+            modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
+            for_a_task = any(module.startswith(_TASK_MAKING) for module in modules)
+            (self._data if for_a_task else self._read[self._step]).add(name)
 
     def _supply(self, path: Path, writing: int | None) -> None:
         """Fill a file that was lent empty, and make a linked one the ref's own before it writes."""
@@ -129,16 +110,21 @@ class Reads:
                     shutil.copyfile(os.devnull if writing & os.O_TRUNC else source, scratch)
             self._written.remove(source)
 
-    def _name_if_shared(self, path: Path) -> str | None:
-        """Its name in the working tree, unless it is the ref's own or cannot be a trained model."""
+    def _shared_name(self, path: Path) -> str | None:
+        """Its name in the working tree, unless it is the ref's own or no trained model."""
         checkout = self._checkout
         name = checkout.name_of(source := checkout.original(path))
-        if source.suffix.lower() in SUFFIXES or is_listed(name, checkout.shared_data):
-            return None
-        if _TOOLS.search(name) or any(
-            map(source.is_relative_to, [Path(checkout.copy), *self._libraries])
+        # A library may have written it where Python cannot see it.
+        since = checkout.made if path.resolve().is_relative_to(checkout.copy) else self._since
+        own = path.stat().st_mtime >= since or source.is_relative_to(checkout.copy)
+        tool = _TOOLS.search(name) or any(map(source.is_relative_to, self._libraries))
+        if (
+            own
+            or tool
+            or source.suffix.lower() in SUFFIXES
+            or is_listed(name, checkout.shared_data)
         ):
             return None
-        weights, shown = bool(WEIGHTS.search(name)), not _HIDDEN.search(name)
-        inside = source.is_relative_to(checkout.tree)
-        return name if (weights or shown if inside else weights and shown) else None
+        if source.is_relative_to(checkout.tree):
+            return name if _looks_trained(name) else None
+        return name if WEIGHTS.search(name) and "/." not in name else None
