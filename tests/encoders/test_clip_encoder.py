@@ -8,6 +8,7 @@ from PIL import Image
 
 from heldout import HeldoutError
 from heldout.adapters import ClipEncoder
+from heldout.adapters.encoding import runtime
 from heldout.adapters.encoding.inputs import Inputs
 
 WORDS = ["a", "photo", "of", "cat", "!"]  # "!" has the id of padding
@@ -67,6 +68,12 @@ def test_vectors_equal_the_librarys(tmp_path, settings):
     folder = save_tiny_model(tmp_path / "m", **settings)
     assert_equals_open_clip(encoder := ClipEncoder(folder), f"local-dir:{folder}")
     assert encoder.encode(Inputs.of(TEXTS[-4:], "text", "query")).cut.tolist() == [0, 0, 1, 1]
+
+
+def test_the_route_for_avx512_gives_the_same_vectors(tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "_onednn_is_faster", lambda: True)
+    folder = save_tiny_model(tmp_path / "m")
+    assert_equals_open_clip(ClipEncoder(folder), f"local-dir:{folder}")
 
 
 def test_half_precision_is_close_and_recorded(tmp_path):
