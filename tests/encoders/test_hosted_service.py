@@ -1,9 +1,7 @@
 """A loopback embedding service that throttles, caps, fails and hangs."""
 
-import itertools
 import json
 import threading
-from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 
 import numpy as np
@@ -12,7 +10,8 @@ import requests
 
 from heldout import HeldoutError, Task, evaluate
 from heldout.adapters import Dense, FunctionEncoder
-from heldout.parallel import hanging, retrying
+from heldout.adapters.encoding import function
+from heldout.parallel import retrying
 
 VECTORS = np.random.default_rng(0).normal(size=(300, 8))
 TASK = Task(
@@ -86,33 +85,10 @@ def test_lasting_trouble_is_a_clear_error(service, behaviour, message):
         evaluate(Dense(FunctionEncoder(service(**behaviour), retries=1, timeout=timeout)), TASK)
 
 
-@pytest.mark.parametrize("concurrency", [1, 2])
-def test_a_hung_service_is_given_up_without_a_timeout(service, monkeypatch, concurrency):
-    monkeypatch.setattr(hanging, "IDLE_SECONDS", 0.2)
-    embed = service(lambda call: "hang")
-
-    def stubborn(texts):
-        with suppress(Exception):
-            return embed(texts)
-        return embed(texts)
-
-    with pytest.raises(HeldoutError, match=r"no answer for 0\.2 seconds.*timeout"):
-        FunctionEncoder(stubborn, concurrency=concurrency).encode_texts(["1"])
-    assert len(embed.calls) == 3
-
-
-def test_a_busy_model_is_not_given_up_and_stays_on_its_thread(monkeypatch):
-    monkeypatch.setattr(hanging, "IDLE_SECONDS", 0.01)
-    monkeypatch.setattr(hanging.time, "process_time", itertools.count().__next__)
-    threads = []
-
-    def slow(texts):
-        threads.append(threading.current_thread())
-        threading.Event().wait(0.1)
-        return local(texts)
-
-    FunctionEncoder(slow).encode_texts(["1"])
-    assert threads == [threading.current_thread()]
+def test_calls_on_threads_have_a_timeout_by_default(service, monkeypatch):
+    monkeypatch.setattr(function, "_TIMEOUT_SECONDS", 0.05)
+    with pytest.raises(HeldoutError, match="2 tries, with TimeoutError"):
+        FunctionEncoder(service(lambda call: "hang"), concurrency=2, retries=1).encode_texts(["1"])
 
 
 def test_a_run_after_an_outage_pays_only_for_the_rest(service):

@@ -77,10 +77,8 @@ class _Codes(TwoTower):
         self._lowest = vectors.min(axis=0).astype(np.float32)
         if np.isnan(self._lowest).any():
             raise RankerError(f"{self.ranker} gave a NaN vector for an item.")
-        self.steps: Any = np.float32(1)
-        if self.precision == "int8":
-            steps = (vectors.max(axis=0).astype(np.float32) - self._lowest) / 255
-            self.steps = np.where(steps, steps, 1)
+        steps = (vectors.max(axis=0).astype(np.float32) - self._lowest) / 255
+        self.steps = np.where(steps, steps, 1) if self.precision == "int8" else np.float32(1)
         self.items = mapped(self._coded, vectors)
 
     def item_vectors(self, corpus: Corpus) -> Array:

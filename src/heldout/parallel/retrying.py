@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 import tenacity
 
 from heldout.errors import HeldoutError, InputError, plural
-from heldout.parallel.hanging import Hung, started
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -74,7 +73,7 @@ class Calls:
         try:
             while True:
                 room = 0 if failure else self.concurrency - len(running)
-                running |= {started(call, job): job for job in islice(jobs, room)}
+                running |= {_started(call, job): job for job in islice(jobs, room)}
                 if not running:
                     break
                 for done in wait(running, return_when=FIRST_COMPLETED).done:
@@ -97,7 +96,7 @@ class Calls:
                 raise CallFailed(f"{who} was stopped.")
             if self.timeout is None:
                 return function(job)
-            return started(function, job).result(self.timeout)
+            return _started(function, job).result(self.timeout)
 
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(),
@@ -123,11 +122,25 @@ class Calls:
             raise CallFailed(f"{who} failed after {tries}, with {cause}. {advice}") from error
 
     def _retries_after(self, error: BaseException) -> int:
-        if isinstance(error, HeldoutError) and not isinstance(error, Hung):
+        if isinstance(error, HeldoutError):
             return 0
         if _passes(error):
             return self.retries
         return 0 if http_status(error) else min(self.retries, _RETRIES_OF_UNKNOWN)
+
+
+def _started(function: Callable[[Job], Outcome], job: Job) -> Future[Outcome]:
+    """On a daemon thread, since a pool would wait for a hung call when the program ends."""
+    future: Future[Outcome] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function(job))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def _error(state: Any) -> Any:

@@ -1,8 +1,7 @@
 """BERT's layers on a CPU, without the work that cannot affect a vector.
 
 A batch's real tokens are packed into one matrix, so that padding is never multiplied. The three
-projections are one product, and the rest is done in place. A classifier reads only the first
-token, so the others skip the end of the last layer.
+projections are one product, and the rest is done in place.
 """
 
 from collections.abc import Callable
@@ -21,11 +20,9 @@ def pack_layers(model: Any, linear: Callable[..., Any]) -> None:
     # ColBERT fills a query up to this length with masked tokens, and scores their outputs too.
     expansions = (getattr(module, "query_expansion", None) for module in model.modules())
     least = max((each["length"] for each in expansions if each), default=0)
-    kinds = [type(module) for module in model.modules() if type(module).__module__ in _LAYOUTS]
-    first_only = any(kind.__name__.endswith("ForSequenceClassification") for kind in kinds)
     for module in list(model.modules()):
         if type(module).__module__ in _LAYOUTS and hasattr(module, "layer") and _is_plain(module):
-            module.layer = torch.nn.ModuleList([_Packed(module.layer, linear, least, first_only)])
+            module.layer = torch.nn.ModuleList([_Packed(module.layer, linear, least)])
 
 
 def _is_plain(encoder: Any) -> bool:
@@ -43,12 +40,10 @@ def _projections(layer: Any) -> list[Any]:
 
 
 class _Packed(torch.nn.Module):
-    def __init__(
-        self, layers: Any, linear: Callable[..., Any], least: int, first_only: bool
-    ) -> None:
+    def __init__(self, layers: Any, linear: Callable[..., Any], least: int) -> None:
         super().__init__()
         self.layers, self._linear, self._projections = layers, linear, []
-        self._least, self._first_only = least, first_only
+        self._least = least
         for layer in layers:
             own, parts = layer.attention.self, _projections(layer)
             weight, bias = (
@@ -79,9 +74,6 @@ class _Packed(torch.nn.Module):
                 q, k, v = qkv.reshape(shape).permute(2, 0, 3, 1, 4)
                 attended = scaled_dot_product_attention(q, k, v, keys).transpose(1, 2)
                 out.view(attended.shape).copy_(attended)
-            if self._first_only and layer is self.layers[-1]:
-                firsts = real & (real.cumsum(1) == 1)
-                x, mixed, real = x[firsts[real]], mixed[firsts[real]], firsts
             x = layer.attention.output.LayerNorm(layer.attention.output.dense(mixed).add_(x))
             inner = torch.ops.aten.gelu_(layer.intermediate.dense(x))
             x = layer.output.LayerNorm(layer.output.dense(inner).add_(x))

@@ -1,7 +1,6 @@
 """A plain function as an encoder."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from heldout.adapters.encoding.encoder import Encoder
@@ -11,7 +10,6 @@ from heldout.errors import InputError
 from heldout.helpers.arrays import spans
 from heldout.helpers.describing import describe
 from heldout.helpers.naming import call_name
-from heldout.parallel.hanging import unless_hung
 from heldout.parallel.retrying import Calls
 
 EncodingFunction = Callable[[list[Any]], Any]
@@ -19,6 +17,7 @@ EncodingFunction = Callable[[list[Any]], Any]
 _TEXTS_AT_ONCE, _IMAGES_AT_ONCE = 256, 32
 # Calls wait for each other at the end of a chunk, and a failure loses the chunk.
 _ROUNDS_PER_CHUNK = 8
+_TIMEOUT_SECONDS = 600
 
 
 class FunctionEncoder(Encoder):
@@ -31,8 +30,7 @@ class FunctionEncoder(Encoder):
         batch_size: The most inputs in a call; by default 256 texts or 32 images.
         concurrency: The most calls under way at once.
         retries: How often to repeat a call after a rate limit, a server's error or a time-out.
-        timeout: Seconds after which a call counts as failed. By default it may compute for any
-            time, but not wait for more than five minutes.
+        timeout: Seconds after which a call counts as failed; by default 600 with `concurrency`.
     """
 
     public_arguments = ("version",)
@@ -61,6 +59,9 @@ class FunctionEncoder(Encoder):
             raise InputError(f"batch_size must be a whole number from 1 up, not {batch_size!r}.")
         self.function, self.version, self.normalize = function, version, normalize
         self.together, self.batch_size = together, batch_size
+        # A timed call runs on another thread, where a local model may not work.
+        if timeout is None and concurrency != 1:
+            timeout = _TIMEOUT_SECONDS
         self._calls = Calls(concurrency, retries, timeout)
 
     def __str__(self) -> str:
@@ -88,8 +89,7 @@ class FunctionEncoder(Encoder):
             return checked(self, self.function(list(inputs[span])), span.stop - span.start, layout)
 
         batches = spans(len(inputs), self._batch_size(modality))
-        timed = call if self._calls.timeout else partial(unless_hung, call, self)
-        done = sorted(self._calls.each(timed, batches, self), key=lambda each: each[0].start)
+        done = sorted(self._calls.each(call, batches, self), key=lambda each: each[0].start)
         return joined(self, [vectors for _, vectors in done])
 
     def _batch_size(self, modality: Modality) -> int:
