@@ -216,11 +216,22 @@ def test_cosine_neighbours_name_the_ratings_of_zero():
         (["1 200,50 zł", "3 zł"], [1200.5, 3]),
         (["Rs. 499", "Rs. 20.5"], [499, 20.5]),
         (["15%", "+2.5 %", "-100%"], [0.15, 0.025, -1]),
+        (["1,1 % ", "", "0,7%"], [0.011, np.nan, 0.007]),
         (["$9.99", "€9.99"], None),
         (["1.299 €", "15 €"], None),
         (["1,299 €", "15 €"], None),
         (["15%", "0.2"], None),
         (["SKU 12", "SKU 13"], None),
+        (["AUD001", "AUD002"], None),
+        (["CAD-100", "CAD-101"], None),
+        (["COP26", "COP27"], None),
+        (["PHP 7.4", "PHP 8.1"], None),
+        (["6 Ft", "10 Ft"], None),
+        (["007", "$5"], None),
+        (["USD 1234567890123456789", "USD 1234567890123456788"], None),
+        (["CAD 9.99", "CAD 10"], [9.99, 10]),
+        (["EUR9.05", "EUR10"], [9.05, 10]),
+        (["5\u200b", "2"], [5, 2]),
         (["$5", "Free"], None),
         (["$5", "$5-$9"], None),
     ],
@@ -228,7 +239,7 @@ def test_cosine_neighbours_name_the_ratings_of_zero():
 def test_prices_and_percentages_are_numbers_if_they_have_one_reading(tmp_path, cells, expected):
     pd.DataFrame({"id": range(len(cells)), "price": cells}).to_csv(tmp_path / "a.csv", index=False)
     read = Corpus(tmp_path / "a.csv").column("price")
-    assert read.tolist() == (cells if expected is None else pytest.approx(expected, nan_ok=True))
+    np.testing.assert_equal(read.tolist(), expected or cells)
 
 
 def test_a_rule_orders_prices_as_numbers_and_never_as_text(tmp_path):
