@@ -9,8 +9,8 @@ from scipy.sparse import csc_matrix, csr_matrix
 from scipy.stats import rankdata
 from toys import SparseTable, Table, Vectors, rows_of, task_of
 
-from heldout import Scorer, Task, evaluate
-from heldout.adapters import Fallback, Fuse
+from heldout import Corpus, HeldoutError, Scorer, Task, evaluate, top_results
+from heldout.adapters import Fallback, Features, Fuse, Rerank
 from heldout.ranking import scorers, sources
 
 NO = -np.inf
@@ -130,3 +130,30 @@ def test_light_parts_are_never_spread_out(combine):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < sources.CELLS * 4  # one batch's scores
+
+
+def _listed(ranker):
+    return top_results(ranker, task_of([[1, 0, 0, 0]] * 2), 4).query("query_id == 'q0'")
+
+
+@pytest.mark.parametrize("kind", [Table, SparseTable, Shared])
+def test_an_infinite_score_stays_below_the_items_that_are_put_above_it(kind):
+    pinned, few = kind([[np.inf, 9, 3, 1]] * 2), Table([[NO, NO, 1, 2]] * 2)
+    for ranker in (Fallback(few, pinned), Rerank(pinned, few)):
+        top = _listed(ranker)
+        assert top["item_id"].tolist() == ["d3", "d2", "d0", "d1"]
+        assert top["score"].is_unique
+
+
+@pytest.mark.parametrize("kind", [Table, SparseTable, Shared])
+def test_a_fallbacks_steps_have_the_scale_of_its_second_part(kind):
+    # A weighted Fuse reads these scores, and not just their order.
+    ranker = Fallback(Table([[NO, NO, 1, 2]] * 2), kind([[-1, -50, NO, -2]] * 2))
+    assert _listed(ranker)["score"].tolist() == [150, 100, -1, -50]
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_an_infinite_feature_is_refused():
+    items = {"a": {"features": [1.0, 0.0]}, "b": {"features": [np.inf, 1.0]}}
+    with pytest.raises(HeldoutError, match="finite features"):
+        Features().fit(Corpus(items))

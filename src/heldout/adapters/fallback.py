@@ -109,11 +109,11 @@ class _Filling(PartsSource):
         if not (lacking := flat | ~whole).any():
             return first
         second, asked, among = self.parts[1], queries[lacking], np.cumsum(lacking) - 1
-        rest = second.scored(asked, second.prepare(asked))
+        rest, extent = _bounded(second.scored(asked, second.prepare(asked)))
         partly = np.flatnonzero(~whole)
         at, items, scores = first.contenders(partly, self.n_items, self._priority)
         rows = among[partly[at]]
-        cells = raised(rows, scores, rest.highest()), (rows, items)
+        cells = raised(rows, scores, extent), (rows, items)
         rest.remove(rows, items)
         leading = ListBlock(csr_matrix(cells, (len(asked), self.n_items)))
         own, filled = np.where(lacking, -1, everyone), np.where(lacking, among, -1)
@@ -150,3 +150,12 @@ class _Filling(PartsSource):
         if queries.candidates is None:
             return np.asarray(self.n_items - np.diff(queries.excluded.indptr))
         return np.asarray(np.diff((queries.candidates > queries.excluded).indptr))
+
+
+def _bounded(block: Block) -> tuple[Block, Array]:
+    """The block and its extent, with room left above it: an infinite score becomes finite."""
+    if not (infinite := np.isinf(extent := block.extent())).any():
+        return block, extent
+    scores = block.dense()
+    extent[infinite] = 2 * Block(np.where(scores < np.inf, scores, 0)).extent()[infinite]
+    return Block(np.minimum(scores, extent[:, None])), extent

@@ -125,7 +125,8 @@ class _Stages(PartsSource):
         """The head above all other items, in the order and with the ties of the second stage."""
         scores, new = top.score.astype(float), np.full(len(head), -np.inf)
         new[head] = self._second_scores(queries, prepared, top.query[head], top.item[head])
-        lifted = new > -np.inf
+        # Nothing can go above an infinite score, so that gets a new one too: the lowest.
+        lifted = (new > -np.inf) | (head & (scores == np.inf))
         base = padded(top.query, np.where(lifted, -np.inf, scores), len(queries)).max(axis=1)
         scores[lifted] = raised(top.query[lifted], new[lifted], base)
         return top._replace(score=scores)

@@ -72,6 +72,8 @@ class Features(ByColumns):
         self._unit = unit_rows(corpus.features())
         if not self._unit.nnz:
             raise RankerError(f"{self} needs items with features, and no item has any.")
+        if np.isnan(self._unit.data).any():
+            raise RankerError(f"{self} needs finite features, and an item has an infinite one.")
 
     def _columns(self, queries: Queries, items: Array | slice) -> Array:
         tastes, own = unit_rows(queries.liked @ self._unit), self._unit[items]

@@ -47,6 +47,10 @@ class Block:
     def highest(self) -> Array:
         return self.floor(1)
 
+    def extent(self) -> Array:
+        """For each row, how far from 0 its retrieved scores reach, and at least 1."""
+        return np.asarray(abs(self.scores).max(1, where=self.scores > -np.inf, initial=1), float)
+
     def contenders(self, rows: Array, k: int, priority: Array) -> tuple[Array, Array, Array]:
         """Position among the rows, item and score of at least each one's top `k`, row by row."""
         part = self.part(rows)

@@ -95,6 +95,9 @@ class DeviceBlock(Block):
     def retrieved(self) -> Array:
         return _fetch(_per_row(self.scores > -np.inf))
 
+    def extent(self) -> Array:
+        return Block(self.dense()).extent()
+
     def part(self, rows: Array) -> Block:
         return self if len(rows) == len(self.scores) else DeviceBlock(self.scores[self._send(rows)])
 

@@ -1,6 +1,6 @@
 """Blocks that make no rectangle of scores of their own, until someone asks for one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -75,6 +75,11 @@ class SharedBlock(BorrowedBlock):
     def highest(self) -> Array:
         return self._leaders(np.arange(self._height), 1, np.zeros(self._width))[0].highest()
 
+    def extent(self) -> Array:
+        sizes = SharedBlock(np.where(self._row > -np.inf, abs(self._row), 0), self._height)
+        sizes._removed = self._removed
+        return np.asarray(np.maximum(sizes.highest(), 1, dtype=float))
+
     def contenders(self, rows: Array, k: int, priority: Array) -> tuple[Array, Array, Array]:
         block, items = self._leaders(rows, k, priority)
         kept = block.scores > -np.inf
@@ -143,10 +148,10 @@ class Layers(Block):
         return sizes
 
     def highest(self) -> Array:
-        scores = np.full(len(self._everyone), -np.inf)
-        for block, at, own in self._each(self._everyone):
-            scores[at] = np.maximum(scores[at], block.highest()[own])
-        return scores
+        return self._greatest(lambda block: block.highest())
+
+    def extent(self) -> Array:
+        return self._greatest(lambda block: block.extent())
 
     def contenders(self, rows: Array, k: int, priority: Array) -> tuple[Array, Array, Array]:
         found = []
@@ -155,6 +160,12 @@ class Layers(Block):
             found.append(Top(at[among], items, scores.astype(float)))
         top = joined(found)
         return top.where(np.argsort(top.query, kind="stable"))
+
+    def _greatest(self, by_row: Callable[[Block], Array]) -> Array:
+        values = np.full(len(self._everyone), -np.inf)
+        for block, at, own in self._each(self._everyone):
+            values[at] = np.maximum(values[at], by_row(block)[own])
+        return values
 
     def _each(self, rows: Array) -> Iterator[tuple[Block, Array, Array]]:
         """Each block that has some of the rows, their positions, and its own numbers for them."""
