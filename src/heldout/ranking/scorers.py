@@ -8,7 +8,7 @@ import scipy
 
 from heldout import parallel
 from heldout.errors import RankerError
-from heldout.helpers.arrays import Sparse, spans
+from heldout.helpers.arrays import Array, Sparse, spans
 from heldout.ranking.blocks import CELLS, Block, ListBlock, entries, sparse_block, with_values
 from heldout.ranking.checks import batch_name, float_type, mislabelled, numbers, refuse_nan
 from heldout.ranking.device import DeviceBlock, counts_in_place
@@ -22,7 +22,6 @@ from heldout.task import Queries
 _MOST_BATCHES_AS_ONE = 16
 # An entry of a sparse block takes the memory of about this many dense scores.
 _CELLS_PER_ENTRY = 4
-_SHARED = -1
 
 
 class ScorerSource(BlockSource):
@@ -39,7 +38,7 @@ class ScorerSource(BlockSource):
         self.threads = ranker.thread_safe
         held = filter(scipy.sparse.issparse, vars(ranker).values())
         self._converted = max((x.nnz for x in held if x.format == "csc"), default=0)
-        #: How many rows like those of the last batch fit in a block, or `_SHARED`.
+        #: How many rows like those of the last batch fit in a block.
         self._height = 0
 
     def scored(self, queries: Queries, prepared: Any) -> Block:
@@ -47,9 +46,7 @@ class ScorerSource(BlockSource):
         return masked(self._block(self._scores(queries), queries, borrow=False), queries)
 
     def block_height(self, queries: Queries) -> int:
-        least, height = self.batch_size(queries), self._height
-        if height == _SHARED:
-            height = shared_height(queries)
+        least, height = self.batch_size(queries), min(self._height, shared_height(queries))
         most = least * _MOST_BATCHES_AS_ONE if self.ranker.uses_queries else height
         return max(min(height, most), least)
 
@@ -85,7 +82,7 @@ class ScorerSource(BlockSource):
             as_large = len(queries) * self._converted // (scores.nnz + 1)
             self._height = max(_rows_that_fit(scores), as_large)
         elif len(queries) > 1:
-            self._height = _SHARED if scores.strides[0] == 0 else 0
+            self._height = _shared_rows_that_fit(scores[0]) if scores.strides[0] == 0 else 0
         return scores
 
     def _block(self, scores: Any, queries: Queries, *, borrow: bool) -> Block:
@@ -110,6 +107,12 @@ class ScorerSource(BlockSource):
 
 def _rows_that_fit(scores: Sparse) -> int:
     return CELLS // (_CELLS_PER_ENTRY * int(np.diff(scores.indptr).max(initial=1)))
+
+
+def _shared_rows_that_fit(row: Array) -> int:
+    """A `Fallback` lists every row's items if there are gaps to fill."""
+    retrieved = int(np.count_nonzero(row > -np.inf))
+    return CELLS if retrieved == len(row) else CELLS // (_CELLS_PER_ENTRY * retrieved + 1)
 
 
 def _rows(matrix: Sparse, span: slice) -> Sparse:
