@@ -12,6 +12,7 @@ from heldout.ranking.vectors import HEAD_BYTES, Route, Survey
 _TILING = Tiling(first=512, widest=4096, cells=1 << 20)
 _DEVICE_TILING = Tiling(first=2048, widest=1 << 16, cells=1 << 28)
 _MANY_PAIRS = 10
+_USUAL_DIMENSIONS = 96
 # Many queries to a job, since most may stop early.
 _LEAST_HEIGHT, _MOST_HEIGHT = 128, 1 << 14
 # A job's pairs and the places in its top lists.
@@ -47,6 +48,8 @@ class Plan:
         if device:
             # Half of the device is for the items. Sorting a tile takes several times its size.
             cells = min(free_bytes(device) // (32 * queries.itemsize), cells)
+        else:  # BLAS repacks a tile's vectors for each block, so wide ones repay taller blocks
+            cells *= min(max(items.shape[1] // _USUAL_DIMENSIONS, 1), 4)
         self._tiling = Tiling(first, widest, cells)
 
         kept = 1 + needs.k * needs.lists_per_query + needs.pairs_per_query + excluded / 8
