@@ -58,6 +58,6 @@ class _Sampling(BlockSource):
                 block = Block(self._ranker._columns(job.queries, items))
                 block.remove(*entries(job.queries.excluded[:, items]))
                 own = block.scores_of(job.rows, items.searchsorted(job.judged))
-                hopeful = job.rows[block.count(job.rows, own, needs.cutoff)[0] < needs.cutoff]
-                wanted = np.isin(np.arange(len(wanted)), np.append(hopeful, job.listed))
+                above, _ = block.count(job.rows, own, needs.cutoff)
+                wanted = job.needing_scores(above < needs.cutoff)
         return place_some(job, wanted, partial(super().place, needs=needs))

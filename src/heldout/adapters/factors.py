@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.sparse.linalg import svds
-from threadpoolctl import threadpool_limits
 
 from heldout import parallel
 from heldout.adapters.learning import check_counts, check_range, diverged, training_matrix
@@ -63,7 +62,7 @@ class _Implicit(_Factorization):
         check_range(self, "l2", zero=True)
         failure = require("implicit.recommender_base", "implicit").ModelFitError
         # implicit runs threads of its own, which a threaded BLAS slows down many times.
-        with threadpool_limits(1, "blas"):
+        with parallel.serial_blas():
             model = self._model(
                 factors=self.factors,
                 regularization=self.l2,

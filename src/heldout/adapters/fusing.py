@@ -117,17 +117,16 @@ class RankFusion(_Fusion):
 
     def _wanted(self, blocks: list[Block], job: Job, depth: int) -> Array:
         """A mask of the rows with a list, or a pair that may be within the depth. Few have."""
-        wanted, rows = np.zeros(len(job.queries), bool), job.rows
-        wanted[job.listed] = True
-        if not wanted.all() and len(rows) <= _FEW_PAIRS * len(wanted):
-            counts = [x.count(rows, x.scores_of(rows, job.judged), None) for x in blocks]
-            totals = self._total([self._share(*found) for found in counts])
-            # In the worst case, all above a pair from the depth on are one tie group.
-            start = np.full(len(rows), depth - 1)
-            least = [self._share(start, (above - start).clip(0)) for above, _ in counts]
-            rows = rows[totals >= (self._weights[:, None] * least).max(axis=0).round(_DECIMALS)]
-        wanted[rows] = True
-        return wanted
+        rows, size = job.rows, len(job.queries)
+        if len(job.listed) == size or len(rows) > _FEW_PAIRS * size:
+            return job.needing_scores(np.ones(len(rows), bool))
+        counts = [x.count(rows, x.scores_of(rows, job.judged), None) for x in blocks]
+        totals = self._total([self._share(*found) for found in counts])
+        # In the worst case, all above a pair from the depth on are one tie group.
+        start = np.full(len(rows), depth - 1)
+        shares = [self._share(start, (above - start).clip(0)) for above, _ in counts]
+        least = (self._weights[:, None] * shares).max(axis=0).round(_DECIMALS)
+        return job.needing_scores(totals >= least)
 
     def _contenders(
         self, blocks: list[Block], wanted: Array, depth: int, reach: int

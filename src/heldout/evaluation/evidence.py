@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from heldout.evaluation.measuring import EXAMPLE_DEPTH
-from heldout.helpers.arrays import Array, places_in_row, row_numbers
+from heldout.helpers.arrays import Array, ranges
 from heldout.ranking import Ranker, rank
 from heldout.ranking.jobs import Ranking
 from heldout.ranking.top import NOTHING, Top, joined
@@ -89,10 +89,7 @@ class Evidence:
 def entries_of(owners: Array, wanted: Array) -> tuple[Array, Array]:
     """Where the sorted `owners` have each of `wanted` in turn, and its place among those."""
     wanted = wanted.astype(owners.dtype)
-    starts = owners.searchsorted(wanted)
-    bounds = np.append(0, np.cumsum(owners.searchsorted(wanted, "right") - starts))
-    places = row_numbers(bounds)
-    return starts[places] + places_in_row(bounds), places
+    return ranges(owners.searchsorted(wanted), owners.searchsorted(wanted, "right"))
 
 
 def top_table(task: Task, ids: pd.Index, top: Top, judged: Judged) -> pd.DataFrame:

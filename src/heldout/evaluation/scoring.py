@@ -174,7 +174,7 @@ class Qrels:
             yield f"Left out {plural(idle, 'query')} with no relevant item."
         if unjudged := len(run.names) - int((theirs >= 0).sum()):
             yield f"Left out {plural(unjudged, 'query')} of the run with no judgments."
-        if omitted := int((np.append(run.lengths, 0)[theirs[self.counted]] == 0).sum()):
+        if omitted := int(np.count_nonzero(positions.retrieved == 0)):
             yield f"Counted 0 for {plural(omitted, 'query')} with no results in the run."
         if not (positions.above.any() or positions.tied.any()):
             yield "The run has no relevant item at all. Check that its item ids match the qrels'."

@@ -39,6 +39,13 @@ def places_in_row(indptr: Array) -> Array:
     return places
 
 
+def ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """Every position from each start up to its stop, and the number of its range."""
+    indptr = np.append(0, np.cumsum(stops - starts))
+    numbers = row_numbers(indptr)
+    return starts[numbers] + places_in_row(indptr), numbers
+
+
 def lexsorted(*keys: Array) -> Array:
     """`np.lexsort` of integer keys, the last one first, at a third of its cost.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from heldout.helpers.arrays import Array
 from heldout.ranking.blocks import Block
-from heldout.ranking.top import NOTHING, Top, joined, top_of
+from heldout.ranking.top import NOTHING, Top, joined, merged, top_of
 from heldout.task import Queries
 
 
@@ -64,6 +64,12 @@ class Job:
             cut(self.prepared, span),
         )
 
+    def needing_scores(self, hopeful: Array) -> Array:
+        """A mask of the queries that have a list, or one of the pairs in this mask."""
+        wanted = np.zeros(len(self.queries), bool)
+        wanted[self.listed] = wanted[self.rows[hopeful]] = True
+        return wanted
+
     def only(self, wanted: Array) -> "Job":
         """The job of the queries in a mask."""
         renumbered, pairs = np.cumsum(wanted) - 1, wanted[self.rows]
@@ -115,8 +121,7 @@ def place_some(
     above, tied, sizes = (counts.copy() for counts in others[:3])
     above[wanted[job.rows]], tied[wanted[job.rows]], sizes[rows], top = place(job.only(wanted))
     kept = others.top.where(~wanted[others.top.query])
-    top = joined([kept, top._replace(query=rows[top.query])])
-    return Ranking(above, tied, sizes, top.where(np.argsort(top.query, kind="stable")))
+    return Ranking(above, tied, sizes, merged([kept, top._replace(query=rows[top.query])]))
 
 
 def stacked(parts: Sequence[Ranking]) -> Ranking:

@@ -8,7 +8,7 @@ import numpy as np
 from heldout.helpers.arrays import Array
 from heldout.ranking import counting
 from heldout.ranking.blocks import CELLS, Block
-from heldout.ranking.top import Top, best, joined
+from heldout.ranking.top import Top, best, merged
 from heldout.task import Queries
 
 
@@ -158,8 +158,7 @@ class Layers(Block):
         for block, at, own in self._each(rows):
             among, items, scores = block.contenders(own, k, priority)
             found.append(Top(at[among], items, scores.astype(float)))
-        top = joined(found)
-        return top.where(np.argsort(top.query, kind="stable"))
+        return merged(found)
 
     def _greatest(self, by_row: Callable[[Block], Array]) -> Array:
         values = np.full(len(self._everyone), -np.inf)

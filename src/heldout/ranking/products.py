@@ -165,10 +165,8 @@ class _SparseProducts(_Products):
         spared = needs.lists_per_query < 0.5 and needs.pairs_per_query <= _FEW_PAIRS
         if not (self._screen and spared) or needs.retrieved or job.queries.candidates is not None:
             return place(job)
-        wanted = np.zeros(len(job.queries), bool)
-        wanted[job.listed] = True
-        wanted[job.rows[self._screen.hopeful(self._items, job, needs.cutoff)]] = True
-        return place_some(job, wanted, place)
+        hopeful = self._screen.hopeful(self._items, job, needs.cutoff)
+        return place_some(job, job.needing_scores(hopeful), place)
 
 
 def _sums(vectors: Any) -> Array:

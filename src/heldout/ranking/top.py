@@ -40,12 +40,16 @@ def joined(parts: Sequence[Top]) -> Top:
     return Top(*map(np.concatenate, zip(*parts or [NOTHING], strict=True)))
 
 
+def merged(parts: Sequence[Top]) -> Top:
+    """The parts as one, sorted by query. A query's entries keep their order."""
+    top = joined(parts)
+    in_order = (top.query[1:] >= top.query[:-1]).all()
+    return top if in_order else top.where(np.argsort(top.query, kind="stable"))
+
+
 def best(parts: Sequence[Top], k: int, priority: Array) -> Top:
     """Each query's top `k` of the parts."""
-    top = joined(parts)
-    if (top.query[1:] < top.query[:-1]).any():
-        top = top.where(np.argsort(top.query, kind="stable"))
-    top = thinned(top, k, priority)
+    top = thinned(merged(parts), k, priority)
     starts = _starts(top.query)
     rows = row_numbers(starts)
     # Sorting short rows side by side is several times as fast as one sort by several keys.

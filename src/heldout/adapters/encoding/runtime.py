@@ -7,8 +7,8 @@ from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from heldout import parallel
 from heldout.errors import InputError, require
 from heldout.helpers.arrays import Array
 
@@ -83,7 +83,7 @@ def map_batches(
     torch = _torch()
     on_cpu = device() == "cpu"
     run = torch.inference_mode()(function)
-    with _RUNNING, threadpool_limits(1, "blas"):
+    with _RUNNING, parallel.serial_blas():
         cores = torch.get_num_threads()
         workers = cores if on_cpu and threads else 1
         batches = _batches(np.asarray(lengths), _CPU_TOKENS if on_cpu else _GPU_TOKENS, workers)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from heldout.helpers.arrays import Array, places_in_row, row_numbers
+from heldout.helpers.arrays import Array, ranges
 from heldout.ranking.blocks import Block
 from heldout.ranking.counting import SORT_COST
 
@@ -58,9 +58,7 @@ def _by_sorting(scores: Array, rows: Array, low: Array, high: Array, reach: Arra
     first, last = np.concatenate(list(map(np.ndarray.searchsorted, keys, own))).T
 
     def cells(some: Array) -> tuple[Array, Array]:
-        indptr = np.append(0, np.cumsum((last - first)[some]))
-        at = row_numbers(indptr)
-        found = keys[rows[some][at], first[some][at] + places_in_row(indptr)]
-        return at, found & ((1 << bits) - 1)
+        places, at = ranges(first[some], last[some])
+        return at, keys[rows[some][at], places] & ((1 << bits) - 1)
 
     return Sifted(width - last, last - first, cells)
